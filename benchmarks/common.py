@@ -1,0 +1,34 @@
+"""What the benchmarks share: the public material, a timer and a table printer."""
+
+import importlib
+import os
+import sys
+import time
+from pathlib import Path
+
+SHARED = Path(os.environ.get("BAYES_US_SHARED", Path(__file__).parents[2] / "shared"))
+DATA = SHARED / "data"
+
+
+def yardstick(name):
+    """The module `phantoms`, `prompts` or `baseline`, written apart from the product."""
+    sys.path.append(str(SHARED / "tools"))
+    return importlib.import_module(name)
+
+
+def timed(function, repeats=3):
+    """The fastest of `repeats` calls in seconds, and the last call's result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = function()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds), result
+
+
+def print_table(header, rows):
+    """Print Markdown, a row as soon as it is known."""
+    print("\n| " + " | ".join(header) + " |\n|" + "---|" * len(header))
+    for row in rows:
+        cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
+        print("| " + " | ".join(cells) + " |", flush=True)

@@ -1,0 +1,6 @@
+"""`python -m napari_bayes_us` is the `bayes-us` command."""
+
+from napari_bayes_us.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main())

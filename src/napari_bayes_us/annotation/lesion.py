@@ -1,0 +1,26 @@
+"""What `outline` returns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_bayes_us.scan import Scan
+
+
+@dataclass(frozen=True, eq=False)
+class Lesion:
+    """One outlined lesion.
+
+    Attributes:
+        scan: The scan that it lies in.
+        mask: Boolean, on the scan's grid.
+        probability: float32 on the scan's grid: the chance that a voxel is lesion.
+        box: The box that was given.
+        scribbles: The marks that were given: 1 lesion, 2 not lesion.
+    """
+
+    scan: Scan
+    mask: np.ndarray
+    probability: np.ndarray
+    box: tuple[slice, ...] | None = None
+    scribbles: np.ndarray | None = None

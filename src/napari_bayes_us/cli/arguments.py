@@ -1,0 +1,74 @@
+"""Arguments that several subcommands share."""
+
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.options import Option, Options
+
+if TYPE_CHECKING:
+    from napari_bayes_us.scan import Scan
+
+
+def add_options(parser: ArgumentParser, options: type[Options]) -> None:
+    """One flag per option, with the same name."""
+    for name, spec in options.specs().items():
+        flag = "--" + name.replace("_", "-")
+        notes = [spec.accepted()] + ([] if spec.default is None else [f"default {spec.default}"])
+        text = f"{spec.help} ({'; '.join(notes)})".replace("%", "%%")
+        if spec.kind is bool:
+            parser.add_argument(flag, action=BooleanOptionalAction, help=text)
+        else:
+            parser.add_argument(flag, type=partial(_parsed, spec), help=text)
+
+
+def _parsed(spec: Option, text: str) -> Any:
+    with suppress(ValueError):  # words, and mistakes, are judged by the option itself
+        return (spec.kind or str)(text)
+    return text
+
+
+def given_options(arguments: Namespace, options: type[Options]) -> dict[str, Any]:
+    """The options that were given, as keywords."""
+    values = {name: getattr(arguments, name) for name in options.specs()}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def add_scan(parser: ArgumentParser) -> None:
+    """The input file, and the flags that override what it says about itself."""
+    parser.add_argument("input", type=Path, help="the scan: a file, or a folder of slices")
+    group = parser.add_argument_group("about the scan (taken from the file when left out)")
+    group.add_argument("--signal", type=str.lower, choices=("rf", "iq", "envelope", "display"))
+    group.add_argument("--spacing", type=float, nargs="+", metavar="MM", help="one per axis")
+    group.add_argument("--depth-axis", type=int, help="the array axis along the beam")
+    group.add_argument("--variable", help="which array of a MAT, HDF5 or npz file")
+
+
+def read_scan(arguments: Namespace) -> "Scan":
+    from napari_bayes_us.io.formats import read
+
+    return read(
+        arguments.input,
+        signal=arguments.signal,
+        spacing=arguments.spacing,
+        depth_axis=arguments.depth_axis,
+        variable=arguments.variable,
+    )
+
+
+def add_scheduler(parser: ArgumentParser) -> None:
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+
+def cluster(arguments: Namespace) -> AbstractContextManager[Any]:
+    """The cluster named by --scheduler, active for the length of a `with` block."""
+    if arguments.scheduler is None:
+        return nullcontext()
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError("--scheduler needs Dask's engine: pip install distributed") from error
+    return Client(arguments.scheduler)

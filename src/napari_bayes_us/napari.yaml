@@ -1,0 +1,62 @@
+name: napari-bayes-us
+display_name: Bayesian ultrasound
+contributions:
+  commands:
+    - id: napari-bayes-us.supervised
+      title: Supervised segmentation
+      python_name: napari_bayes_us.plugin.segment_widget:SupervisedWidget
+    - id: napari-bayes-us.estimated
+      title: Segmentation with estimated β
+      python_name: napari_bayes_us.plugin.segment_widget:EstimatedBetaWidget
+    - id: napari-bayes-us.annotate
+      title: Annotate
+      python_name: napari_bayes_us.plugin.annotate_widget:AnnotateWidget
+    - id: napari-bayes-us.worklist
+      title: Worklist
+      python_name: napari_bayes_us.plugin.worklist_widget:WorklistWidget
+    - id: napari-bayes-us.measure
+      title: Measure
+      python_name: napari_bayes_us.plugin.measure_widget:MeasureWidget
+    - id: napari-bayes-us.reconstruct
+      title: Reconstruction
+      python_name: napari_bayes_us.plugin.reconstruct_widget:ReconstructWidget
+    - id: napari-bayes-us.laws
+      title: Compare echo laws
+      python_name: napari_bayes_us.plugin.laws_widget:LawsWidget
+    - id: napari-bayes-us.settings
+      title: Scan settings
+      python_name: napari_bayes_us.plugin.settings_widget:ScanSettingsWidget
+    - id: napari-bayes-us.skin_3d
+      title: Simulated skin lesion (3D)
+      python_name: napari_bayes_us.plugin.samples:skin_3d
+    - id: napari-bayes-us.skin_2d
+      title: Simulated skin lesion (2D display image)
+      python_name: napari_bayes_us.plugin.samples:skin_2d
+    - id: napari-bayes-us.skin_rf
+      title: Simulated skin lesion (2D RF)
+      python_name: napari_bayes_us.plugin.samples:skin_rf
+  widgets:
+    - {command: napari-bayes-us.supervised, display_name: Supervised segmentation}
+    - {command: napari-bayes-us.estimated, display_name: Segmentation with estimated β}
+    - {command: napari-bayes-us.annotate, display_name: Annotate}
+    - {command: napari-bayes-us.worklist, display_name: Worklist}
+    - {command: napari-bayes-us.measure, display_name: Measure}
+    - {command: napari-bayes-us.reconstruct, display_name: Reconstruction}
+    - {command: napari-bayes-us.laws, display_name: Compare echo laws}
+    - {command: napari-bayes-us.settings, display_name: Scan settings}
+  menus:
+    napari/layers/segment:
+      - command: napari-bayes-us.supervised
+      - command: napari-bayes-us.estimated
+    napari/layers/annotate:
+      - command: napari-bayes-us.annotate
+      - command: napari-bayes-us.worklist
+    napari/layers/measure:
+      - command: napari-bayes-us.measure
+      - command: napari-bayes-us.laws
+    napari/layers/filter:
+      - command: napari-bayes-us.reconstruct
+  sample_data:
+    - {command: napari-bayes-us.skin_3d, key: skin_3d, display_name: Simulated skin lesion (3D)}
+    - {command: napari-bayes-us.skin_2d, key: skin_2d, display_name: Simulated skin lesion (2D display image)}
+    - {command: napari-bayes-us.skin_rf, key: skin_rf, display_name: Simulated skin lesion (2D RF)}

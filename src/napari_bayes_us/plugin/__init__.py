@@ -1,0 +1,1 @@
+"""The napari side: readers, writer, samples and widgets."""

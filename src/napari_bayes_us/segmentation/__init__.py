@@ -1,0 +1,1 @@
+"""Segmentation of a scan into tissue classes by Gibbs sampling."""

@@ -1,0 +1,88 @@
+"""The settings of a segmentation."""
+
+from dataclasses import dataclass
+
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.options import Options, option
+
+MOST_CLASSES = 16
+LARGEST_BETA = 2.0
+
+
+@dataclass(frozen=True)
+class SegmentOptions(Options):
+    """Everything that `segment` and `sample` take besides arrays."""
+
+    classes: int | str = option(
+        3, "Tissues", "How many kinds of tissue to tell apart, or auto to let the scan decide.",
+        kind=int, low=2, high=MOST_CLASSES, words=("auto",), advanced=False,
+    )  # fmt: skip
+    beta: float | str = option(
+        "estimate", "Smoothness β", "Higher values give larger regions with smoother outlines.",
+        kind=float, high=10, words=("estimate",), advanced=False,
+    )  # fmt: skip
+    speckle: str = option(
+        "auto", "Speckle",
+        "auto allows for the size of the speckle grains and for dimming with depth; "
+        "independent takes every voxel as separate evidence.",
+        words=("auto", "independent"),
+    )  # fmt: skip
+    law: str = option(
+        "alpha-rayleigh", "Echo law", "The distribution of echo amplitude within one tissue.",
+        words=("alpha-rayleigh", "rayleigh", "nakagami", "weibull", "generalised-gamma"),
+    )  # fmt: skip
+    dynamic_range: float | None = option(
+        None, "Dynamic range (dB)",
+        "Decibels from black to white in a display image. Fitted when left out.",
+        kind=float, low=10, high=150,
+    )  # fmt: skip
+    beta_method: str = option(
+        "abc", "β method", "How smoothness is estimated: abc is the likelihood-free move.",
+        words=("abc", "exchange", "pseudolikelihood"),
+    )  # fmt: skip
+    beta_start: float | None = option(
+        None, "β start", "Where the estimate of smoothness starts. Fitted when left out.",
+        kind=float, high=LARGEST_BETA,
+    )  # fmt: skip
+    iterations: int | None = option(
+        None, "Iterations",
+        "Run exactly this many iterations, burn-in included. Left out, the run ends once "
+        "it has converged.",
+        kind=int, low=1, high=1_000_000,
+    )  # fmt: skip
+    burn_in: int | None = option(
+        None, "Burn-in", "Early iterations that are discarded while the labels settle.",
+        kind=int, high=1_000_000,
+    )  # fmt: skip
+    max_iterations: int = option(
+        2000, "Iteration cap", "A run that has not converged ends here, and says so.",
+        kind=int, low=10, high=1_000_000,
+    )  # fmt: skip
+    chains: int = option(
+        4, "Chains", "Separate runs from different starts, which check each other.",
+        kind=int, low=1, high=32,
+    )  # fmt: skip
+    seed: int = option(
+        0, "Seed", "The same seed gives the same result.", kind=int, high=2**63 - 1
+    )  # fmt: skip
+    workers: int | None = option(
+        None, "Threads", "How many processor cores to use. All of them when left out.",
+        kind=int, low=1, high=1024,
+    )  # fmt: skip
+    memory: str | None = option(
+        None, "Memory", "The most memory to use, such as 2GB. Half of what is free when left out.",
+        kind=str,
+    )  # fmt: skip
+    checkpoint: str | None = option(
+        None, "Checkpoint folder",
+        "Progress is saved here, and an interrupted run resumes from it.", kind=str,
+    )  # fmt: skip
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        name = "iterations" if self.iterations else "max_iterations"
+        if self.burn_in is not None and self.burn_in >= getattr(self, name):
+            raise InputError(
+                f"burn_in ({self.burn_in}) leaves no samples. "
+                f"Make it less than {name} ({getattr(self, name)})."
+            )

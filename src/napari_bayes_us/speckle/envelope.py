@@ -1,0 +1,41 @@
+"""Envelope detection."""
+
+import numpy as np
+from scipy import fft
+
+from napari_bayes_us.scan import Array, Scan, as_scan
+
+
+def detect(block: np.ndarray, signal: str, depth_axis: int) -> np.ndarray:
+    """The envelope of a block of whole beam lines. Envelope and display data pass through."""
+    if signal == "iq":
+        return np.abs(block)
+    if signal != "rf":
+        return block
+    return np.where(np.isfinite(block), np.abs(analytic(block, depth_axis)), np.float32("nan"))
+
+
+def analytic(rf: np.ndarray, depth_axis: int) -> np.ndarray:
+    """The analytic signal of RF lines, each with its offset removed; gaps count as silence."""
+    finite = np.isfinite(rf)
+    lines = np.where(finite, rf, 0).astype(np.result_type(rf.dtype, np.float32), copy=False)
+    known = np.maximum(finite.sum(depth_axis, keepdims=True), 1)
+    lines -= lines.sum(depth_axis, keepdims=True, dtype=np.float64) / known
+    lines *= finite
+    samples = rf.shape[depth_axis]
+    # Padding keeps the bright near field from wrapping round into the far end.
+    length = fft.next_fast_len(samples + samples // 4, real=True)
+    quadrature = fft.irfft(-1j * fft.rfft(lines, length, depth_axis), length, depth_axis)
+    return lines + 1j * quadrature.take(range(samples), depth_axis)
+
+
+def envelope(scan: Scan | Array) -> Array:
+    """The echo amplitude of an RF or IQ scan; other data as they are. Dask data stay lazy."""
+    scan = as_scan(scan)
+    if scan.signal not in ("rf", "iq"):
+        return scan.data
+    if isinstance(scan.data, np.ndarray):
+        return detect(scan.data, scan.signal, scan.depth_axis)
+    lines = scan.data.rechunk({scan.depth_axis: -1}) if scan.signal == "rf" else scan.data
+    dtype = np.finfo(np.result_type(lines.dtype, np.float32)).dtype
+    return lines.map_blocks(detect, scan.signal, scan.depth_axis, meta=np.empty(0, dtype))

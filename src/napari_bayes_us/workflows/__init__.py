@@ -1,0 +1,1 @@
+"""Jobs over many cases: the worklist, batches and exports."""
