@@ -1,0 +1,18 @@
+"""The settings of `outline`."""
+
+from dataclasses import dataclass
+
+from napari_bayes_us.options import Options, option
+
+
+@dataclass(frozen=True)
+class OutlineOptions(Options):
+    contrast: str = option(
+        "auto",
+        "Lesion is",
+        "Whether the lesion is darker or brighter than the tissue around it.",
+        words=("auto", "dark", "bright"),
+    )
+    seed: int = option(
+        0, "Seed", "The same seed and marks give the same outline.", kind=int, high=2**31 - 1
+    )
