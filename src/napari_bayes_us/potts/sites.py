@@ -1,0 +1,103 @@
+"""What every kernel does at one site: find its neighbours, weigh them, draw its random number.
+
+Numba widens integers to 64 bits, so results are cast back wherever a loop should vectorise.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import boolean, njit
+from numba.extending import intrinsic
+
+BLOCK = 4096  # sites that share a random key; their scratch arrays fit the first-level cache
+EVERY_BYTE = np.uint64(0x0101010101010101)
+HIGH_BITS = np.uint64(0x8080808080808080)
+
+compiled = njit(nogil=True, cache=True, error_model="numpy")
+inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)
+
+
+@intrinsic
+def trailing_zeros(_context: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(boolean, True))
+
+    return word(word), generate
+
+
+@inlined
+def mix(key: Any, counter: Any) -> Any:
+    """A new 64-bit key from a key and a counter (the SplitMix64 finaliser)."""
+    x = np.uint64(key) + (np.uint64(counter) + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))
+
+
+@inlined
+def random_bits(block_key: Any, place: Any) -> Any:
+    """31 random bits for a place in a block: the same whichever thread or chunk asks."""
+    x = np.uint32(np.uint32(place) * np.uint32(0x9E3779B1) + np.uint32(block_key))
+    x = np.uint32(np.uint32(x ^ np.uint32(x >> np.uint32(16))) * np.uint32(0x21F0AAAD))
+    x = np.uint32(x ^ np.uint32(block_key >> np.uint64(32)))
+    x = np.uint32(np.uint32(x ^ np.uint32(x >> np.uint32(15))) * np.uint32(0x735A2D97))
+    return np.int32(np.uint32(x ^ np.uint32(x >> np.uint32(15))) >> np.uint32(1))
+
+
+@inlined
+def first_site(flat: int, colour: int) -> int:
+    """The first site of a colour at or after a flat position."""
+    return (flat - colour + 1) >> 1
+
+
+@inlined
+def neighbour_rows(labels: np.ndarray, colour: int, start: int, steps: Any) -> Any:
+    """Six views of the other colour, each aligned with this colour's sites from `start` on."""
+    other, flat = labels[1 - colour], 2 * start + colour
+    return (
+        other[(flat - steps[0]) >> 1 :],
+        other[(flat + steps[0]) >> 1 :],
+        other[(flat - steps[1]) >> 1 :],
+        other[(flat + steps[1]) >> 1 :],
+        other[(flat - steps[2]) >> 1 :],
+        other[(flat + steps[2]) >> 1 :],
+    )
+
+
+@inlined
+def neighbourhood(rows: Any, i: Any) -> Any:
+    """A site's six neighbouring labels, a byte each."""
+    return (
+        np.uint64(rows[0][i])
+        | np.uint64(rows[1][i]) << np.uint64(8)
+        | np.uint64(rows[2][i]) << np.uint64(16)
+        | np.uint64(rows[3][i]) << np.uint64(24)
+        | np.uint64(rows[4][i]) << np.uint64(32)
+        | np.uint64(rows[5][i]) << np.uint64(40)
+    )
+
+
+@inlined
+def byte_sum(word: Any) -> Any:
+    return (word * EVERY_BYTE) >> np.uint64(56)
+
+
+@inlined
+def agreement(neighbours: Any, label: Any, couplings: Any) -> Any:
+    """The summed coupling to those neighbours that have `label`."""
+    same = (HIGH_BITS - (neighbours ^ (np.uint64(label) * EVERY_BYTE))) & HIGH_BITS
+    return byte_sum((same - (same >> np.uint64(7))) & couplings)
+
+
+@inlined
+def own_agreement(own: np.ndarray, rows: Any, couplings: Any, out: np.ndarray) -> None:
+    """`agreement` of each site with its own label, vectorised for couplings that do not vary."""
+    first, second = np.uint8(couplings), np.uint8(couplings >> np.uint64(16))
+    third, none = np.uint8(couplings >> np.uint64(32)), np.uint8(0)
+    a, b, c, d, e, f = rows
+    for i in range(len(own)):
+        label = own[i]
+        total = np.uint8((first if a[i] == label else none) + (first if b[i] == label else none))
+        total += np.uint8((second if c[i] == label else none) + (second if d[i] == label else none))
+        total += np.uint8((third if e[i] == label else none) + (third if f[i] == label else none))
+        out[i] = total
