@@ -1,0 +1,268 @@
+"""The job runner: work happens on a thread, and every callback on the UI thread.
+
+A function::
+
+    Job(lambda: measure(lesion), on_result=show).end_with(viewer, layer).start()
+
+An iterator of states, shown live::
+
+    Job(lambda: sample(scan), frame=copy_labels, on_frame=paint, finish=State.result).start()
+
+The worker never touches Qt or a layer, so read all inputs before starting. It leaves its newest
+frame in a slot that the UI polls, and so a fast worker builds no backlog.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import CancelledError
+from typing import Any, NamedTuple, Self
+
+from napari.layers import Layer
+from napari.qt import get_qapp
+from napari.utils.notifications import notification_manager, show_error
+from qtpy.QtCore import QCoreApplication, QEventLoop, QTimer
+
+from napari_bayes_us.errors import InputError
+
+POLL_MS = 10
+FRAME_SECONDS = 0.1
+REST_PER_FRAME = 3  # a frame that is slow to draw, as in 3D, earns the UI this much more rest
+EXPECTED = (InputError, OSError, MemoryError)  # shown as a sentence, without a traceback
+
+running: set["Job"] = set()
+
+
+class Progress(NamedTuple):
+    """Read from the attributes of these names on each state, where it has them."""
+
+    message: str = ""
+    iteration: int = 0
+    total: int = 0
+
+
+def unwrapped(thing: Any) -> Any:
+    """The viewer or layer behind napari's proxy, which breaks `is` and slows each access."""
+    return getattr(thing, "__wrapped__", thing)
+
+
+class Job:
+    """One piece of work off the UI thread.
+
+    Args:
+        work: Called on the worker thread. It returns the result, or an iterator of states.
+        on_result: Receives the result. If it is a generator, the UI redraws at each `yield`.
+        frame: On the worker thread, turns a state into something safe to hand over, or into None
+            when there is nothing to show. It is called only when the UI is ready for a frame.
+        on_frame: Receives the newest frame, at most ten times a second.
+        finish: On the worker thread, turns the last state into the result, also after `stop`.
+
+    Attributes:
+        progress: How far the work is.
+        error: What went wrong: a `CancelledError` if the job ended without a result.
+        on_progress: Callbacks that receive `progress` when it changes.
+        on_end: Callbacks that receive the job, however it ends.
+        shows_errors: Whether errors go to napari's notifications. A dock shows them itself.
+    """
+
+    def __init__(
+        self,
+        work: Callable[[], Any],
+        *,
+        on_result: Callable[[Any], Any] | None = None,
+        frame: Callable[[Any], Any] = lambda state: state,
+        on_frame: Callable[[Any], None] | None = None,
+        finish: Callable[[Any], Any] = lambda state: state,
+    ) -> None:
+        self.progress = Progress()
+        self.error: BaseException | None = None
+        self.on_progress: list[Callable[[Progress], None]] = []
+        self.on_end: list[Callable[[Job], None]] = []
+        self.shows_errors = True
+        self._on_result, self._on_frame = on_result, on_frame
+        self._worker = _Worker(work, frame, finish)
+        self._delivery: Iterator[None] | None = None
+        self._value: Any = None
+        self._drawn_at: float | None = None
+        self._next_frame = 0.0
+        self._polling = False
+        self._ended = threading.Event()
+
+    @property
+    def running(self) -> bool:
+        return self in running
+
+    def end_with(self, viewer: Any, *layers: Layer | None) -> Self:
+        """Cancel the job when one of `layers` is deleted from `viewer`."""
+        watched = [unwrapped(layer) for layer in layers]
+        removed = unwrapped(viewer).layers.events.removed
+
+        def check(event: Any) -> None:
+            if any(event.value is layer for layer in watched):
+                self.cancel(f"Stopped, because “{event.value.name}” was deleted.")
+
+        removed.connect(check)
+        self.on_end.append(lambda _: removed.disconnect(check))
+        return self
+
+    def start(self) -> Self:
+        self._app = QCoreApplication.instance() or get_qapp()
+        self._app.aboutToQuit.connect(self.cancel)
+        self._timer = QTimer()
+        self._timer.timeout.connect(self._poll)
+        self._timer.start(POLL_MS)
+        running.add(self)
+        if self._on_frame:
+            self._worker.frame_wanted.set()
+        self._worker.start()
+        return self
+
+    def stop(self) -> None:
+        """End early and keep what there is: `finish` gets the current state.
+
+        A plain function, or an iterator with nothing to show yet, is cancelled.
+        """
+        if self._worker.has_shown or not self._worker.is_alive():
+            self._worker.stopping.set()
+        else:
+            self.cancel()
+
+    def cancel(self, reason: str = "Stopped before there was a result.") -> None:
+        """End now and drop the result. The thread leaves when its current step returns."""
+        self._end(CancelledError(reason))
+
+    def result(self, timeout: float | None = None) -> Any:
+        """Wait for the result, with the window kept alive meanwhile.
+
+        Raises:
+            TimeoutError: After `timeout` seconds. The job goes on.
+            CancelledError: If the job ended without a result.
+            InputError: Or whatever else the work raised.
+        """
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        on_ui_thread = threading.current_thread() is threading.main_thread()
+        while not self._ended.wait(POLL_MS / 4000):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"The job is still running after {timeout} s.")
+            if on_ui_thread:
+                QCoreApplication.processEvents(QEventLoop.ProcessEventsFlag.AllEvents)
+        if self.error is not None:
+            raise self.error
+        return self._value
+
+    def _poll(self) -> None:
+        if self._polling:  # napari spins the event loop inside some of the calls below
+            return
+        self._polling = True
+        try:
+            if self._worker.is_alive():
+                self._show_newest()
+            else:
+                self._deliver()
+        except Exception as error:
+            self._end(error)
+        finally:
+            self._polling = False
+
+    def _show_newest(self) -> None:
+        worker, now = self._worker, time.monotonic()
+        if worker.progress != self.progress:
+            self.progress = worker.progress
+            for callback in self.on_progress:
+                callback(self.progress)
+        if self._drawn_at is not None:  # one turn of the event loop later, the repaint is counted
+            self._next_frame = now + max(FRAME_SECONDS, REST_PER_FRAME * (now - self._drawn_at))
+            self._drawn_at = None
+        elif worker.newest and self._on_frame and not worker.stopping.is_set():
+            self._drawn_at, self._next_frame = now, 0.0
+            self._on_frame(worker.newest.pop())
+        elif 0 < self._next_frame <= now:
+            self._next_frame = 0.0
+            worker.frame_wanted.set()
+
+    def _deliver(self) -> None:
+        if self._worker.error is not None:
+            raise self._worker.error
+        if self._delivery is None:
+            self._value = self._worker.value
+            steps = self._on_result(self._value) if self._on_result else None
+            self._delivery = steps if isinstance(steps, Generator) else iter(())
+        if next(self._delivery, StopIteration) is StopIteration:
+            self._end(None)
+
+    def _end(self, error: BaseException | None) -> None:
+        if not self.running:
+            return
+        running.remove(self)
+        self._timer.stop()
+        self._timer.timeout.disconnect()
+        self._app.aboutToQuit.disconnect(self.cancel)
+        self._worker.abandon()
+        self.error = error
+        callbacks, self.on_end, self.on_progress = self.on_end, [], []
+        self._on_result = self._on_frame = self._delivery = None
+        try:
+            for callback in callbacks:
+                callback(self)
+        finally:
+            self._ended.set()
+        if isinstance(error, EXPECTED):
+            if self.shows_errors:
+                show_error(str(error))
+        elif error is not None and not isinstance(error, CancelledError):
+            notification_manager.receive_error(type(error), error, error.__traceback__)
+
+
+class _Worker(threading.Thread):
+    """The half of a job that runs off the UI thread."""
+
+    def __init__(
+        self, work: Callable[[], Any], frame: Callable[[Any], Any], finish: Callable[[Any], Any]
+    ) -> None:
+        super().__init__(name="bayes-us job")
+        self._steps = [(work, frame, finish)]  # popped, so that an ended job holds no inputs
+        self.progress = Progress()
+        self.newest: list[Any] = []
+        self.has_shown = False
+        self.value: Any = None
+        self.error: BaseException | None = None
+        self.frame_wanted, self.stopping = threading.Event(), threading.Event()
+        self._abandoned = False
+
+    def abandon(self) -> None:
+        self._abandoned = True
+        self.stopping.set()
+        self.newest.clear()
+
+    def run(self) -> None:
+        work, frame, finish = self._steps.pop()
+        try:
+            outcome = work()
+            if not isinstance(outcome, Iterator):
+                self.value = outcome
+                return
+            try:
+                self.value = self._follow(outcome, frame, finish)
+            finally:
+                if isinstance(outcome, Generator):
+                    outcome.close()
+        except BaseException as error:
+            self.error = error
+
+    def _follow(
+        self, states: Iterator[Any], frame: Callable[[Any], Any], finish: Callable[[Any], Any]
+    ) -> Any:
+        state = None
+        for state in states:
+            if not threading.main_thread().is_alive():  # Python is waiting for us, to exit
+                return None
+            if self.stopping.is_set():
+                break
+            self.progress = Progress(
+                *(getattr(state, name, blank) for name, blank in Progress._field_defaults.items())
+            )
+            if self.frame_wanted.is_set() and (shown := frame(state)) is not None:
+                self.frame_wanted.clear()
+                self.has_shown = True
+                self.newest[:] = [shown]
+        return None if self._abandoned else finish(state)
