@@ -1,0 +1,95 @@
+"""The settings of a reconstruction."""
+
+from dataclasses import dataclass
+from math import isfinite
+
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.options import Options, option
+
+
+@dataclass(frozen=True)
+class ReconstructOptions(Options):
+    """Everything that `reconstruct` takes besides arrays."""
+
+    prior: str | None = option(
+        None, "Prior",
+        "What tissue is expected to look like: identity is uncorrelated, gradient and markov are "
+        "smooth, laplacian is smoother, flat expects nothing. Left out, it is identity for RF "
+        "and IQ, and gradient otherwise.",
+        words=("identity", "gradient", "laplacian", "markov", "flat"),
+    )  # fmt: skip
+    boundary: str = option(
+        "reflect", "Edges", "Whether the tissue beyond an edge mirrors the scan or repeats it.",
+        words=("reflect", "periodic"),
+    )  # fmt: skip
+    noise_variance: float | None = option(
+        None, "Noise variance", "Higher values give a smoother image. Estimated when left out.",
+        kind=float,
+    )  # fmt: skip
+    prior_variance: float | None = option(
+        None, "Prior variance", "Higher values keep more detail. Estimated when left out.",
+        kind=float,
+    )  # fmt: skip
+    anchor: float | None = option(
+        None, "Markov anchor",
+        "How strongly the markov prior pulls to its mean: one over the square of the distance "
+        "over which tissue stays alike. Left out, that distance is 32 voxels.",
+        kind=float,
+    )  # fmt: skip
+    domain: str = option(
+        "auto", "Domain",
+        "log removes speckle from an envelope or display image; linear works on the values as "
+        "they are. auto is log for those images unless a blur is given.",
+        words=("auto", "linear", "log"),
+    )  # fmt: skip
+    frequency: float | None = option(
+        None, "Frequency (MHz)",
+        "The probe's centre frequency. Given, the blur comes from the probe settings.",
+        kind=float, low=0.1, high=1000,
+    )  # fmt: skip
+    bandwidth: float = option(
+        0.6, "Bandwidth", "The width of the echo's spectrum at −6 dB, over the centre frequency.",
+        kind=float, low=0.05, high=2,
+    )  # fmt: skip
+    f_number: float = option(
+        2.0, "F-number", "Focal depth over aperture width. Higher values mean a wider beam.",
+        kind=float, low=0.3, high=50,
+    )  # fmt: skip
+    sound_speed: float = option(
+        1540.0, "Sound speed (m/s)", "The speed of sound in the tissue.",
+        kind=float, low=300, high=10_000,
+    )  # fmt: skip
+    zones: int = option(
+        1, "Depth zones",
+        "At how many depths the blur is estimated from the speckle of an RF or IQ scan.",
+        kind=int, low=1, high=16,
+    )  # fmt: skip
+    solver: str = option(
+        "auto", "Solver", "auto picks the fastest exact method; cg forces conjugate gradients.",
+        words=("auto", "cg"),
+    )  # fmt: skip
+    max_iterations: int = option(
+        5000, "Iteration cap", "An iterative solve that needs more steps than this is an error.",
+        kind=int, low=1, high=1_000_000,
+    )  # fmt: skip
+    seed: int = option(
+        0, "Seed", "The same seed gives the same result.", kind=int, high=2**63 - 1
+    )  # fmt: skip
+    workers: int | None = option(
+        None, "Threads", "How many processor cores to use. All of them when left out.",
+        kind=int, low=1, high=1024,
+    )  # fmt: skip
+    memory: str | None = option(
+        None, "Memory", "The most memory to use, such as 2GB. Half of what is free when left out.",
+        kind=str,
+    )  # fmt: skip
+
+    def __post_init__(self) -> None:
+        for name in ("noise_variance", "prior_variance", "anchor"):
+            value = getattr(self, name)
+            if hasattr(value, "__float__") and not (value > 0 and isfinite(value)):
+                raise InputError(
+                    f"{name} must be positive and finite, not {value}. "
+                    "Leave it out to have it chosen for you."
+                )
+        super().__post_init__()
