@@ -1,0 +1,60 @@
+"""CSV tables."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.io.atomic import replacing
+from napari_bayes_us.io.results import kind_of
+
+
+def write(path: Path, thing: Any) -> None:
+    rows = rows_of(thing)
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    buffer = io.StringIO()
+    table = [columns, *([row.get(column) for column in columns] for row in rows)]
+    csv.writer(buffer).writerows([_as_text(cell) for cell in row] for row in table)
+    text = buffer.getvalue()
+    with replacing(path) as draft:
+        # Excel needs the byte order mark for accents, and other readers do best without it.
+        draft.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+
+
+def rows_of(thing: Any) -> list[Mapping[str, Any]]:
+    """A segmentation's classes, the measurements of a lesion or of each label, or given rows."""
+    kind = kind_of(thing)
+    if kind in ("lesion", "mask"):
+        from napari_bayes_us.annotation.measure import measure
+
+        if kind == "lesion":
+            return rows_of(measure(thing))
+        return [
+            {"label": value, "name": layer.name(value), **row}
+            for layer in (thing, *thing.overlaps)
+            for value in layer.values()
+            if (layer.labels == value).any()
+            for row in rows_of(measure(layer.labels, label=value, scan=layer.scan))
+        ]
+    if hasattr(thing, "table"):
+        return list(thing.table())
+    if isinstance(thing, Mapping):
+        if not all(hasattr(each, "unit") for each in thing.values()):
+            return [thing]
+        parts = ("value", "low", "high", "unit")
+        return [
+            {"measurement": name, **{part: getattr(each, part) for part in parts}}
+            for name, each in thing.items()
+        ]
+    rows = list(thing) if isinstance(thing, Iterable) else [thing]
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise InputError("A CSV file holds measurements or a table. Save images as .nrrd or .tif.")
+    return rows
+
+
+def _as_text(cell: Any) -> Any:
+    """Keep a spreadsheet from running text as a formula."""
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if risky else cell

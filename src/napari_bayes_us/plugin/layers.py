@@ -1,0 +1,242 @@
+"""Between napari's layers and scans, masks and results."""
+
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.io import formats
+from napari_bayes_us.io.interpret import scan_from
+from napari_bayes_us.io.mask import Mask, regrid
+from napari_bayes_us.io.results import item_of, kind_of
+from napari_bayes_us.io.volume import Volume
+from napari_bayes_us.plugin import looks
+from napari_bayes_us.scan import Array, Scan, as_array
+
+LayerData: TypeAlias = tuple[Any, dict[str, Any], str]
+LINK = "bayes_us"
+_PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
+_serial = count()
+recent_scans: "WeakValueDictionary[int, Link]" = WeakValueDictionary()
+
+
+@dataclass(eq=False)
+class Link:
+    """What a layer keeps in `metadata[LINK]`: the exact geometry, and the result it shows.
+
+    Attributes:
+        role: "scan" for the scan's own layer, "valid", a part of `result`, or "" for any output.
+        scale: The scale of the scan's layer when it was linked, to notice a later change.
+    """
+
+    scan: Scan
+    role: str = ""
+    result: Any = field(default=None, repr=False)
+    scale: tuple[float, ...] | None = None
+    mask: Mask | None = field(default=None, repr=False)
+    variable: str | None = None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return replace(self)
+
+
+def link_of(layer: Any) -> Link | None:
+    return layer.metadata.get(LINK)
+
+
+def link_scan(layer: Any, scan: Scan) -> None:
+    """Make `scan` what `scan_of(layer)` returns."""
+    link = link_of(layer)
+    if link is not None and link.role == "scan":
+        link.scan, link.scale = scan, tuple(layer.scale)
+    else:
+        layer.metadata[LINK] = Link(scan, "scan", scale=tuple(layer.scale))
+
+
+def scan_of(layer: Any) -> Scan:
+    """The scan that an Image layer shows, whichever reader or script made the layer."""
+    data, link = _full_data(layer), link_of(layer)
+    if layer.ndim not in (2, 3):
+        raise InputError(
+            f"A scan must be 2D or 3D, but {layer.name} has shape {data.shape}. "
+            "Split it into single images or volumes."
+        )
+    if link is None or link.scan.shape != data.shape[: layer.ndim]:
+        link_scan(layer, _foreign_scan(layer, data))
+        link = layer.metadata[LINK]
+    scan = link.scan
+    if layer.rgb:
+        scan = replace(scan, data=scan_from(Volume(data, colour=True), None).data)
+    elif link.role != "scan":
+        scan = replace(scan, data=data, signal="")
+    elif scan.signal != "iq" and data is not scan.data:
+        scan = replace(scan, data=data)
+    if link.scale is not None and not np.allclose(layer.scale, link.scale, rtol=1e-6, atol=0):
+        scan = replace(scan, spacing=_spacing_of(layer) or scan.spacing)
+    return scan
+
+
+def _full_data(layer: Any) -> Array:
+    data = layer.data[0] if layer.multiscale else layer.data
+    return data if type(data) is np.ndarray else as_array(data)
+
+
+def _foreign_scan(layer: Any, data: Array) -> Scan:
+    volume = Volume(data, spacing=_spacing_of(layer), colour=layer.rgb)
+    source = Path(layer.source.path) if layer.source.path else None
+    if volume.spacing is not None:
+        world = to_world(layer)
+        world[3 - layer.ndim : 3] *= np.array(_millimetres(layer))[:, None]
+        volume.affine, volume.spacing = world[[2, 1, 0, 3]], None
+        if all(str(unit) == "pixel" for unit in layer.units):
+            volume.notes.append(
+                "The layer's scale has no unit, and is taken to be its spacing in mm."
+            )
+    if source is not None:
+        try:
+            known = formats.read(source)
+        except InputError:
+            return scan_from(volume, source)
+        # Other readers drop calibration and orientation; ours finds them in the same file.
+        middle = len(data) // 2
+        shown = scan_from(volume, source)
+        if known.shape == shown.shape and np.array_equal(known.data[middle], shown.data[middle]):
+            return replace(known, data=shown.data) if known.spacing or not shown.spacing else shown
+    return scan_from(volume, source)
+
+
+def _millimetres(layer: Any) -> list[float]:
+    return [(1 * unit).m_as("mm") if (1 * unit).check("[length]") else 1.0 for unit in layer.units]
+
+
+def _spacing_of(layer: Any) -> tuple[float, ...] | None:
+    steps = np.linalg.norm(to_world(layer)[:3, 3 - layer.ndim : 3], axis=0)
+    if np.allclose(steps, 1) and not any((1 * unit).check("[length]") for unit in layer.units):
+        return None
+    return tuple(steps * _millimetres(layer))
+
+
+def to_world(layer: Any) -> np.ndarray:
+    """The 4×4 matrix from a layer's last three indices to the viewer's coordinates."""
+    ndim = min(layer.ndim, 3)
+    points = np.vstack([np.eye(layer.ndim)[-ndim:], np.zeros(layer.ndim)])
+    places = np.array([layer.data_to_world(point)[-ndim:] for point in points])
+    matrix = np.eye(4)
+    matrix[3 - ndim : 3, 3 - ndim :] = np.vstack([places[:-1] - places[-1], places[-1]]).T
+    return matrix
+
+
+def placement(scan: Scan) -> dict[str, Any]:
+    """Scale alone: strokes miss on a tilted layer, so the exact geometry stays in the link."""
+    names = ["z", "y", "x"][-scan.ndim :]
+    return {
+        # Rounded through float32, or the slider can lose the last slice.
+        "scale": tuple(float(np.float32(step)) for step in scan.steps),
+        "units": tuple("mm" if step else "pixel" for step in scan.spacing or [None] * scan.ndim),
+        "axis_labels": tuple("t" if i == scan.time_axis else name for i, name in enumerate(names)),
+    }
+
+
+def geometry_of(layer: Any) -> dict[str, Any]:
+    """Keywords that lay a new layer exactly over `layer`, and link it to the same scan."""
+    geometry = {name: getattr(layer, name) for name in _PLACEMENT}
+    geometry["affine"] = layer.affine.affine_matrix.copy()
+    link = link_of(layer)
+    if hasattr(layer, "rgb") and (link is None or link.role == "scan"):
+        link = Link(scan_of(layer))
+    return geometry | {"metadata": {} if link is None else {LINK: Link(link.scan)}}
+
+
+def on_grid(labels: Any, image: Any) -> Array:
+    """The data of a Labels layer on the voxels of an Image layer, through world coordinates."""
+    data = _full_data(labels)
+    shape = _full_data(image).shape[: image.ndim]
+    world = to_world(labels)
+    while data.ndim > len(shape):  # a flat image shows on every slice of a deeper viewer
+        data = data.max(axis=0)
+    if data.ndim == 2:
+        world[0] = (1, 0, 0, 0)
+    return regrid(data, np.linalg.solve(world, to_world(image)), shape)
+
+
+def layers_of(thing: Any, name: str, over: Any = None) -> list[LayerData]:
+    """The layers that show a Scan, a Mask or a result, main one first. Lazy arrays stay lazy.
+
+    Args:
+        thing: What to show. A result's layers leave out the scan that it came from.
+        name: The scan's name; each layer of a result adds its own ending.
+        over: An Image layer to lay them over. By default they are placed by the scan's spacing.
+    """
+    kind, item = kind_of(thing), item_of(thing)
+    scan = item.scan if isinstance(item, Mask) else item
+    geometry = placement(scan) if over is None else geometry_of(over)
+
+    def layer(data: Array, ending: str, role: str, look: dict[str, Any], **more: Any) -> LayerData:
+        link = Link(scan, role, None if kind in ("scan", "mask") else thing, **more)
+        if role == "scan":
+            link.scale = tuple(geometry["scale"])
+            recent_scans[next(_serial)] = link
+        metadata = {LINK: link, "derived": role != "scan"}
+        keywords = geometry | look | {"name": f"{name} {ending}".strip(), "metadata": metadata}
+        return data, keywords, "labels" if "mask" in more else "image"
+
+    def labels(mask: Mask, ending: str, role: str, **look: Any) -> LayerData:
+        # A copy, so that painting on the layer leaves the result as it was.
+        data = np.array(mask.labels) if isinstance(mask.labels, np.ndarray) else mask.labels
+        return layer(data, ending, role, looks.labels(mask) | look, mask=mask)
+
+    if isinstance(item, Scan):
+        shown, look = looks.scan(item)
+        if kind == "scan":
+            return [layer(shown, "", "scan", look)]
+        residual = abs(thing.residual)
+        return [
+            layer(shown, "reconstructed", "scan", look),
+            layer(thing.std, "std", "std", looks.deviation(thing.std)),
+            layer(residual, "residual", "residual", looks.deviation(residual)),
+        ]
+    if kind == "mask":
+        more = enumerate(item.overlaps, 2)
+        return [labels(item, "", "labels"), *(labels(m, f"layer {n}", "labels") for n, m in more)]
+    if kind == "lesion":
+        chance = layer(
+            thing.probability, "probability", "probability", looks.chance(item.colour(1))
+        )
+        return [labels(item, "lesion", "labels"), chance]
+    chances = [
+        layer(
+            thing.probabilities[k - 1],
+            f"probability {k}",
+            "probability",
+            looks.chance(item.colour(k)),
+        )
+        for k in item.names
+    ]
+    uncertainty = layer(thing.uncertainty, "uncertainty", "uncertainty", looks.UNCERTAINTY)
+    return [labels(item, "labels", "labels"), *chances, uncertainty]
+
+
+def mask_of(labels: Any, image: Any) -> Mask:
+    """A Labels layer on the scan of an Image layer, with the names and colours that it shows."""
+    return painted(on_grid(labels, image), scan_of(image), labels)
+
+
+def painted(data: Array, scan: Scan | None, labels: Any) -> Mask:
+    """`data` as a mask with the legend of the Labels layer `labels`."""
+    table, link = labels.features, link_of(labels)
+    names = {}
+    if "name" in table:
+        values = table["index"] if "index" in table else table.index
+        names = {
+            v: name
+            for v, name in zip(values, table["name"], strict=True)
+            if v and isinstance(name, str)
+        }
+    mask = Mask(data, scan, names, tags=link.mask.tags if link and link.mask else None)
+    values = mask.listed()
+    colours = labels.colormap.map(np.array(values, np.int64)) if values else []
+    return replace(mask, colours=dict(zip(values, colours, strict=True)))
