@@ -6,10 +6,9 @@ from itertools import islice
 import numpy as np
 
 from napari_bayes_us.potts import kernel
-from napari_bayes_us.potts.layout import Layout, pack_axes, pack_edges
+from napari_bayes_us.potts.layout import GUARD, Layout, pack_axes, pack_edges
 
 Coupling = Sequence[float | np.ndarray] | None
-GUARD = 2  # empty planes on either side, where the first and last planes look for neighbours
 
 
 def states(

@@ -13,30 +13,38 @@ from typing import Any
 import numpy as np
 
 from napari_bayes_us.potts.layout import COUPLING_UNIT
+from napari_bayes_us.potts.narrow import (
+    add,
+    compiled,
+    inlined,
+    multiply,
+    shift_right,
+    trailing_zeros,
+)
 from napari_bayes_us.potts.sites import (
     BLOCK,
+    PLACES,
     agreement,
+    boosts,
     byte_sum,
-    compiled,
     first_site,
-    inlined,
     mix,
     neighbour_rows,
     neighbourhood,
     own_agreement,
     random_bits,
-    trailing_zeros,
 )
 
 OCTAVE = 1 << 16  # the screen works with base-2 logarithms in this fixed point
 NEVER = 1 << 29
+_KEPT = np.array([0.0, 1.0])  # a look-up, because a branch here would be mispredicted
 SLACK = 320  # covers the screen's rounding
 
 
 @inlined
 def _log2_floor(value: Any) -> Any:
     """A lower bound on log2, within 0.09, read off a float's bits."""
-    return np.int32(np.int32(np.float32(value).view(np.int32) >> np.int32(7)) - 127 * OCTAVE)
+    return add(shift_right(np.float32(value).view(np.int32), 7), -127 * OCTAVE)
 
 
 @compiled
@@ -76,16 +84,19 @@ def _list_flagged(flags: np.ndarray, count: int, listed: np.ndarray) -> int:
 @inlined
 def _draw(
     label: Any, neighbours: Any, couplings: Any, weights: np.ndarray, code: Any,
-    boost: np.ndarray, bits: Any, running: np.ndarray,
+    boost: np.ndarray, bits: Any, running: np.ndarray, classes: Any,
 ) -> Any:  # fmt: skip
     """The full update. Small random numbers go to the other classes, the rest keep `label`."""
-    classes = np.uint64(weights.shape[1])
+    classes = np.uint64(classes)
     others = total = 0.0
     for k in range(classes):
         candidate = k + np.uint64(1)
-        weight = weights[code, k] * boost[agreement(neighbours, candidate, couplings)]
+        weight = (
+            weights[np.uint64(code) * classes + k]
+            * boost[agreement(neighbours, candidate, couplings)]
+        )
         total += weight
-        others += weight * (candidate != label)
+        others += weight * _KEPT[np.uint64(candidate != label)]
         running[k] = others
     point = (bits + 0.5) * 2.0**-31 * total
     passed = np.uint64(0)
@@ -115,13 +126,14 @@ def sweep(
         origin: The lattice-wide number of site 0, which picks its random numbers.
         spans: For each half sweep, the flat positions to update, from and to.
         owned: The flat positions whose changes go into `histogram`.
-        histogram: (K + 1, code) counts, kept up to date.
+        histogram: (K + 1, code + 1) counts of label and code, kept up to date.
     """
-    stride = np.uint32(weights.shape[1] + 1)
-    boost = np.exp(beta / COUPLING_UNIT * np.arange(256))
+    classes, table = weights.shape[1], weights.ravel()
+    boost = boosts(beta)
     pull = np.int32(beta / COUPLING_UNIT / np.log(2.0) * OCTAVE)
     running = np.empty(weights.shape[1])
     agree, flags = np.empty(BLOCK, np.uint8), np.empty(BLOCK, np.uint8)
+    entry = np.empty(BLOCK, np.uint32)
     hold, listed = np.empty(BLOCK, np.int32), np.empty(BLOCK, np.uint16)
     for half in range(len(spans)):
         colour = half & 1
@@ -133,8 +145,11 @@ def sweep(
             own, code = labels[colour, start : start + count], codes[colour, start : start + count]
             rows = neighbour_rows(labels, colour, start, steps)
 
+            places = PLACES[place:]
             for i in range(count):
-                hold[i] = odds[np.uint64(code[i]) * stride + own[i]]
+                entry[i] = add(multiply(np.uint32(code[i]), classes + 1), own[i])
+            for i in range(count):
+                hold[i] = odds[entry[i]]
             if edges is None:
                 own_agreement(own, rows, couplings, agree)
                 against = np.int32(pull * np.int32(byte_sum(couplings)))
@@ -147,17 +162,22 @@ def sweep(
             # The chance of a change is below 2^-(hold + pull · (agreeing − other couplings)).
             bound = np.int32(31 * OCTAVE + SLACK + against)
             for i in range(count):
-                chance = _log2_floor(random_bits(block_key, place + i))
-                held = np.int32(hold[i] + np.int32(np.int32(2 * pull) * np.int32(agree[i])))
-                flags[i] = np.int32(chance + held) < bound
+                chance = _log2_floor(random_bits(block_key, places[i]))
+                held = add(hold[i], multiply(np.int32(agree[i]), 2 * pull))
+                flags[i] = add(chance, held) < bound
 
             low, high = first_site(owned[0], colour) - start, first_site(owned[1], colour) - start
             for j in range(_list_flagged(flags, count, listed)):
                 i = listed[j]
                 local = couplings if edges is None else edges[colour, start + i]
-                bits = random_bits(block_key, place + i)
-                old, row = own[i], code[i]
-                new = _draw(old, neighbourhood(rows, i), local, weights, row, boost, bits, running)
+                bits = random_bits(block_key, places[i])
+                old, row, around = own[i], code[i], neighbourhood(rows, i)
+                if classes == 2:  # a constant lets the compiler unroll the common cases
+                    new = _draw(old, around, local, table, row, boost, bits, running, 2)
+                elif classes == 3:
+                    new = _draw(old, around, local, table, row, boost, bits, running, 3)
+                else:
+                    new = _draw(old, around, local, table, row, boost, bits, running, classes)
                 own[i] = new
                 if low <= i < high:
                     histogram[old, row] -= 1

@@ -13,6 +13,7 @@ import numpy as np
 
 COUPLING_UNIT = 16  # couplings are whole sixteenths of β, so their sums are exact
 LARGEST_COUPLING = 42  # six of them must fit in a byte
+GUARD = 2  # empty planes on either side, where the outermost planes look for neighbours
 
 
 def whole_coupling(coupling: float | np.ndarray) -> np.ndarray:

@@ -1,28 +1,16 @@
-"""What every kernel does at one site: find its neighbours, weigh them, draw its random number.
-
-Numba widens integers to 64 bits, so results are cast back wherever a loop should vectorise.
-"""
+"""What every kernel does at one site: find its neighbours, weigh them, draw its random number."""
 
 from typing import Any
 
 import numpy as np
-from numba import boolean, njit
-from numba.extending import intrinsic
+
+from napari_bayes_us.potts.layout import COUPLING_UNIT
+from napari_bayes_us.potts.narrow import add, inlined, multiply, shift_right, xor
 
 BLOCK = 4096  # sites that share a random key; their scratch arrays fit the first-level cache
+PLACES = np.arange(BLOCK, dtype=np.uint32) * np.uint32(0x9E3779B1)
 EVERY_BYTE = np.uint64(0x0101010101010101)
 HIGH_BITS = np.uint64(0x8080808080808080)
-
-compiled = njit(nogil=True, cache=True, error_model="numpy")
-inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)
-
-
-@intrinsic
-def trailing_zeros(_context: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], context.get_constant(boolean, True))
-
-    return word(word), generate
 
 
 @inlined
@@ -36,12 +24,12 @@ def mix(key: Any, counter: Any) -> Any:
 
 @inlined
 def random_bits(block_key: Any, place: Any) -> Any:
-    """31 random bits for a place in a block: the same whichever thread or chunk asks."""
-    x = np.uint32(np.uint32(place) * np.uint32(0x9E3779B1) + np.uint32(block_key))
-    x = np.uint32(np.uint32(x ^ np.uint32(x >> np.uint32(16))) * np.uint32(0x21F0AAAD))
-    x = np.uint32(x ^ np.uint32(block_key >> np.uint64(32)))
-    x = np.uint32(np.uint32(x ^ np.uint32(x >> np.uint32(15))) * np.uint32(0x735A2D97))
-    return np.int32(np.uint32(x ^ np.uint32(x >> np.uint32(15))) >> np.uint32(1))
+    """31 random bits for one of a block's `PLACES`: the same whichever thread or chunk asks."""
+    x = add(place, block_key)
+    x = multiply(xor(x, shift_right(x, 16)), 0x21F0AAAD)
+    x = xor(x, block_key >> np.uint64(32))
+    x = multiply(xor(x, shift_right(x, 15)), 0x735A2D97)
+    return np.int32(shift_right(xor(x, shift_right(x, 15)), 1))
 
 
 @inlined
@@ -90,14 +78,24 @@ def agreement(neighbours: Any, label: Any, couplings: Any) -> Any:
 
 
 @inlined
+def boosts(beta: float) -> np.ndarray:
+    """exp(β · coupling) for every possible `agreement`."""
+    return np.exp(beta / COUPLING_UNIT * np.arange(256))
+
+
+@inlined
 def own_agreement(own: np.ndarray, rows: Any, couplings: Any, out: np.ndarray) -> None:
     """`agreement` of each site with its own label, vectorised for couplings that do not vary."""
     first, second = np.uint8(couplings), np.uint8(couplings >> np.uint64(16))
-    third, none = np.uint8(couplings >> np.uint64(32)), np.uint8(0)
+    third = np.uint8(couplings >> np.uint64(32))
     a, b, c, d, e, f = rows
     for i in range(len(own)):
-        label = own[i]
-        total = np.uint8((first if a[i] == label else none) + (first if b[i] == label else none))
-        total += np.uint8((second if c[i] == label else none) + (second if d[i] == label else none))
-        total += np.uint8((third if e[i] == label else none) + (third if f[i] == label else none))
-        out[i] = total
+        total = _pair(a[i], b[i], own[i], first)
+        total = add(total, _pair(c[i], d[i], own[i], second))
+        out[i] = add(total, _pair(e[i], f[i], own[i], third))
+
+
+@inlined
+def _pair(before: Any, after: Any, label: Any, coupling: Any) -> Any:
+    none = np.uint8(0)
+    return add(coupling if before == label else none, coupling if after == label else none)

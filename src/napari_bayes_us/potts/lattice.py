@@ -1,0 +1,156 @@
+"""Several chains of one Potts field, cut into chunks that sweep in step."""
+
+import tempfile
+from collections.abc import Callable
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_bayes_us.budget import require_disk, require_memory
+from napari_bayes_us.potts.chunk import HALO, Faces, Plan, Sites
+from napari_bayes_us.potts.hosts import ClusterHost, LocalHost
+from napari_bayes_us.potts.layout import COUPLING_UNIT
+from napari_bayes_us.potts.statistics import FIXED_POINT
+
+Loader = Callable[[int, int], Callable[[], Sites]]  # planes → a picklable function that reads them
+THINNEST = HALO + 2  # a halo comes from one neighbour only
+SMALLEST_SHARE = 60_000  # site updates that repay waking a thread
+LARGEST_CHUNK = 1 << 25
+
+
+class Chunking:
+    """Where to cut a lattice, how many threads to use and which chunks go to disk.
+
+    None of these choices changes a label.
+    """
+
+    def __init__(self, plan: Plan, threads: int, budget: int) -> None:
+        planes, size = plan.layout.shape[0], plan.layout.plane_size
+        working = size * (plan.bytes_per_site + 4 + 2 * plan.chains)  # per plane, while it is built
+        least = working * min(THINNEST + 2 * HALO, planes + 4)
+        require_memory(least, budget)
+        useful = min(planes // THINNEST, planes * size * plan.chains // SMALLEST_SHARE)
+        self.threads = max(1, min(threads, useful, budget // (2 * least)))
+        affordable = budget // (2 * self.threads * working) - 2 * HALO
+        thickest = max(THINNEST, min(affordable, LARGEST_CHUNK // size))
+        count = self.threads * -(-planes // (thickest * self.threads))
+        count = max(1, min(count, planes // THINNEST))
+        self.cuts = [2 * (planes * n // count // 2) for n in range(count)] + [planes]
+
+        stored = size * plan.bytes_per_site * (planes // count + 2 * HALO + 6)
+        room = budget - self.threads * working * (planes // count + 2 * HALO)
+        resident = count if count == 1 else max(0, room // stored)
+        self.spilled = set(range(resident, count))
+        self.disk = stored * len(self.spilled)
+
+
+class Lattice:
+    """The labels of `plan.chains` chains, and the sums that a sampler needs from them.
+
+    Args:
+        plan: The field's shape, couplings and sizes.
+        loader: Gives the codes and starting labels of a range of planes.
+        chunking: How to lay it out.
+        client: A `distributed.Client` whose workers are to hold the chunks.
+    """
+
+    def __init__(self, plan: Plan, loader: Loader, chunking: Chunking, client: Any = None) -> None:
+        self.plan, self.ranges = plan, list(pairwise(chunking.cuts))
+        self.host: LocalHost | ClusterHost
+        if client is None:
+            if chunking.spilled:
+                require_disk(chunking.disk, Path(tempfile.gettempdir()))
+            self.host = LocalHost(chunking.threads)
+        else:
+            self.host = ClusterHost(client, len(self.ranges))
+        self.in_memory = client is None and not chunking.spilled
+        self._faces: list[Faces] | None = None
+        self._loader, self._chunking = loader, chunking
+
+    def build(self) -> Any:
+        """Read the sites, yielding after each round of chunks so that a caller can stop."""
+        rounds = -(-len(self.ranges) // self._chunking.threads)
+        for first in range(rounds):
+            calls = {
+                number: (self.plan, *planes, self._loader(*self.plan.with_halo(*planes)))
+                for number, planes in list(enumerate(self.ranges))[first::rounds]
+            }
+            self.host.build(calls, self._chunking.spilled)
+            yield
+        self._recount()
+
+    def _all(self, method: str, *arguments: Any) -> list[Any]:
+        return self.host.call(method, dict.fromkeys(range(len(self.ranges)), arguments))
+
+    def _with_halos(self, method: str, depth: int, *arguments: Any) -> list[Any]:
+        if len(self.ranges) == 1:
+            return self.host.call(method, {0: ((None, None), *arguments)})
+        faces = self._faces if self._faces and depth == 2 else self._all("faces", depth)
+        faces = [(None, None), *faces, (None, None)]
+        calls = {n: ((faces[n][1], faces[n + 2][0]), *arguments) for n in range(len(self.ranges))}
+        return self.host.call(method, calls)
+
+    def _recount(self) -> None:
+        self._faces = None
+        self._set_histogram(self._all("counts"))
+
+    def _set_histogram(self, parts: Any) -> None:
+        #: (chain, K, code): how many sites of each class have each code
+        self.histogram = sum(part[:, 1:, :-1] for part in parts)
+
+    def sweep(self, weights: np.ndarray, betas: np.ndarray, keys: np.ndarray, keep: bool) -> None:
+        """One Gibbs sweep of each chain under its (code, K) weights; `keep` tallies the result."""
+        histograms, faces = zip(
+            *self._with_halos("sweep", 2, weights, betas, keys, keep), strict=True
+        )
+        self._faces = list(faces)
+        self._set_histogram(histograms)
+
+    def like_coupling(self) -> np.ndarray:
+        """Each chain's summed coupling between like neighbours: the sufficient statistic of β."""
+        return sum(self._with_halos("like_coupling", 2)) / COUPLING_UNIT
+
+    def simulate(self, betas: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """How `like_coupling` would grow over a few sweeps under the prior alone."""
+        return sum(self._with_halos("simulate", HALO, betas, keys)) / COUPLING_UNIT
+
+    def conditionals(self, betas: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """(3, chain): Σ log P(label | neighbours), its slope in β and its negated curvature.
+
+        With `weights` the conditionals also see the data.
+        """
+        return sum(self._with_halos("conditionals", 2, weights, betas)).T / FIXED_POINT
+
+    def copy_chain(self, source: int, target: int) -> None:
+        self._all("copy_chain", source, target)
+        self._recount()
+
+    def reorder(self, chain: int, order: np.ndarray) -> None:
+        """In one chain, class `order[k]` becomes class k, counting from 0."""
+        self._all("reorder", chain, order)
+        self._recount()
+
+    def _read(self, method: str, start: int, stop: int, axis: int) -> np.ndarray:
+        calls = {
+            number: (max(start, low), min(stop, high))
+            for number, (low, high) in enumerate(self.ranges)
+            if low < stop and start < high
+        }
+        return np.concatenate(self.host.call(method, calls), axis)
+
+    def labels(self, start: int, stop: int) -> np.ndarray:
+        """The first chain's labels on some planes."""
+        return self._read("read_labels", start, stop, 0)
+
+    def tally(self, start: int, stop: int) -> np.ndarray:
+        """(K - 1, ...) on some planes: how often the kept sweeps of all chains gave each class."""
+        return self._read("read_tally", start, stop, 1)
+
+    def export(self, number: int) -> dict[str, np.ndarray]:
+        return self.host.call("export", {number: ()})[0]
+
+    def restore(self, number: int, state: dict[str, np.ndarray]) -> None:
+        self.host.call("restore", {number: (state,)})
+        self._recount()

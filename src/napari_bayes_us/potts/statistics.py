@@ -1,0 +1,105 @@
+"""Sums over a field's sites. All are integers, so they do not depend on how it is chunked."""
+
+from typing import Any
+
+import numpy as np
+
+from napari_bayes_us.potts.layout import COUPLING_UNIT
+from napari_bayes_us.potts.narrow import add, compiled, inlined
+from napari_bayes_us.potts.sites import (
+    BLOCK,
+    agreement,
+    boosts,
+    first_site,
+    neighbour_rows,
+    neighbourhood,
+    own_agreement,
+)
+
+FIXED_POINT = 2.0**20
+
+
+@compiled
+def count_codes(labels: np.ndarray, codes: np.ndarray, histogram: np.ndarray) -> None:
+    for i in range(len(labels)):
+        histogram[labels[i], codes[i]] += 1
+
+
+@compiled
+def add_to_tally(tally: np.ndarray, labels: np.ndarray, first: int) -> None:
+    """Count labels 1..K-1 of each chain, from site `first` on. The rest went to class K."""
+    for colour in range(2):
+        for start in range(0, tally.shape[2], BLOCK):
+            for k in range(len(tally)):
+                counts, label = tally[k, colour, start : start + BLOCK], np.uint8(k + 1)
+                for chain in range(len(labels)):
+                    own = labels[chain, colour, first + start :]
+                    for i in range(len(counts)):
+                        counts[i] = add(counts[i], own[i] == label)
+
+
+@compiled
+def like_coupling(labels: np.ndarray, steps: Any, couplings: Any, owned: Any) -> int:
+    """The summed coupling between like neighbours. Each edge has one end of the second colour."""
+    agree, total = np.empty(BLOCK, np.uint8), 0
+    stop = first_site(owned[1], 1)
+    for start in range(first_site(owned[0], 1), stop, BLOCK):
+        own = labels[1, start : min(start + BLOCK, stop)]
+        own_agreement(own, neighbour_rows(labels, 1, start, steps), couplings, agree)
+        partial = np.uint32(0)
+        for i in range(len(own)):
+            partial = add(partial, agree[i] if own[i] else np.uint8(0))
+        total += partial
+    return total
+
+
+@inlined
+def _conditional(
+    label: Any, neighbours: Any, couplings: Any, weights: np.ndarray, boost: np.ndarray
+) -> tuple[int, int, int]:
+    total = mean = square = 0.0
+    for k in range(len(weights)):
+        agree = agreement(neighbours, k + 1, couplings)
+        weight = weights[k] * boost[agree]
+        total += weight
+        mean += weight * agree
+        square += weight * agree * agree
+    mean, square = mean / total, square / total
+    own = agreement(neighbours, label, couplings)
+    return (
+        round(FIXED_POINT * np.log(weights[label - 1] * boost[own] / total)),
+        round(FIXED_POINT * (own - mean) / COUPLING_UNIT),
+        round(FIXED_POINT * (square - mean * mean) / COUPLING_UNIT**2),
+    )
+
+
+@compiled
+def conditionals(
+    labels: np.ndarray, codes: np.ndarray, steps: Any, couplings: Any, weights: np.ndarray,
+    use_codes: bool, beta: float, owned: Any,
+) -> np.ndarray:  # fmt: skip
+    """Σ log P(label | neighbours, code) over free sites, with its slope and curvature in β.
+
+    Without `use_codes` every site reads row 0 of `weights`; if that is flat, the sum is the log
+    pseudo-likelihood.
+    """
+    boost = boosts(beta)
+    value = slope = curvature = 0
+    last, terms = (np.uint64(0), np.uint8(0), 0), (0, 0, 0)
+    for colour in range(2):
+        start, stop = first_site(owned[0], colour), first_site(owned[1], colour)
+        own, code = labels[colour, start:stop], codes[colour, start:stop]
+        rows = neighbour_rows(labels, colour, start, steps)
+        for i in range(len(own)):
+            if code[i] == len(weights):
+                continue
+            site = (neighbourhood(rows, i), own[i], np.int64(code[i]) if use_codes else 0)
+            if site != last:  # inside a region, site after site is the same
+                last, terms = (
+                    site,
+                    _conditional(own[i], site[0], couplings, weights[site[2]], boost),
+                )
+            value += terms[0]
+            slope += terms[1]
+            curvature += terms[2]
+    return np.array([value, slope, curvature])

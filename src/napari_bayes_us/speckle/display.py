@@ -1,0 +1,88 @@
+"""Undoing log compression: from the grey levels of a display image to log amplitude."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from napari_bayes_us.scan import Array, Scan, as_scan
+from napari_bayes_us.speckle.envelope import envelope
+from napari_bayes_us.speckle.field_of_view import field_of_view
+from napari_bayes_us.speckle.lines import sample_lines
+from napari_bayes_us.speckle.size import RAYLEIGH_SPREAD, Grain, grains
+
+DB_PER_NEPER = 20 / np.log(10)
+USUAL_RANGE = 60.0  # dB
+# (q90 + q10 - 2 q50) / (q90 - q10) is -0.22 for raw log speckle and goes to 0 as it is smoothed.
+RAW_SKEW = -0.16
+
+
+@dataclass(frozen=True)
+class GreyMap:
+    """Grey is linear in decibels, from `black` to `white`. White has amplitude 1."""
+
+    black: float
+    white: float
+    range_db: float
+
+    @property
+    def nepers_per_grey(self) -> float:
+        return float(self.range_db / DB_PER_NEPER / (self.white - self.black))
+
+    def log_amplitude(self, grey: np.ndarray) -> np.ndarray:
+        return (np.asarray(grey, np.float32) - self.white) * self.nepers_per_grey
+
+
+def fit_grey_map(
+    lines: list[np.ndarray], speckle: list[Grain], dtype: np.dtype, range_db: float | None = None
+) -> GreyMap:
+    """The map that gives the speckle in `lines` the spread that physics gives it.
+
+    A scanner's smoothing narrows the spread as a wider range would. It shows in the lost skew, and
+    then the range cannot be told, so a usual one is taken.
+    """
+    values = np.concatenate([each[~np.isnan(each)] for each in lines])
+    black, white = 0.0, 255.0
+    if dtype != np.uint8 and values.size and values.max() > values.min():
+        black, white = float(values.min()), float(values.max())
+    if range_db is None:
+        axis = int(np.argmax([each.shape[1] for each in lines]))
+        spread, skew = _bright_speckle(lines[axis], max(1.0, speckle[axis].width))
+        range_db = USUAL_RANGE
+        if spread > 0:
+            raw = DB_PER_NEPER * RAYLEIGH_SPREAD * (white - black) / spread
+            range_db = float(np.clip(raw, 10, 150 if skew < RAW_SKEW else USUAL_RANGE))
+    return GreyMap(black, white, range_db)
+
+
+def _bright_speckle(lines: np.ndarray, width: float) -> tuple[float, float]:
+    """Spread and skew of the speckle in the brighter half, where black does not clip it."""
+    lag, known = int(np.ceil(1.3 * width)), ~np.isnan(lines)
+    window = int(24 * width) | 1
+    local = ndimage.uniform_filter1d(np.where(known, lines, 0), window, axis=1)
+    local /= np.maximum(ndimage.uniform_filter1d(known.astype(np.float32), window, axis=1), 1e-6)
+    if not known.any():
+        return 0.0, 0.0
+    bright = known & (local >= np.median(local[known]))
+    differences = np.abs(lines[:, lag:] - lines[:, :-lag])[bright[:, lag:] & bright[:, :-lag]]
+    low, middle, high = np.quantile((lines - local)[bright], [0.1, 0.5, 0.9])
+    if differences.size < 30 or high == low:
+        return 0.0, 0.0
+    return float(differences.mean()), float((high + low - 2 * middle) / (high - low))
+
+
+def log_amplitude(scan: Scan | Array) -> np.ndarray:
+    """The natural log of echo amplitude as float32; NaN where the scan is not finite.
+
+    A display image goes through its fitted range. Zeros are raised to the faintest echo's level.
+    """
+    scan = as_scan(scan)
+    data = np.asarray(envelope(scan))
+    if scan.signal == "display":
+        lines = sample_lines(data, field_of_view(scan))
+        level = fit_grey_map(lines, grains(lines, True), data.dtype).log_amplitude(data)
+    else:
+        amplitude = data.astype(np.result_type(data.dtype, np.float32), copy=False)
+        faintest = np.min(amplitude, where=amplitude > 0, initial=np.inf)
+        level = np.log(np.maximum(amplitude, faintest if faintest < np.inf else 1))
+    return np.where(np.isfinite(data), level, np.nan).astype(np.float32, copy=False)

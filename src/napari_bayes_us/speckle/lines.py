@@ -1,0 +1,29 @@
+"""A bounded sample of whole lines along each axis, from which speckle is judged."""
+
+import numpy as np
+
+from napari_bayes_us.scan import Array
+
+SAMPLES = 120_000  # per axis: enough for correlations to two decimals
+
+
+def sample_lines(data: Array, inside: Array | None = None) -> list[np.ndarray]:
+    """For each axis, evenly spread lines as floats of shape (line, position); NaN outside.
+
+    The choice depends on the shape alone, so NumPy and Dask data give the same lines.
+    """
+    lines = []
+    for axis, length in enumerate(data.shape):
+        others = [other for other in range(data.ndim) if other != axis]
+        wanted, index = max(8, SAMPLES // length), [slice(None)] * data.ndim
+        for place, other in enumerate(sorted(others, key=lambda a: data.shape[a])):
+            count = min(data.shape[other], max(1, round(wanted ** (1 / (len(others) - place)))))
+            step = data.shape[other] // count
+            index[other] = slice(step // 2, None, step)
+            wanted = max(1, wanted * step // data.shape[other])
+        values = np.array(data[tuple(index)], np.result_type(data.dtype, np.float32))
+        values[~np.isfinite(values)] = np.nan
+        if inside is not None:
+            values[~np.asarray(inside[tuple(index)], bool)] = np.nan
+        lines.append(np.moveaxis(values, axis, -1).reshape(-1, length))
+    return lines

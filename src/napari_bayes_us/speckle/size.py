@@ -1,0 +1,95 @@
+"""The size of the speckle grains, from the variogram of log amplitude.
+
+Differences between nearby voxels are blind to gain and nearly so to anatomy. Their spread rises
+with distance until the speckle has decorrelated, and where it levels off gives the size.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import spence
+
+from napari_bayes_us.scan import Array, Scan, as_scan
+from napari_bayes_us.speckle.envelope import envelope
+from napari_bayes_us.speckle.field_of_view import field_of_view
+from napari_bayes_us.speckle.lines import sample_lines
+
+RAYLEIGH_SPREAD = np.log(2)  # mean |difference| between two independent Rayleigh log amplitudes
+WIDEST = 64  # voxels
+# For ideal speckle the covariance of log intensity is the dilogarithm of the intensity correlation.
+_CORRELATIONS = np.linspace(0, 1, 101)
+_SHARES_OF_SILL = 1 - spence(1 - _CORRELATIONS) / spence(0)
+_SHARE_AT_HALF = 0.585  # at correlation 1/2; lower than the variance's 0.646, as tails count less
+
+
+@dataclass(frozen=True)
+class Grain:
+    """Speckle along one axis: the full width at half maximum of its intensity autocorrelation, in
+    voxels (0 if neighbours are independent), and the mean |difference| between independent voxels.
+    """
+
+    width: float
+    spread: float
+
+
+def speckle_size(scan: Scan | Array) -> tuple[float, ...]:
+    """The width of a speckle grain along each axis, in voxels, and at least 1.
+
+    It is the full width at half maximum of the autocorrelation of echo intensity.
+    """
+    scan = as_scan(scan)
+    lines = sample_lines(envelope(scan), field_of_view(scan))
+    return tuple(max(1.0, each.width) for each in grains(lines, scan.signal == "display"))
+
+
+def grains(lines: list[np.ndarray], compressed: bool) -> list[Grain]:
+    """The speckle along each axis, from `sample_lines` of a display image or of an envelope."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        levels = lines if compressed else [np.log(each) for each in lines]
+        # Black and silent voxels say nothing about speckle.
+        return [
+            _grain(np.where((raw != 0) & np.isfinite(level), level, np.nan), compressed)
+            for raw, level in zip(lines, levels, strict=True)
+        ]
+
+
+def _grain(levels: np.ndarray, compressed: bool) -> Grain:
+    longest = max(1, levels.shape[1] // 2)
+
+    @cache
+    def at_whole_lag(lag: int) -> float:
+        differences = np.abs(levels[:, lag:] - levels[:, :-lag])
+        pairs = differences.size - np.count_nonzero(np.isnan(differences))
+        total = np.fmax(differences, 0).sum(dtype=np.float64)
+        return float(total / pairs) ** 2 if pairs >= 30 else np.nan
+
+    def variogram(lag: float) -> float:
+        whole, part = divmod(min(lag, longest), 1)
+        below = at_whole_lag(int(whole))
+        return below + part * (at_whole_lag(int(whole) + 1) - below) if part else below
+
+    def sill(half_width: float) -> float:
+        """The level where speckle has decorrelated, less the slow rise that anatomy adds."""
+        near, far = variogram(2.5 * half_width), variogram(5 * half_width)
+        return near - float(np.clip(np.nan_to_num(far - near), 0, 0.15 * near))
+
+    if levels.shape[1] < 3 or not variogram(2.5) > 0:
+        return Grain(0.0, np.nan)
+    if not compressed and variogram(1) > 0.97 * RAYLEIGH_SPREAD**2:
+        return Grain(0.0, variogram(1) ** 0.5)  # whatever is correlated is tissue, not speckle
+    share = variogram(1) / sill(1)
+    if share >= _SHARE_AT_HALF:
+        correlation = np.interp(-share, -(_SHARES_OF_SILL**1.22), _CORRELATIONS)
+        width = 2 * np.sqrt(np.log(2) / -np.log(correlation)) if correlation > 0.03 else 0
+        return Grain(float(width), sill(1) ** 0.5)
+
+    half_widths, shares = [1.0], [share]
+    while shares[-1] < _SHARE_AT_HALF and half_widths[-1] < min(WIDEST, longest) / 2:
+        half_widths.append(float(np.ceil(half_widths[-1] * 1.2)))
+        shares.append(np.nan_to_num(variogram(half_widths[-1]) / sill(half_widths[-1])))
+    if shares[-1] >= _SHARE_AT_HALF:
+        half_width = float(np.interp(_SHARE_AT_HALF, shares[-2:], half_widths[-2:]))
+    else:  # it never levels off: take the sharpest bend
+        half_width = half_widths[int(np.argmax(shares))]
+    return Grain(2 * half_width, sill(half_width) ** 0.5)
