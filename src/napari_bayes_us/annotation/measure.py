@@ -1,0 +1,188 @@
+"""Measuring a lesion or a label: its size, its depth and its echoes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import ndimage
+
+from napari_bayes_us.annotation.extent import Extent, Region, extent_of
+from napari_bayes_us.annotation.intervals import Z90, evidence, interval
+from napari_bayes_us.annotation.measurement import Measurement, Measurements, MeasureOptions
+from napari_bayes_us.annotation.prompts import Box
+from napari_bayes_us.annotation.subject import Subject, part_of, subject_of
+from napari_bayes_us.annotation.surface import find_surface, given_surface, surface_rows
+from napari_bayes_us.budget import memory_budget
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.speckle.fitting import Echoes, fit_law
+
+LARGEST_WINDOW = 2**22  # voxels in which the echoes are judged
+BYTES_PER_VOXEL = 64
+
+
+def measure(
+    source: Any,
+    label: int | None = None,
+    scan: Scan | Array | None = None,
+    *,
+    surface: Any = None,
+    memory: str | None = None,
+) -> Measurements:
+    """Measure an outlined lesion, or one label.
+
+    An outline or a segmentation gets 90% intervals; a mask or an array of labels has none.
+    Dask and Zarr labels are read a slab at a time. Of a cine loop, the frame where the label is
+    largest is measured.
+
+    Args:
+        source: A `Lesion`, a `Segmentation`, a loaded mask, or an array of labels.
+        label: The value to measure. It can be left out when there is only one.
+        scan: Gives the spacing, the beam's direction and the echoes, if `source` has no scan of
+            its own. Without any, sizes are in pixels and the beam runs along axis -2.
+        surface: Corrects the skin surface: the first row of skin, such a row for each beam line,
+            or points on the surface in voxel coordinates, of shape (N, ndim).
+        memory: The most memory to use, such as "2GB". By default half of what is free.
+
+    Returns:
+        A mapping from names such as "volume", "area" and "thickness" to each one's `value`,
+        `low`, `high` and `unit`.
+
+    Raises:
+        InputError: If the label is absent or ambiguous, or the shapes do not match.
+    """
+    options = MeasureOptions(label=label, memory=memory)
+    budget = memory_budget(options.memory)
+    subject = subject_of(source, options.label, scan)
+    scan = subject.scan
+    points = None if surface is None else given_surface(surface, scan.shape, scan.depth_axis)
+    if scan.time_axis is None or scan.ndim == 2:
+        return _measure(subject, points, budget)
+
+    axis = scan.time_axis
+    frame = int(_region(subject, budget).profiles()[axis].argmax())
+    if points is not None:
+        distance = abs(points[:, axis] - frame)
+        points = np.delete(points[distance < distance.min() + 0.5], axis, 1)
+    flat = _measure(subject.frame(frame), points, budget)
+    return replace(
+        flat,
+        quantities=flat.quantities | {"frame": Measurement(frame)},
+        lines={name: np.insert(ends, axis, frame, 1) for name, ends in flat.lines.items()},
+        surface=np.insert(flat.surface, axis, frame, 1),
+    )
+
+
+def _region(subject: Subject, budget: int) -> Region:
+    return Region(subject.labels, subject.label, subject.scan.depth_axis, budget)
+
+
+def _measure(subject: Subject, surface: np.ndarray | None, budget: int) -> Measurements:
+    scan, region = subject.scan, _region(subject, budget)
+    extent = extent_of(region)
+    most_voxels = min(LARGEST_WINDOW, budget // BYTES_PER_VOXEL)
+    surface_source = "given"
+    if surface is None and subject.has_image:
+        surface, gel = find_surface(scan, extent, most_voxels)
+        surface_source = "found" if gel else "top"
+    elif surface is None:
+        surface, surface_source = given_surface(0, scan.shape, scan.depth_axis), "top"
+
+    calibrated = scan.spacing is not None and scan.time_axis is None
+    steps, unit = (np.array(scan.steps), "mm") if calibrated else (np.ones(scan.ndim), "pixels")
+    size_name, power = ("volume", "³") if scan.ndim == 3 else ("area", "²")
+    lines, lengths = _lengths(extent, surface, surface_source == "given", steps)
+    quantities = {size_name: Measurement(extent.voxels * float(steps.prod()), unit=unit + power)}
+    quantities |= {name: Measurement(value, unit=unit) for name, value in lengths.items()}
+    touches = any(
+        size > 1 and (side.start == 0 or side.stop == size)
+        for side, size in zip(extent.box, scan.shape, strict=True)
+    )
+
+    law = dict.fromkeys(("alpha", "gamma"), Measurement(np.nan))
+    if subject.has_image:
+        window = _window(scan.shape, extent, lines["thickness"][0], most_voxels)
+        mask, echoes = region.read(window), Echoes.of(part_of(scan, window))
+        touches = touches or _leaves_view(mask, echoes.inside)
+        law = subject.law or _fitted_law(echoes, mask, subject.probability is not None) or law
+        if subject.probability is not None:
+            clues = evidence(
+                echoes,
+                mask,
+                np.asarray(subject.probability[window]),
+                scan.depth_axis,
+                steps,
+                lines["diameter"],
+            )
+            for name, each in quantities.items():
+                low, high = interval(subject.kind, name, each.value, clues)
+                quantities[name] = replace(each, low=low, high=high)
+    quantities |= law
+    quantities |= {"pieces": Measurement(extent.pieces), "touches_border": Measurement(touches)}
+    return Measurements(quantities, lines, surface, surface_source)
+
+
+def _lengths(
+    extent: Extent, surface: np.ndarray, given: bool, steps: np.ndarray
+) -> tuple[dict[str, np.ndarray], dict[str, float]]:
+    """The ends of each measured line, and each length."""
+    top, bottom, skin = extent.top - 0.5, extent.bottom + 0.5, surface_rows(surface, extent)
+    if not given:
+        skin = np.fmin(skin, top)  # tissue cannot lie above the skin
+    lines = {
+        "thickness": extent.along_beam(bottom - top, top, bottom),
+        "diameter": extent.longest_diameter(steps),
+        "top_depth": extent.along_beam(skin - top, skin, top),
+        "deepest_depth": extent.along_beam(bottom - skin, skin, bottom),
+    }
+    spans = {name: (end - start) * steps for name, (start, end) in lines.items()}
+    lengths = {name: float(span[extent.depth_axis]) for name, span in spans.items()}
+    lengths["diameter"] = float(np.linalg.norm(spans["diameter"]))
+    lengths["layer_thickness"] = float(np.nanmean(bottom - top) * steps[extent.depth_axis])
+    return lines, lengths
+
+
+def _window(shape: tuple[int, ...], extent: Extent, centre: np.ndarray, most: int) -> Box:
+    """The whole scan if it is small, or else a part around the label's thickest line."""
+    sides, axis = np.array(shape, float), extent.depth_axis
+    rows = extent.box[axis]
+    centre = np.where(np.arange(len(shape)) == axis, (rows.start + rows.stop) / 2, centre)
+    wanted = [1.5 * (side.stop - side.start) + 16 for side in extent.box]
+    wanted[axis] *= 8  # lines go before rows do, so that the label's top and bottom stay in
+    while sides.prod() > most:
+        longest = np.argmax((sides - 1) / wanted)
+        sides[longest] = np.floor(0.9 * sides[longest])
+    starts = np.clip(centre - sides / 2, 0, shape - sides).astype(int)
+    return tuple(slice(start, start + int(n)) for start, n in zip(starts, sides, strict=True))
+
+
+def _leaves_view(mask: np.ndarray, inside: np.ndarray) -> bool:
+    """Whether the mask reaches the edge of the field of view, or a gap in the data."""
+    if inside.all():
+        return False
+    return bool((ndimage.maximum_filter(mask, 3) & ~inside).any())
+
+
+def _fitted_law(echoes: Echoes, mask: np.ndarray, intervals: bool) -> dict[str, Measurement]:
+    """α and γ inside the mask; nothing if it has too little speckle to tell."""
+    # Near the edge, a neighbour's bright echoes would pass for a heavy tail.
+    (box,) = ndimage.find_objects(mask.view(np.uint8))
+    core = np.zeros_like(mask)
+    reach = 2 * np.ceil(echoes.widths).astype(int) + 1
+    core[box] = ndimage.minimum_filter(
+        mask[box], np.where(np.array(mask.shape) > 1, reach, 1), mode="constant"
+    )
+    enough = 5 * np.count_nonzero(core) > np.count_nonzero(mask)
+    try:
+        fit = fit_law("alpha-rayleigh", echoes.histogram(core if enough else mask))
+    except InputError:
+        return {}
+    alpha, gamma = fit.parameters["alpha"], fit.parameters["gamma"]
+    if not intervals:
+        return {"alpha": Measurement(alpha), "gamma": Measurement(gamma)}
+    spread, log_spread = (Z90 * np.sqrt(fit.covariance.diagonal()[:2])).tolist()
+    ratio = float(np.exp(log_spread))
+    return {
+        "alpha": Measurement(alpha, max(alpha - spread, 0.3), min(alpha + spread, 2.0)),
+        "gamma": Measurement(gamma, gamma / ratio, gamma * ratio),
+    }

@@ -1,0 +1,109 @@
+"""One label of a lesion, a segmentation, a mask or an array, in the one form that is measured."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from napari_bayes_us.annotation.lesion import Lesion
+from napari_bayes_us.annotation.measurement import Measurement
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.scan import Array, Scan, as_array, as_scan
+from napari_bayes_us.segmentation.result import Segmentation
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What `measure` works on.
+
+    Attributes:
+        has_image: False when `scan` gives the geometry alone.
+        kind: "outline" or "segmentation" if there is a `probability` of the label.
+        law: α and γ, where the sampler has drawn them already.
+    """
+
+    labels: Array
+    label: int
+    scan: Scan
+    has_image: bool
+    kind: str = "mask"
+    probability: Array | None = None
+    law: dict[str, Measurement] | None = None
+
+    def frame(self, index: int) -> Self:
+        """One frame of a cine loop."""
+        scan, axis = self.scan, self.scan.time_axis or 0
+        picked = (*(slice(None),) * axis, index)
+        flat = Scan(
+            scan.data[picked],
+            scan.signal,
+            scan.spacing and scan.spacing[:axis] + scan.spacing[axis + 1 :],
+            scan.depth_axis - (axis < scan.depth_axis),
+            valid=None if scan.valid is None else scan.valid[picked],
+        )
+        probability = None if self.probability is None else self.probability[picked]
+        return replace(self, labels=self.labels[picked], scan=flat, probability=probability)
+
+
+def subject_of(source: Any, label: int | None, scan: Scan | Array | None) -> Subject:
+    if isinstance(source, Scan | str) or hasattr(source, "__fspath__"):
+        raise InputError(
+            "measure takes a lesion, a segmentation or labels. Outline or segment the scan "
+            "first, or open a mask with `load`."
+        )
+    if scan is not None and not isinstance(source, Lesion | Segmentation) and hasattr(source, "on"):
+        source = source.on(as_scan(scan))  # a loaded mask may be cropped or turned
+    labels = as_array(
+        source.mask if isinstance(source, Lesion) else getattr(source, "labels", source)
+    )
+    if labels.dtype.kind not in "buif" or labels.ndim not in (2, 3) or 0 in labels.shape:
+        raise InputError(
+            f"Labels must be a 2D or 3D array of numbers, not {labels.dtype} of shape "
+            f"{labels.shape}."
+        )
+    has_image = scan is not None or getattr(source, "has_image", hasattr(source, "scan"))
+    scan = as_scan(getattr(source, "scan", labels) if scan is None else scan)
+    if labels.shape != scan.shape:
+        raise InputError(
+            f"The labels have shape {labels.shape}, but the scan has shape {scan.shape}. "
+            "Pass the scan that they were drawn on."
+        )
+    subject = Subject(labels, label or _only_label(labels), scan, has_image)
+    if isinstance(source, Lesion):
+        return replace(subject, kind="outline", probability=source.probability)
+    if isinstance(source, Segmentation) and subject.label <= source.classes:
+        index = subject.label - 1
+        law = {
+            name: _posterior(source.draws[name][..., index])
+            for name in ("alpha", "gamma")
+            if name in source.draws and source.draws[name].size
+        }
+        return replace(
+            subject, kind="segmentation", probability=source.probabilities[index], law=law
+        )
+    return subject
+
+
+def part_of(scan: Scan, box: tuple[slice, ...]) -> Scan:
+    """The echoes in part of a scan, in memory."""
+    valid = None if scan.valid is None else np.asarray(scan.valid[box])
+    return Scan(np.asarray(scan.data[box]), scan.signal, depth_axis=scan.depth_axis, valid=valid)
+
+
+def _posterior(draws: np.ndarray) -> Measurement:
+    mean, (low, high) = float(draws.mean()), np.quantile(draws, [0.05, 0.95]).tolist()
+    return Measurement(mean, min(low, mean), max(high, mean))
+
+
+def _only_label(labels: Array) -> int:
+    if labels.dtype == bool:
+        return 1
+    largest = labels.max()
+    mixed = ((labels != 0) & (labels != largest)).any()
+    if mixed or largest % 1:
+        used = np.asarray(np.unique(labels))
+        if (used % 1 != 0).any():
+            raise InputError("Labels must be whole numbers. Threshold a probability map first.")
+        listed = ", ".join(f"{value:.0f}" for value in used[used != 0][:20])
+        raise InputError(f"There are several labels ({listed}). Choose one with `label`.")
+    return int(largest) or 1
