@@ -31,7 +31,17 @@ from napari_bayes_us.errors import InputError
 from napari_bayes_us.plugin.jobs import EXPECTED, Job, Progress, unwrapped
 from napari_bayes_us.plugin.options_form import OptionsForm, let_shrink
 
-__all__ = ["Dock", "Fold", "LayerPicker", "OptionsForm", "RunStrip", "Status", "row"]
+__all__ = [
+    "Dock",
+    "Fold",
+    "LayerPicker",
+    "OptionsForm",
+    "RunStrip",
+    "Status",
+    "hosting",
+    "is_scan",
+    "row",
+]
 
 NO_MARGINS = (0, 0, 0, 0)
 
@@ -278,3 +288,16 @@ def row(*widgets: mg.Widget) -> mg.Container:
     side_by_side = mg.Container(widgets=widgets, layout="horizontal", labels=False, gui_only=True)
     side_by_side.margins = NO_MARGINS
     return side_by_side
+
+
+def hosting(native: QWidget) -> mg.Container:
+    """A Qt widget, such as a plot, as a part of a dock."""
+    host = mg.Container(labels=False, gui_only=True)
+    host.margins = NO_MARGINS
+    host.native.layout().addWidget(native)
+    return host
+
+
+def is_scan(layer: Layer) -> bool:
+    """For a picker's `accept`: leaves out probability maps and other layers of a result."""
+    return not layer.metadata.get("derived")

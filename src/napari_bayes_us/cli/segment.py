@@ -1,0 +1,116 @@
+"""`bayes-us segment`: label every tissue in a scan."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from napari_bayes_us.cli.arguments import (
+    add_options,
+    add_scan,
+    add_scheduler,
+    cluster,
+    given_options,
+    read_scan,
+)
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.segmentation.options import SegmentOptions
+
+if TYPE_CHECKING:
+    from napari_bayes_us.scan import Array, Scan
+    from napari_bayes_us.segmentation.result import Segmentation
+
+PICTURES = (".png", ".svg", ".pdf")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_scan(parser)
+    parser.add_argument(
+        "output",
+        type=Path,
+        help="the labels: .seg.nrrd for 3D Slicer, .nii.gz, ...; .ome.zarr for the whole analysis",
+    )
+    files: dict[str, Any] = {"type": Path, "metavar": "FILE"}
+    parser.add_argument("--roi", help="a mask: only its non-zero voxels are segmented", **files)
+    parser.add_argument("--scribbles", help="a mask: label k pins voxels to class k", **files)
+    parser.add_argument("--table", help="also save each class's parameters as CSV", **files)
+    parser.add_argument("--overview", help="also save a picture of the middle slice", **files)
+    parser.add_argument("--quiet", action="store_true", help="print nothing but errors")
+    add_options(parser, SegmentOptions)
+    add_scheduler(parser)
+
+
+def run(arguments: Namespace) -> None:
+    options = given_options(arguments, SegmentOptions)
+    SegmentOptions(**options)  # a mistake here should not wait for the imports below
+
+    from napari_bayes_us.io.formats import check_destination, write
+    from napari_bayes_us.segmentation.report import report
+
+    _check_outputs(arguments)
+    for path in filter(None, (arguments.output, arguments.table)):
+        check_destination(path, arguments.input)
+    scan = read_scan(arguments)
+    masks = {name: _read_mask(getattr(arguments, name), scan) for name in ("roi", "scribbles")}
+    with cluster(arguments):  # a lazy result is computed as it is written
+        result = segment_with_bar(scan, quiet=arguments.quiet, **masks, **options)
+        write(arguments.output, result)
+        if arguments.table:
+            write(arguments.table, result.table())
+        if arguments.overview:
+            save_overview(arguments.overview, result)
+    if not arguments.quiet:
+        print(report(result), f"Wrote {arguments.output}", sep="\n")
+
+
+def _check_outputs(arguments: Namespace) -> None:
+    names = ("input", "roi", "scribbles", "output", "table", "overview")
+    given = {name: path for name in names if (path := getattr(arguments, name))}
+    first_use: dict[Path, str] = {}
+    for name, path in given.items():
+        other = first_use.setdefault(path.resolve(), name)
+        if other != name and name in names[3:] and (other, name) != ("input", "output"):
+            raise InputError(f"The {name} would replace the {other}, {path}. Give it another name.")
+    if picture := arguments.overview:
+        if picture.suffix.lower() not in PICTURES:
+            raise InputError(f"--overview must end in {' or '.join(PICTURES)}, unlike {picture}.")
+        if not picture.parent.is_dir():
+            raise InputError(f"There is no folder {picture.parent} for the overview. Make it.")
+
+
+def _read_mask(path: Path | None, scan: "Scan") -> "Array | None":
+    from napari_bayes_us.io.formats import load
+    from napari_bayes_us.io.mask import Mask
+    from napari_bayes_us.io.results import item_of
+
+    if path is None:
+        return None
+    mask = item_of(load(path, scan))
+    if not isinstance(mask, Mask):
+        raise InputError(f"{path} holds no mask. Give a file of labels on the scan's grid.")
+    return mask.on(scan).labels
+
+
+def segment_with_bar(scan: "Scan", quiet: bool = False, **keywords: Any) -> "Segmentation":
+    """`segment`, with a progress bar on the standard error stream."""
+    from tqdm import tqdm
+
+    from napari_bayes_us.segmentation.sampler import sample
+
+    layout = "{desc} {bar} {n_fmt}/{total_fmt} [{elapsed}]"
+    with tqdm(disable=quiet, leave=False, bar_format=layout, dynamic_ncols=True, total=1) as bar:
+        for state in sample(scan, **keywords):
+            bar.total, bar.desc = max(state.total, 1), state.message
+            bar.update(state.iteration - bar.n)
+            if state.phase == "preparing":  # the next step may be long
+                bar.refresh()
+        return state.result()
+
+
+def save_overview(path: Path, result: "Segmentation") -> None:
+    from napari_bayes_us.io.atomic import replacing
+    from napari_bayes_us.io.mask import PALETTE
+    from napari_bayes_us.segmentation.overview import overview
+
+    with replacing(path) as temporary:
+        figure = overview(result, PALETTE)
+        figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=100)

@@ -1,0 +1,139 @@
+"""A segmentation that forms in the viewer while it is sampled."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from napari.layers import Image
+
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.plugin.jobs import Job, unwrapped
+from napari_bayes_us.plugin.layers import LayerData, layers_of, scan_of
+from napari_bayes_us.plugin.outputs import Outputs
+from napari_bayes_us.plugin.regions import marks_of, region_of
+from napari_bayes_us.scan import Array
+from napari_bayes_us.segmentation.options import SegmentOptions
+
+if TYPE_CHECKING:
+    from napari_bayes_us.segmentation.result import Segmentation
+
+TRACE_POINTS = 120
+
+
+def live(
+    viewer: Any,
+    layer: Image | str,
+    classes: int | str = 3,
+    *,
+    roi: Any = None,
+    scribbles: Any = None,
+    **options: Any,
+) -> Job:
+    """Start segmenting an image layer, show the labels as they form, and return at once.
+
+    Args:
+        viewer: The napari viewer.
+        layer: One of its Image layers, or that layer's name.
+        classes: As for `segment`.
+        roi: An array, a Labels layer, or a Shapes layer whose shapes go through all slices.
+        scribbles: An array or a Labels layer: label k pins voxels to class k.
+        **options: Those of `segment`.
+
+    Returns:
+        The running job. `job.result()` waits for the `Segmentation` while the window stays
+        alive, and raises what `segment` would. `job.stop()` ends the run and keeps its samples.
+        Deleting the layer cancels it.
+    """
+    viewer, layer = unwrapped(viewer), unwrapped(layer)
+    if layer not in viewer.layers:
+        raise InputError(f"{layer!r} is not a layer of this viewer. Add the scan to it first.")
+    layer = viewer.layers[layer] if isinstance(layer, str) else layer
+    job = LiveRun(Outputs(viewer, layer), roi, scribbles, options | {"classes": classes}).job
+    job.on_progress.append(lambda progress: setattr(viewer, "status", progress.message))
+    return job.start()
+
+
+class Trace(NamedTuple):
+    """Parameters at some of the iterations so far; `values` is laid out like `draws`."""
+
+    iterations: np.ndarray
+    values: dict[str, np.ndarray]
+
+    @classmethod
+    def of(cls, state: Any) -> "Trace":
+        """A thinned copy, which costs the same to draw however long the run has been."""
+        trace = state.trace
+        count = min((values.shape[1] for values in trace.values()), default=0)
+        kept = np.linspace(0, count - 1, min(count, TRACE_POINTS)).astype(int)
+        iterations = (kept + 1) * (state.iteration / max(count, 1))
+        return cls(iterations, {name: values[:, kept] for name, values in trace.items()})
+
+
+class LiveRun:
+    """Joins the sampler to layers. `job` has yet to be started.
+
+    Attributes:
+        on_trace: Called with each frame's trace.
+        on_result: Called with the result, once its labels are on screen.
+    """
+
+    def __init__(self, outputs: Outputs, roi: Any, scribbles: Any, options: dict[str, Any]) -> None:
+        image = outputs.image
+        if not isinstance(image, Image):
+            raise InputError(f"“{image.name}” is not an Image layer. Choose the scan itself.")
+        self._options = asdict(SegmentOptions.from_keywords(options))
+        self._scan = scan_of(image)
+        self._roi = region_of(roi, image, self._scan.shape)
+        self._scribbles = marks_of(scribbles, image)
+        self._outputs = outputs
+        self._final: list[tuple[Trace, list[LayerData]]] = []
+        self.on_trace: Callable[[Trace], None] = lambda trace: None
+        self.on_result: Callable[[Segmentation], None] = lambda result: None
+        for marks in (roi, scribbles):
+            outputs.release(unwrapped(marks))
+        self._watched = None
+        self.job = Job(
+            self._states,
+            frame=self._frame,
+            on_frame=self._show_frame,
+            finish=self._finish,
+            on_result=self._show_result,
+        ).end_with(outputs.viewer, image)
+        self.job.on_end.append(lambda _: outputs.abandon())
+
+    # These three run on the worker thread.
+
+    def _states(self) -> Iterator[Any]:
+        from napari_bayes_us.segmentation.sampler import sample
+
+        return sample(self._scan, roi=self._roi, scribbles=self._scribbles, **self._options)
+
+    def _frame(self, state: Any) -> tuple[Array, Trace] | None:
+        labels = state.labels
+        return None if labels is None else (labels.copy(), Trace.of(state))
+
+    def _finish(self, state: Any) -> "Segmentation":
+        result = state.result()
+        self._final.append((Trace.of(state), layers_of(result, "")))
+        return result
+
+    def _show_frame(self, frame: tuple[Array, Trace]) -> None:
+        labels, trace = frame
+        outputs = self._outputs
+        # The 3D view would compute the whole of a volume that is too large for memory.
+        if isinstance(labels, np.ndarray) or outputs.viewer.dims.ndisplay == 2:
+            outputs.show_sample(labels)
+            if outputs.labels is not self._watched:
+                self._watched = outputs.labels
+                self.job.end_with(outputs.viewer, outputs.labels)
+        self.on_trace(trace)
+
+    def _show_result(self, result: "Segmentation") -> Iterator[None]:
+        trace, layers = self._final.pop()
+        steps = self._outputs.show_result(layers)
+        next(steps)
+        self.on_trace(trace)
+        self.on_result(result)
+        yield
+        yield from steps

@@ -1,0 +1,84 @@
+"""Small line charts, drawn by Qt: they cost a millisecond and follow the theme."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from qtpy.QtCore import QPointF, QRectF, Qt
+from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF, QTransform
+from qtpy.QtWidgets import QSizePolicy, QWidget
+
+Align = Qt.AlignmentFlag
+
+
+class Line(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+    colour: QColor | None = None  # None is the colour of the text
+
+
+class Chart(QWidget):
+    """Lines in a frame, with the range of each axis written beside it."""
+
+    def __init__(self, title: str, tooltip: str, height: int = 48) -> None:
+        super().__init__()
+        self.title = title
+        self.lines: list[Line] = []
+        self._paths: list[QPolygonF] = []
+        self._x_label = ""
+        self._log = False
+        self.setToolTip(tooltip)
+        self.setMinimumHeight(height)
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+
+    def plot(self, lines: Sequence[Line], x_label: str = "", log: bool = False) -> None:
+        """Replace the lines. The x axis gets numbers only if it has a label."""
+        self.lines, self._paths, self._x_label, self._log = [], [], x_label, log
+        for x, y, colour in lines:
+            known = np.isfinite(y) & ((y > 0) | (not log))
+            if known.any():
+                self.lines.append(Line(x[known], y[known], colour))
+                heights = np.log(y[known]) if log else y[known]
+                points = map(QPointF, x[known].tolist(), heights.tolist())
+                self._paths.append(QPolygonF(list(points)))
+        self.update()
+
+    def paintEvent(self, event: Any) -> None:
+        if not self.lines:
+            return
+        xs, ys = (np.concatenate([line[axis] for line in self.lines]) for axis in (0, 1))
+        left, right, low, high = map(float, (xs.min(), xs.max(), ys.min(), ys.max()))
+        ink, text = self.palette().windowText().color(), self.fontMetrics()
+        margin = text.horizontalAdvance("0.00000")
+        frame = QRectF(self.rect()).adjusted(
+            margin, 2, -2, -2 - text.height() * bool(self._x_label)
+        )
+        numbers = QRectF(0, frame.top(), margin - 4, frame.height())
+        with QPainter(self) as painter:
+            painter.setPen(QColor(ink.red(), ink.green(), ink.blue(), 70))
+            painter.drawRect(frame)
+            painter.setPen(ink)
+            painter.drawText(numbers, Align.AlignRight | Align.AlignTop, f"{high:.3g}")
+            painter.drawText(numbers, Align.AlignRight | Align.AlignBottom, f"{low:.3g}")
+            painter.drawText(numbers, Align.AlignHCenter | Align.AlignVCenter, self.title)
+            if self._x_label:
+                below = QRectF(frame.left(), frame.bottom(), frame.width(), text.height())
+                painter.drawText(below, Align.AlignLeft, f"{left:.4g}")
+                painter.drawText(below, Align.AlignHCenter, self._x_label)
+                painter.drawText(below, Align.AlignRight, f"{right:.4g}")
+            if self._log:
+                low, high = np.log([low, high]).tolist()
+            inner = frame.adjusted(2, 3, -2, -3)
+            to_screen = QTransform.fromTranslate(inner.center().x(), inner.center().y())
+            to_screen.scale(
+                inner.width() / (right - left or 1), -inner.height() / (high - low or 1)
+            )
+            to_screen.translate(-(left + right) / 2, -(low + high) / 2)
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            for line, path in zip(self.lines, self._paths, strict=True):
+                painter.setPen(QPen(line.colour or ink, 1))
+                on_screen = to_screen.map(path)
+                painter.drawPolyline(on_screen)
+                if len(line.x) <= 16:
+                    for index in range(len(line.x)):
+                        painter.drawEllipse(on_screen.at(index), 2, 2)

@@ -1,0 +1,137 @@
+"""The two segmentation docks, which differ only in who chooses β."""
+
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from napari.layers import Image, Labels, Shapes
+from qtpy.QtGui import QColor
+
+from napari_bayes_us.io.mask import PALETTE
+from napari_bayes_us.options import Option
+from napari_bayes_us.plugin.forms import (
+    Dock,
+    Fold,
+    LayerPicker,
+    OptionsForm,
+    RunStrip,
+    Status,
+    hosting,
+    is_scan,
+)
+from napari_bayes_us.plugin.jobs import Job, unwrapped
+from napari_bayes_us.plugin.live import LiveRun, Trace
+from napari_bayes_us.plugin.outputs import Outputs
+from napari_bayes_us.plugin.segment_report import ReportTabs
+from napari_bayes_us.segmentation.options import SegmentOptions
+from napari_bayes_us.segmentation.report import findings
+
+if TYPE_CHECKING:
+    from napari_bayes_us.segmentation.result import Segmentation
+
+COLOURS = [QColor.fromRgbF(*colour) for colour in PALETTE]
+
+
+class _SegmentDock(Dock):
+    hidden: ClassVar[tuple[str, ...]] = ()
+    changed_specs: ClassVar[dict[str, Option]] = {}
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self._outputs: Outputs | None = None
+        self.image = LayerPicker(self, Image, "Scan", "The scan to segment.", accept=is_scan)
+        self.roi = LayerPicker(
+            self, (Labels, Shapes), "Region",
+            "Segment only what is painted or drawn in this layer. Shapes go through all slices.",
+            none="whole scan",
+        )  # fmt: skip
+        self.scribbles = LayerPicker(
+            self, Labels, "Scribbles",
+            "Dab label 1 on one tissue, label 2 on the next, and so on. Your dabs always hold.",
+            none="none",
+        )  # fmt: skip
+        self.form = OptionsForm(SegmentOptions, self.hidden, self.changed_specs)
+        self.more = Fold("More settings", self.form.advanced)
+        self.strip = RunStrip(self, self._job, "Label every tissue, and watch the labels form.")
+        self.findings = Status(self)
+        self.report = ReportTabs()
+        inputs = [self.image, *self.form.basic, self.roi, self.scribbles]
+        self.extend([*inputs, self.more, self.strip, self.findings, hosting(self.report)])
+        self.listen(self.viewer.layers.events.removed, self._forget)
+        self.on_close.append(self._forget_all)
+        _warm_up()
+
+    def _job(self) -> Job:
+        image = self.image.chosen()
+        if self._outputs is None or self._outputs.image is not image:
+            self._outputs = Outputs(self.viewer, image)
+        run = LiveRun(self._outputs, self.roi.value, self.scribbles.value, self.form.values())
+        run.on_trace, run.on_result = self._show_trace, self._show_result
+        self.findings.say("")
+        self.report.begin()
+        return run.job
+
+    def _show_trace(self, trace: Trace) -> None:
+        self.report.show_trace(trace, COLOURS)
+
+    def _show_result(self, result: "Segmentation") -> None:
+        self.strip.status.say(result.summary())
+        self.findings.say("\n".join(findings(result)))
+        self.report.show_result(result, COLOURS)
+
+    def _forget(self, event: Any) -> None:
+        """Let a deleted layer's memory go."""
+        if self._outputs is not None and event.value is self._outputs.image:
+            self._forget_all()
+        elif self._outputs is not None:
+            self._outputs.release(event.value)
+
+    def _forget_all(self) -> None:
+        self._outputs = None
+
+
+class SupervisedWidget(_SegmentDock):
+    """Segmentation with the smoothness β that the user sets."""
+
+    hidden = ("beta_method", "beta_start")
+    changed_specs: ClassVar = {
+        "beta": replace(SegmentOptions.specs()["beta"], default=1.0, words=())
+    }
+
+
+class EstimatedBetaWidget(_SegmentDock):
+    """Segmentation that finds the smoothness β from the scan."""
+
+    hidden = ("beta",)
+
+
+def send_to_segmentation(viewer: Any, layer: Image, **options: Any) -> Job | None:
+    """Open a segmentation dock, choose `layer` and `options` in it, and press Run.
+
+    Returns:
+        The running job, or None if the dock refused the input; it then says why.
+    """
+    viewer = unwrapped(viewer)
+    supervised = options.get("beta", "estimate") != "estimate"
+    if not supervised:
+        options.pop("beta", None)
+    name = "Supervised segmentation" if supervised else "Segmentation with estimated β"
+    frame, dock = viewer.window.add_plugin_dock_widget("napari-bayes-us", name, tabify=True)
+    frame.show()
+    frame.raise_()
+    dock.image.value = unwrapped(layer)
+    dock.form.set_values(**options)
+    return dock.strip.run()
+
+
+@cache
+def _warm_up() -> None:
+    """Load or compile the kernels while the user is still choosing settings."""
+
+    def tiny_run() -> None:
+        from napari_bayes_us.segmentation.sampler import segment
+
+        segment(np.random.default_rng(0).rayleigh(size=(4, 24, 24)), 2, iterations=10, workers=1)
+
+    Job(tiny_run).start()
