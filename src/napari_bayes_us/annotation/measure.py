@@ -10,12 +10,12 @@ from napari_bayes_us.annotation.extent import Extent, Region, extent_of
 from napari_bayes_us.annotation.intervals import Z90, evidence, interval
 from napari_bayes_us.annotation.measurement import Measurement, Measurements, MeasureOptions
 from napari_bayes_us.annotation.prompts import Box
-from napari_bayes_us.annotation.subject import Subject, part_of, subject_of
+from napari_bayes_us.annotation.subject import Subject, subject_of
 from napari_bayes_us.annotation.surface import find_surface, given_surface, surface_rows
 from napari_bayes_us.budget import memory_budget
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.scan import Array, Scan
-from napari_bayes_us.speckle.fitting import Echoes, fit_law
+from napari_bayes_us.speckle.fitting import Echoes, fit_law, part_of
 
 LARGEST_WINDOW = 2**22  # voxels in which the echoes are judged
 BYTES_PER_VOXEL = 64

@@ -84,12 +84,6 @@ def subject_of(source: Any, label: int | None, scan: Scan | Array | None) -> Sub
     return subject
 
 
-def part_of(scan: Scan, box: tuple[slice, ...]) -> Scan:
-    """The echoes in part of a scan, in memory."""
-    valid = None if scan.valid is None else np.asarray(scan.valid[box])
-    return Scan(np.asarray(scan.data[box]), scan.signal, depth_axis=scan.depth_axis, valid=valid)
-
-
 def _posterior(draws: np.ndarray) -> Measurement:
     mean, (low, high) = float(draws.mean()), np.quantile(draws, [0.05, 0.95]).tolist()
     return Measurement(mean, min(low, mean), max(high, mean))

@@ -11,13 +11,15 @@ import numpy as np
 from scipy import ndimage
 
 from napari_bayes_us.annotation.extent import Extent
-from napari_bayes_us.annotation.subject import part_of
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.scan import Scan
 from napari_bayes_us.speckle.display import DB_PER_NEPER, log_amplitude
+from napari_bayes_us.speckle.fitting import part_of
 
 GEL_DB = 11  # gel is at least this much darker than the tissue below it
 CLUTTER_DB = 6  # and whatever floats in it, this much
+MEAN_GEL_DB = 15  # on average over the beam lines
+ROUGHEST = 0.2  # mean bend of the surface from line to line, in windows
 MOST_VOXELS = 2**20  # a larger scan is searched on some of its beam lines
 MOST_LINES = 160  # per axis
 KNOTS = 25  # per slice
@@ -31,20 +33,19 @@ def find_surface(scan: Scan, extent: Extent, most_voxels: int) -> tuple[np.ndarr
     usable, gel = known.any(-1), False
     if usable.any():
         level[~known] = np.quantile(level[known], 0.01) if not known.all() else 0
-        entry = np.maximum(_entries(level), rows)
+        entry, contrast = _entries(level)
+        entry = np.maximum(entry, rows)
         # A lesion as dark as gel hides the entry; the lines beside it still show it.
         top = _tops(extent, lines)
         clear = usable & ~((top > rows + 1) & (entry > top + _window(level)))
         found = clear & np.isfinite(entry)
-        gel = 2 * found.sum() > clear.sum()
-        if gel:
-            rows, usable = entry, found
-        nearest = ndimage.distance_transform_edt(~usable, (4, 1), False, True)
-        rows = rows[tuple(nearest)]
-    if gel:
-        sizes = _neighbourhood(rows.shape)
-        rows = ndimage.median_filter(rows, (sizes[0], 2 * sizes[1] - 1), mode="nearest")
-        rows = ndimage.uniform_filter(rows, sizes, mode="nearest")
+        rows = _filled(rows, usable)
+        # Fat above a bright gland is dark too, but less so, in patches, and with a ragged floor.
+        if 2 * found.sum() > clear.sum() and contrast[found].sum() > MEAN_GEL_DB * clear.sum():
+            entry, sizes = _filled(entry, found), _neighbourhood(rows.shape)
+            smooth = ndimage.median_filter(entry, (sizes[0], 2 * sizes[1] - 1), mode="nearest")
+            gel = abs(np.diff(smooth, 2)).sum() < ROUGHEST * _window(level) * smooth.size
+            rows = ndimage.uniform_filter(smooth, sizes, mode="nearest") if gel else rows
     knots = [np.unique(np.linspace(0, n - 1, KNOTS).round().astype(int)) for n in rows.shape]
     grid = np.meshgrid(lines[0][knots[0]], lines[1][knots[1]], indexing="ij")
     return _points(grid[3 - scan.ndim :], rows[np.ix_(*knots)], extent.depth_axis), bool(gel)
@@ -111,6 +112,11 @@ def _sampled_levels(scan: Scan, most_voxels: int) -> tuple[list[np.ndarray], np.
     return (lines, level) if scan.ndim == 3 else ([np.zeros(1, int), *lines], level[None])
 
 
+def _filled(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Each unknown line takes the row of the nearest known one, in its own slice if it can."""
+    return rows[tuple(ndimage.distance_transform_edt(~known, (4, 1), False, True))]
+
+
 def _tops(extent: Extent, lines: list[np.ndarray]) -> np.ndarray:
     """The label's first row on the sampled lines; NaN where they miss it."""
     sides = (slice(0, 1), *extent.lines)[-2:]
@@ -131,11 +137,11 @@ def _window(level: np.ndarray) -> int:
     return max(6, level.shape[-1] // 30)
 
 
-def _entries(level: np.ndarray) -> np.ndarray:
-    """Where each line first passes from dark into lasting brightness; NaN if it never does."""
+def _entries(level: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each line first passes from dark into lasting brightness (or NaN), and the rise."""
     window, depth = _window(level), level.shape[-1]
     if depth < 2 * window:
-        return np.full(level.shape[:2], np.nan)
+        return np.full(level.shape[:2], np.nan), np.zeros(level.shape[:2])
     level = ndimage.uniform_filter(level, (*_neighbourhood(level.shape), 1), mode="nearest")
     total = np.cumsum(level, -1)
     # Entry i of these describes the boundary below row i.
@@ -148,6 +154,7 @@ def _entries(level: np.ndarray) -> np.ndarray:
     enters &= ahead - np.maximum.accumulate(behind, -1) > CLUTTER_DB
     near = np.minimum(enters.argmax(-1)[..., None] + np.arange(2 * window), len(rows) - 1)
     # The pulse spreads a bright echo into the gel, so the edge lies at half the tissue's power.
-    edge = np.take_along_axis(ahead, near, -1).max(-1, keepdims=True) - 3
-    reached = np.take_along_axis(level, near + 1, -1) >= edge
-    return np.where(enters.any(-1), near[..., 0] + reached.argmax(-1) + 0.5, np.nan)
+    tissue = np.take_along_axis(ahead, near, -1).max(-1, keepdims=True)
+    reached = np.take_along_axis(level, near + 1, -1) >= tissue - 3
+    entry = np.where(enters.any(-1), near[..., 0] + reached.argmax(-1) + 0.5, np.nan)
+    return entry, (tissue - np.take_along_axis(above, near[..., :1], -1))[..., 0]

@@ -94,6 +94,12 @@ class Echoes:
         return Histogram(edges, counts, max(1.0, float(values.size / grain)))
 
 
+def part_of(scan: Scan, box: tuple[slice, ...]) -> Scan:
+    """The echoes in part of a scan, in memory."""
+    valid = None if scan.valid is None else np.asarray(scan.valid[box])
+    return Scan(np.asarray(scan.data[box]), scan.signal, depth_axis=scan.depth_axis, valid=valid)
+
+
 def _amplitude_cuts(ordered: np.ndarray) -> np.ndarray:
     """Even in the logarithm, but never splitting a whole number's interval."""
     positive = ordered[np.searchsorted(ordered, 0, "right") :]

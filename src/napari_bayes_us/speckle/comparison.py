@@ -1,0 +1,170 @@
+"""Which amplitude law describes a region best."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.scan import Array, Scan, as_array, as_scan
+from napari_bayes_us.speckle.comparison_options import LawsOptions
+from napari_bayes_us.speckle.fitting import Echoes, Histogram, LawFit, fit_law, part_of
+from napari_bayes_us.speckle.laws import LAWS
+
+MOST_VOXELS = 2**23
+TITLES = {
+    "alpha-rayleigh": "α-Rayleigh",
+    "rayleigh": "Rayleigh",
+    "nakagami": "Nakagami",
+    "weibull": "Weibull",
+    "generalised-gamma": "Generalised gamma",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class LawComparison(Sequence[LawFit]):
+    """The fitted laws, best first. Index it by rank, or by a law's name.
+
+    Attributes:
+        histogram: What they were fitted to.
+        dynamic_range: Decibels from black to white, for a display image.
+    """
+
+    fits: tuple[LawFit, ...]
+    histogram: Histogram
+    dynamic_range: float | None
+
+    def __getitem__(self, key: Any) -> Any:
+        return {fit.law: fit for fit in self.fits}[key] if isinstance(key, str) else self.fits[key]
+
+    def __len__(self) -> int:
+        return len(self.fits)
+
+    @property
+    def best(self) -> LawFit:
+        return self.fits[0]
+
+    def table(self) -> list[dict[str, Any]]:
+        """One row per law, best first. A `delta_bic` above 10 is strong evidence against it."""
+        return [
+            {
+                "rank": rank,
+                "law": fit.law,
+                "delta_bic": fit.bic - self.best.bic,
+                "distance": fit.distance,
+                "log_likelihood": fit.log_likelihood,
+                "parameters": " ".join(f"{k}={v:.4g}" for k, v in fit.parameters.items()),
+            }
+            for rank, fit in enumerate(self.fits, 1)
+        ]
+
+    def densities(self, bins: int = 60) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+        """For a plot: amplitudes at the edges of about `bins` bins, and the densities in them.
+
+        Returns:
+            The edges, the observed density and each law's density, best first.
+        """
+        histogram = self.histogram
+        cuts, below = np.exp(histogram.edges), histogram.counts.cumsum()[:-1]
+        below = below / histogram.counts.sum()
+        used = np.flatnonzero(histogram.counts[1:-1])
+        # Even steps through the body, and growing ones along a tail that can be decades long.
+        scale = np.exp(histogram.quantile(0.9))
+        wanted = scale * np.sinh(np.linspace(0, np.arcsinh(cuts[used[-1] + 1] / scale), bins + 1))
+        picked = np.unique(np.searchsorted(cuts, wanted).clip(used[0], used[-1] + 1))
+        edges = cuts[picked]
+        fitted = {fit.law: np.diff(fit.cdf(edges)) / np.diff(edges) for fit in self.fits}
+        return edges, np.diff(below[picked]) / np.diff(edges), fitted
+
+    def summary(self) -> str:
+        """Which law won, and on how much evidence."""
+        close = [TITLES[fit.law] for fit in self.fits[1:] if fit.bic - self.best.bic < 6]
+        words = [
+            f"{TITLES[self.best.law]} fits best, on {self.histogram.counts.sum():,} voxels "
+            f"(about {self.histogram.independent:,.0f} independent echoes)."
+        ]
+        if close:
+            words.append(f"About as good: {', '.join(close)}.")
+        if self.best.distance > 0.02 + 1.63 / np.sqrt(self.histogram.independent):
+            words.append("None fits well: the region may hold several tissues.")
+        if self.dynamic_range is not None:
+            words.append(f"Grey levels were read as a range of {self.dynamic_range:.0f} dB.")
+        return " ".join(words)
+
+    def __str__(self) -> str:
+        rows = (
+            f"{TITLES[row['law']]:<18}{row['delta_bic']:>10.1f}{row['distance']:>10.4f}  "
+            + row["parameters"]
+            for row in self.table()
+        )
+        header = f"{'Law':<18}{'BIC gap':>10}{'Distance':>10}  Parameters"
+        return "\n".join([header, *rows, self.summary()])
+
+
+def compare_laws(scan: Scan | Array, region: Any = None, **options: Any) -> LawComparison:
+    """Fit α-Rayleigh, Rayleigh, Nakagami, Weibull and generalised gamma laws, and rank them.
+
+    Each is fitted by maximum likelihood and ranked by the Bayesian information criterion, with
+    correlated voxels counted as the independent echoes that they are worth.
+
+    Args:
+        scan: A scan of any signal kind, or an array.
+        region: Where to look: a mask, labels, a lesion, a segmentation, or a box of slices.
+            By default the whole field of view. It should hold one tissue.
+        **options: `label` picks one value of the region's labels. `dynamic_range` gives a
+            display image's decibels from black to white.
+
+    Raises:
+        InputError: If the region is empty, constant or of another shape.
+    """
+    scan, settings = as_scan(scan), LawsOptions.from_keywords(options)
+    inside = _inside(region, settings.label, scan.shape)
+    window = _window(inside, scan.depth_axis)
+    echoes = Echoes.of(part_of(scan, window), settings.dynamic_range)
+    histogram = echoes.histogram(np.asarray(inside[window]))
+    fits = sorted((fit_law(name, histogram) for name in LAWS), key=lambda fit: fit.bic)
+    return LawComparison(tuple(fits), histogram, echoes.grey_map and echoes.grey_map.range_db)
+
+
+def _inside(region: Any, label: int | None, shape: tuple[int, ...]) -> Array:
+    if region is None and label is not None:
+        raise InputError("A label needs labels to be found in. Give them as the region.")
+    if region is None:
+        return np.broadcast_to(True, shape)
+    if isinstance(region, tuple) and all(isinstance(side, slice) for side in region):
+        if len(region) != len(shape):
+            raise InputError(f"A box needs one slice for each of the scan's {len(shape)} axes.")
+        return _box_mask(region, shape)
+    if not hasattr(region, "dtype"):
+        region = getattr(region, "labels", getattr(region, "mask", region))
+    labels = as_array(region)
+    if labels.shape != shape:
+        raise InputError(f"The region has shape {labels.shape}, but the scan has shape {shape}.")
+    return labels != 0 if label is None else labels == label
+
+
+def _box_mask(box: tuple[slice, ...], shape: tuple[int, ...]) -> Array:
+    if np.prod(shape) <= MOST_VOXELS:
+        inside = np.zeros(shape, bool)
+    else:
+        import dask.array
+
+        inside = dask.array.zeros(shape, dtype=bool)
+    inside[box] = True
+    return inside
+
+
+def _window(inside: Array, depth_axis: int) -> tuple[slice, ...]:
+    """All of a small scan; of a large one, evenly spread beam lines through the region."""
+    if inside.size <= MOST_VOXELS:
+        return (slice(None),) * inside.ndim
+    axes = range(inside.ndim)
+    used = [np.flatnonzero(np.asarray(inside.any(tuple(set(axes) - {axis})))) for axis in axes]
+    if not used[0].size:
+        raise InputError("The region is empty. Choose another region or label.")
+    sides, steps = np.array([each[-1] + 1 - each[0] for each in used]), np.ones(inside.ndim, int)
+    across = np.arange(inside.ndim) != depth_axis
+    while np.prod(-(-sides // steps)) > MOST_VOXELS and (steps < sides)[across].any():
+        steps[np.argmax(across * sides / steps)] += 1
+    return tuple(slice(a[0], a[-1] + 1, step) for a, step in zip(used, steps, strict=True))
