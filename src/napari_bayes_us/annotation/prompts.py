@@ -1,5 +1,6 @@
 """The box, scribbles and starting mask of `outline`, checked against the scan and each other."""
 
+import re
 from dataclasses import dataclass
 from math import ceil, floor
 from typing import Any, TypeAlias
@@ -45,6 +46,19 @@ def checked_prompts(shape: tuple[int, ...], box: Any, scribbles: Any, start: Any
     if start is not None and not start[box].any():
         raise InputError("The starting mask lies outside the box. Move the box, or leave it out.")
     return Prompts(_holding(_through_slices(box, shape), lesion), marks, start)
+
+
+def parse_box(text: str) -> Box:
+    """A box from text such as "10:80, 20:90": one range per axis, with ":" for a whole axis."""
+    ranges = [
+        re.fullmatch(r"\s*(-?\d+)?\s*:\s*(-?\d+)?\s*", part)
+        for part in re.split("[,;]", text.strip().strip("[]()"))
+    ]
+    if len(ranges) not in (2, 3) or not all(ranges):
+        raise InputError(
+            f"The box {text!r} cannot be read. Give start:stop for each axis, as in 10:80,20:90."
+        )
+    return tuple(slice(*(end and int(end) for end in each.groups())) for each in ranges if each)
 
 
 def bounds(mask: np.ndarray) -> Box:
