@@ -1,9 +1,13 @@
-"""Temporary files for arrays that do not fit in memory."""
+"""Arrays that do not fit in memory: temporary files, and views computed on demand."""
 
 import shutil
 import tempfile
 import weakref
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 
 class Scratch:
@@ -15,3 +19,50 @@ class Scratch:
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="bayes-us-"))
         weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
+
+
+class Spool:
+    """An array of zeros in a temporary file, mapped only during each read or write.
+
+    Slabs along the `lead` axis are contiguous on disk.
+    """
+
+    def __init__(self, shape: tuple[int, ...], dtype: Any, lead: int) -> None:
+        self.scratch, self.lead = Scratch(), lead
+        self.path = self.scratch.folder / "array.npy"
+        stored = (shape[lead], *shape[:lead], *shape[lead + 1 :])
+        np.lib.format.open_memmap(self.path, "w+", dtype, stored)
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        return np.array(np.moveaxis(np.load(self.path, "r"), 0, self.lead)[index])
+
+    def __setitem__(self, index: Any, values: np.ndarray) -> None:
+        np.moveaxis(np.load(self.path, "r+"), 0, self.lead)[index] = values
+
+
+class _Boxes:
+    """Basic indexing over a function that computes any box of an array."""
+
+    def __init__(self, read: Callable[[Any], np.ndarray], shape: tuple, dtype: Any) -> None:
+        self.read, self.shape, self.dtype, self.ndim = read, shape, np.dtype(dtype), len(shape)
+
+    def __getitem__(self, index: tuple) -> np.ndarray:
+        index += (slice(None),) * (self.ndim - len(index))
+        wanted = [range(length)[each] for each, length in zip(index, self.shape, strict=True)]
+        if any(isinstance(each, range) and not each for each in wanted):
+            return np.empty([len(each) for each in wanted if isinstance(each, range)], self.dtype)
+        ends = [(each[0], each[-1]) if isinstance(each, range) else (each,) for each in wanted]
+        block = self.read(tuple(slice(min(each), max(each) + 1) for each in ends))
+        return block[
+            tuple(slice(None, None, e.step) if isinstance(e, range) else 0 for e in wanted)
+        ]
+
+
+def lazy_array(
+    read: Callable[[Any], np.ndarray], shape: tuple[int, ...], dtype: Any, chunks: tuple[int, ...]
+) -> Any:
+    """A Dask array that calls `read` on just the boxes that are asked for."""
+    import dask.array as da
+
+    meta = np.empty((0,) * len(shape), dtype)
+    return da.from_array(_Boxes(read, shape, dtype), chunks, name=False, fancy=False, meta=meta)

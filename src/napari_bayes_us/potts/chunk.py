@@ -6,6 +6,7 @@ Each half sweep spoils one more plane of the halo, from the outside in.
 """
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -126,9 +127,9 @@ class Chunk:
         before = self.like_coupling(halo)
         flat, after = np.ones((self.plan.codes, self.plan.classes)), []
         for c, labels in enumerate(self.labels):
-            copy = labels.copy()
-            self._run(copy, flat, betas[c], keys[c], SIMULATED_SWEEPS, self.histogram[c], (0, 0))
-            after.append(self._like_coupling(copy))
+            field = labels.copy()
+            self._run(field, flat, betas[c], keys[c], SIMULATED_SWEEPS, self.histogram[c], (0, 0))
+            after.append(self._like_coupling(field))
         return np.array(after) - before
 
     def _like_coupling(self, labels: np.ndarray) -> int:
@@ -138,6 +139,9 @@ class Chunk:
     def like_coupling(self, halo: Faces) -> np.ndarray:
         self._receive(halo)
         return np.array([self._like_coupling(labels) for labels in self.labels])
+
+    def total_coupling(self) -> int:
+        return self._like_coupling((self.labels[0] > 0).view(np.uint8))
 
     def conditionals(self, halo: Faces, weights: np.ndarray | None, betas: np.ndarray) -> Any:
         self._receive(halo)
@@ -168,17 +172,28 @@ class Chunk:
         return block[start % 2 :][: stop - start]
 
     def read_tally(self, start: int, stop: int) -> np.ndarray:
-        sites, first = self._sites(start, stop), self._sites(self.start, 0).start
-        block = self.plan.layout.join(self.tally[..., sites.start - first : sites.stop - first])
+        block = self.plan.layout.join(self.export(start, stop)[1])
         return block[:, start % 2 :][:, : stop - start]
 
-    def export(self) -> dict[str, np.ndarray]:
-        """All that sampling changes."""
-        return {"labels": self.labels, "tally": self.tally, "histogram": self.histogram}
+    def export(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """Views of the labels and the tally of some planes."""
+        sites, first = self._sites(start, stop), self._sites(self.start, 0).start
+        return self.labels[..., sites], self.tally[..., sites.start - first : sites.stop - first]
 
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        for name, array in self.export().items():
-            array[...] = state[name]
+    def restore(self, start: int, stop: int, labels: np.ndarray, tally: np.ndarray) -> None:
+        own_labels, own_tally = self.export(start, stop)
+        codes = self.codes[:, self._sites(start, stop)].flatten()
+        for old, new, histogram in zip(own_labels, labels, self.histogram, strict=True):
+            before = np.zeros_like(histogram)
+            statistics.count_codes(old.flatten(), codes, before)
+            statistics.count_codes(new.flatten(), codes, histogram)
+            histogram -= before
+        own_labels[...], own_tally[...] = labels, tally
+
+    def snapshot(self) -> "Chunk":
+        frozen = copy(self)
+        frozen.labels = self.labels[:1].copy()
+        return frozen
 
     def opened(self) -> "Chunk":
         return self

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable
+from copy import copy
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from napari_bayes_us.budget import require_disk, require_memory
+from napari_bayes_us.errors import InputError
 from napari_bayes_us.potts.chunk import HALO, Faces, Plan, Sites
 from napari_bayes_us.potts.hosts import ClusterHost, LocalHost
 from napari_bayes_us.potts.layout import COUPLING_UNIT
@@ -42,8 +44,24 @@ class Chunking:
         stored = size * plan.bytes_per_site * (planes // count + 2 * HALO + 6)
         room = budget - self.threads * working * (planes // count + 2 * HALO)
         resident = count if count == 1 else max(0, room // stored)
-        self.spilled = set(range(resident, count))
+        # Spread evenly, so that each worker of a cluster spills its share.
+        self.spilled = {n for n in range(count) if n * resident % count >= resident}
         self.disk = stored * len(self.spilled)
+
+    @classmethod
+    def of(cls, plan: Plan, threads: int, budget: int, client: Any) -> "Chunking":
+        """For this machine, or for the workers of `client`, which bring their own resources."""
+        if client is None:
+            chunking = cls(plan, threads, budget)
+            if chunking.spilled:
+                require_disk(chunking.disk, Path(tempfile.gettempdir()))
+            return chunking
+        workers = client.scheduler_info(n_workers=-1)["workers"].values()
+        if not workers:
+            raise InputError("The Dask cluster has no workers. Start some, or close the Client.")
+        memory = min(worker["memory_limit"] // 2 or budget for worker in workers)
+        threads = min(worker["nthreads"] for worker in workers)
+        return cls(plan, threads * len(workers), memory * len(workers))
 
 
 class Lattice:
@@ -58,10 +76,8 @@ class Lattice:
 
     def __init__(self, plan: Plan, loader: Loader, chunking: Chunking, client: Any = None) -> None:
         self.plan, self.ranges = plan, list(pairwise(chunking.cuts))
-        self.host: LocalHost | ClusterHost
+        self.host: Any
         if client is None:
-            if chunking.spilled:
-                require_disk(chunking.disk, Path(tempfile.gettempdir()))
             self.host = LocalHost(chunking.threads)
         else:
             self.host = ClusterHost(client, len(self.ranges))
@@ -80,6 +96,8 @@ class Lattice:
             self.host.build(calls, self._chunking.spilled)
             yield
         self._recount()
+        #: What `like_coupling` would be if all labels agreed.
+        self.total_coupling = sum(self._all("total_coupling")) / COUPLING_UNIT
 
     def _all(self, method: str, *arguments: Any) -> list[Any]:
         return self.host.call(method, dict.fromkeys(range(len(self.ranges)), arguments))
@@ -132,25 +150,40 @@ class Lattice:
         self._all("reorder", chain, order)
         self._recount()
 
-    def _read(self, method: str, start: int, stop: int, axis: int) -> np.ndarray:
-        calls = {
+    def _overlaps(self, start: int, stop: int) -> dict[int, tuple[Any, ...]]:
+        return {
             number: (max(start, low), min(stop, high))
             for number, (low, high) in enumerate(self.ranges)
             if low < stop and start < high
         }
-        return np.concatenate(self.host.call(method, calls), axis)
 
     def labels(self, start: int, stop: int) -> np.ndarray:
         """The first chain's labels on some planes."""
-        return self._read("read_labels", start, stop, 0)
+        return np.concatenate(self.host.call("read_labels", self._overlaps(start, stop)))
 
     def tally(self, start: int, stop: int) -> np.ndarray:
         """(K - 1, ...) on some planes: how often the kept sweeps of all chains gave each class."""
-        return self._read("read_tally", start, stop, 1)
+        return np.concatenate(self.host.call("read_tally", self._overlaps(start, stop)), 1)
 
-    def export(self, number: int) -> dict[str, np.ndarray]:
-        return self.host.call("export", {number: ()})[0]
+    def snapshot(self) -> "Lattice":
+        """A lattice whose `labels` stay as they are now; this very one if a copy would be dear."""
+        if not self.in_memory or np.prod(self.plan.layout.shape) > LARGEST_CHUNK:
+            return self
+        frozen = copy(self)
+        frozen.host = LocalHost(1)
+        frozen.host.chunks = {n: chunk.snapshot() for n, chunk in self.host.chunks.items()}
+        return frozen
 
-    def restore(self, number: int, state: dict[str, np.ndarray]) -> None:
-        self.host.call("restore", {number: (state,)})
+    def export(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+        """The labels and tallies of planes `start` (even) to `stop`, in their stored form."""
+        labels, tallies = zip(*self.host.call("export", self._overlaps(start, stop)), strict=True)
+        return np.concatenate(labels, -1), np.concatenate(tallies, -1)
+
+    def restore(self, start: int, stop: int, labels: np.ndarray, tally: np.ndarray) -> None:
+        """Undo `export`, from a lattice that may have been cut differently."""
+        size, calls = self.plan.layout.plane_size, self._overlaps(start, stop)
+        for number, (low, high) in calls.items():
+            part = slice((low - start) // 2 * size, (high - start + 1) // 2 * size)
+            calls[number] += (labels[..., part], tally[..., part])
+        self.host.call("restore", calls)
         self._recount()

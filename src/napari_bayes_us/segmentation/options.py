@@ -7,6 +7,7 @@ from napari_bayes_us.options import Options, option
 
 MOST_CLASSES = 16
 LARGEST_BETA = 2.0
+USUAL_BURN_IN = 60
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,18 @@ class SegmentOptions(Options):
         None, "Checkpoint folder",
         "Progress is saved here, and an interrupted run resumes from it.", kind=str,
     )  # fmt: skip
+
+    @property
+    def most_iterations(self) -> int:
+        return self.iterations or self.max_iterations
+
+    @property
+    def discarded(self) -> int:
+        """The length of burn-in: as given, else half a run of fixed length."""
+        if self.burn_in is not None:
+            return self.burn_in
+        half = self.most_iterations // 2
+        return half if self.iterations else min(half, USUAL_BURN_IN)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -57,7 +57,7 @@ def fit_grey_map(
 
 def _bright_speckle(lines: np.ndarray, width: float) -> tuple[float, float]:
     """Spread and skew of the speckle in the brighter half, where black does not clip it."""
-    lag, known = int(np.ceil(1.3 * width)), ~np.isnan(lines)
+    lag, known = int(np.ceil(1.5 * width)), ~np.isnan(lines)
     window = int(24 * width) | 1
     local = ndimage.uniform_filter1d(np.where(known, lines, 0), window, axis=1)
     local /= np.maximum(ndimage.uniform_filter1d(known.astype(np.float32), window, axis=1), 1e-6)

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.special import spence
 
 from napari_bayes_us.scan import Array, Scan, as_scan
 from napari_bayes_us.speckle.envelope import envelope
@@ -17,10 +16,8 @@ from napari_bayes_us.speckle.lines import sample_lines
 
 RAYLEIGH_SPREAD = np.log(2)  # mean |difference| between two independent Rayleigh log amplitudes
 WIDEST = 64  # voxels
-# For ideal speckle the covariance of log intensity is the dilogarithm of the intensity correlation.
-_CORRELATIONS = np.linspace(0, 1, 101)
-_SHARES_OF_SILL = 1 - spence(1 - _CORRELATIONS) / spence(0)
-_SHARE_AT_HALF = 0.585  # at correlation 1/2; lower than the variance's 0.646, as tails count less
+# At intensity correlation ρ that mean is log(1 + √(1 - ρ)). The variogram here is its square.
+_SHARE_AT_HALF = np.log2(1 + np.sqrt(0.5)) ** 2
 
 
 @dataclass(frozen=True)
@@ -71,16 +68,16 @@ def _grain(levels: np.ndarray, compressed: bool) -> Grain:
 
     def sill(half_width: float) -> float:
         """The level where speckle has decorrelated, less the slow rise that anatomy adds."""
-        near, far = variogram(2.5 * half_width), variogram(5 * half_width)
+        near, far = variogram(3 * half_width), variogram(5 * half_width)
         return near - float(np.clip(np.nan_to_num(far - near), 0, 0.15 * near))
 
-    if levels.shape[1] < 3 or not variogram(2.5) > 0:
+    if levels.shape[1] < 3 or not variogram(3) > 0:
         return Grain(0.0, np.nan)
     if not compressed and variogram(1) > 0.97 * RAYLEIGH_SPREAD**2:
         return Grain(0.0, variogram(1) ** 0.5)  # whatever is correlated is tissue, not speckle
     share = variogram(1) / sill(1)
     if share >= _SHARE_AT_HALF:
-        correlation = np.interp(-share, -(_SHARES_OF_SILL**1.22), _CORRELATIONS)
+        correlation = 1 - (2 ** np.sqrt(share) - 1) ** 2
         width = 2 * np.sqrt(np.log(2) / -np.log(correlation)) if correlation > 0.03 else 0
         return Grain(float(width), sill(1) ** 0.5)
 

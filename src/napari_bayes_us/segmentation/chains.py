@@ -1,0 +1,132 @@
+"""The hybrid Gibbs sampler: labels, then each class's law, then β, for several chains in step."""
+
+from typing import Any
+
+import numpy as np
+
+from napari_bayes_us.potts.lattice import Lattice
+from napari_bayes_us.segmentation import granularity
+from napari_bayes_us.segmentation.evidence import log_evidence
+from napari_bayes_us.segmentation.likelihood import Likelihood
+from napari_bayes_us.segmentation.options import SegmentOptions
+from napari_bayes_us.speckle.laws import LAWS
+
+MOVES = 2  # of each parameter per iteration
+ACCEPTANCE = 0.44  # the best rate for a random walk in one dimension
+BETA_EVERY = 5  # iterations; simulating the prior costs as much as three of them
+BETA_FITS = (0, 1, 2, 4, 7, 11)  # iterations at which pseudo-likelihood sets β, as the labels form
+SAME_LEVEL, SAME_SIZE = 0.1, 1.3  # nepers, and a ratio: chains this close are in one mode
+
+
+def class_order(mean_logs: np.ndarray, empty: np.ndarray, fixed: list[int]) -> np.ndarray:
+    """The classes by rising brightness, empty ones first. `fixed` ones keep their place."""
+    order = np.arange(len(mean_logs))
+    free = np.setdiff1d(order, fixed)
+    order[free] = free[np.lexsort((mean_logs[free], ~empty[free]))]
+    return order
+
+
+class Chains:
+    """The state of a run. Adaptation, restarts and renumbering happen in burn-in only."""
+
+    def __init__(
+        self, lattice: Lattice, likelihood: Likelihood, couplings: tuple[float, ...],
+        parameters: np.ndarray, betas: np.ndarray, scribbled: list[int], options: SegmentOptions,
+        rng: np.random.Generator,
+    ) -> None:  # fmt: skip
+        self.lattice, self.likelihood, self.couplings = lattice, likelihood, couplings
+        self.scribbled, self.options, self.rng = scribbled, options, rng
+        self.parameters, self.betas = parameters, betas
+        self.information = np.ones(len(betas))
+        self.iteration = self.restarts = 0
+        self.steps = np.full(parameters.shape, 1.5)
+        self.weights = self._update(np.zeros((0, *parameters.shape)))[2]
+        self.parameter_trace = np.empty((0, *parameters.shape))
+        self.beta_trace = np.empty((0, len(betas)))
+
+    @property
+    def kept(self) -> int:
+        return max(0, self.iteration - self.options.discarded)
+
+    def advance(self) -> None:
+        """One iteration of every chain."""
+        burn_in, done = self.options.discarded, self.iteration
+        settling = done < burn_in
+        if done in (burn_in // 3, burn_in):
+            self._restart_strays()
+        keys = granularity.sweep_keys(self.rng, len(self.betas))
+        self.lattice.sweep(self.weights, self.betas, keys, keep=not settling)
+        self._move_laws(settling)
+        if self.options.beta == "estimate":
+            self._move_betas(settling)
+        if done == len(self.beta_trace):
+            self.parameter_trace = np.resize(
+                self.parameter_trace, (2 * done + 64, *self.steps.shape)
+            )
+            self.beta_trace = np.resize(self.beta_trace, (2 * done + 64, len(self.betas)))
+        self.parameter_trace[done], self.beta_trace[done] = self.parameters, self.betas
+        self.iteration += 1
+
+    def _update(self, jumps: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.likelihood.update(self.parameters, self.lattice.histogram, jumps, self.rng)
+
+    def _move_laws(self, settling: bool) -> None:
+        # Proposals scale with the class's size, which these moves leave alone, so stay symmetric.
+        sizes = self.likelihood.evidence * self.lattice.histogram.sum(axis=2, keepdims=True)
+        moves = MOVES if self.options.law != "generalised-gamma" else 6 * MOVES  # a long ridge
+        jumps = (
+            self.rng.standard_normal((moves, *self.steps.shape)) * self.steps / np.sqrt(sizes + 1)
+        )
+        if self.iteration < min(12, self.options.discarded):  # the start may be far off
+            far = np.array([0.1, 0.03, 0.01])[:, None, None, None]
+            self._update(far * self.rng.standard_normal((3, *self.steps.shape)))
+        accepted, _, self.weights = self._update(jumps)
+        if settling:
+            self.steps *= np.exp((accepted - ACCEPTANCE) * 2 / np.sqrt(1 + self.iteration))
+            np.clip(self.steps, 1e-3, 30, out=self.steps)
+
+    def _move_betas(self, settling: bool) -> None:
+        options, done = self.options, self.iteration
+        if done in BETA_FITS and (settling or done == 0):
+            fitted, self.information = granularity.fit_pseudolikelihood(self.lattice, self.betas, 3)
+            if options.beta_start is None:
+                self.betas = fitted
+        elif done % BETA_EVERY == 0:
+            if settling and done % (10 * BETA_EVERY) == 0:
+                self.information = granularity.fit_pseudolikelihood(self.lattice, self.betas)[1]
+            self.betas = granularity.move(
+                options.beta_method, self.lattice, self.betas, self.information, settling, self.rng
+            )
+
+    def _restart_strays(self) -> None:
+        """Put every chain's classes in order, and copy the best chain over any in a worse mode."""
+        sizes = self.lattice.histogram.sum(axis=2)
+        sites, few = sizes[0].sum(), sizes[0].sum() * 2e-4
+        for chain, parameters in enumerate(self.parameters):
+            levels = self.likelihood.table.mean_log(parameters)
+            order = class_order(levels, sizes[chain] <= few, self.scribbled)
+            if (order != np.arange(len(order))).any():
+                self.lattice.reorder(chain, order)
+                for per_class in (self.parameters, self.steps, sizes, self.weights.swapaxes(1, 2)):
+                    per_class[chain] = per_class[chain, order]
+        if len(sizes) == 1:
+            return
+        fit = self._update(np.zeros((0, *self.steps.shape)))[1]
+        evidence = log_evidence(self.lattice, self.couplings, self.betas, self.weights, fit)
+        best, levels = int(np.argmax(evidence)), self.likelihood.table.mean_log(self.parameters)
+        padded = sizes + 5 * few + 20
+        elsewhere = np.abs(np.log(padded / padded[best])) > np.log(SAME_SIZE)
+        elsewhere |= (np.abs(levels - levels[best]) > SAME_LEVEL) & (sizes[best] > 5 * few + 200)
+        for chain in np.flatnonzero(
+            elsewhere.any(axis=1) | (evidence[best] - evidence > sites**0.5)
+        ):
+            self.lattice.copy_chain(best, int(chain))
+            for state in (self.parameters, self.steps, self.betas, self.information, self.weights):
+                state[chain] = state[best]
+            self.restarts += 1
+
+    def trace(self, first: int, stop: int) -> dict[str, Any]:
+        """Iterations `first` to `stop` of the named parameters, as (chain, draw, ...)."""
+        shape, location, stretch = self.parameter_trace[first:stop].transpose(3, 1, 0, 2).copy()
+        named = LAWS[self.options.law].report(shape, location + self.likelihood.log_unit, stretch)
+        return named | {"beta": self.beta_trace[first:stop].T.copy()}

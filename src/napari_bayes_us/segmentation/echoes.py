@@ -1,0 +1,167 @@
+"""A scan's voxels with their masks and scribbles, checked, and pooled into cells."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.segmentation.grid import Box, pool
+from napari_bayes_us.speckle.display import GreyMap
+from napari_bayes_us.speckle.envelope import envelope
+from napari_bayes_us.speckle.field_of_view import field_of_view
+
+
+class Kind(IntEnum):
+    """What a cell's level says."""
+
+    MEASURED = 0
+    AT_MOST = 1  # clipped to black
+    AT_LEAST = 2  # clipped to white
+    SILENT = 3  # exact zeros, which no law of amplitudes gives
+    SLIVER = 4  # too few voxels to judge
+    OUTSIDE = 5
+
+
+class Cells(NamedTuple):
+    level: np.ndarray  # float32 log of the root mean square amplitude, over `Echoes.unit`
+    kind: np.ndarray  # uint8 `Kind`
+    marks: np.ndarray | None  # the scribbled class, or 0
+
+
+@dataclass(frozen=True)
+class Echoes:
+    """Envelope or grey values, where to segment them, and scribbles: arrays of one shape."""
+
+    values: Array
+    region: Array | None
+    scribbles: Array | None
+    grey: GreyMap | None = None
+    unit: float = 1.0  # a typical amplitude, which keeps powers within float32
+
+    @classmethod
+    def of(cls, scan: Scan, roi: Array | Box | None, scribbles: Array | None) -> "Echoes":
+        region = field_of_view(scan)
+        if roi is not None:
+            chosen = _region(roi, scan.shape)
+            region = chosen if region is None else chosen & region
+        if scribbles is not None:
+            scribbles = _scribbles(scribbles, scan.shape)
+        return cls(envelope(scan), region, scribbles)
+
+    def map(self, function: Callable[[Array], Array]) -> "Echoes":
+        arrays = {name: getattr(self, name) for name in ("values", "region", "scribbles")}
+        mapped: Any = {name: function(each) for name, each in arrays.items() if each is not None}
+        return replace(self, **mapped)
+
+    def __getitem__(self, box: Box) -> "Echoes":
+        return self.map(lambda array: array[box])
+
+    def loaded(self) -> "Echoes":
+        return self.map(np.asarray)
+
+    def bounding_box(self) -> Box:
+        shape = self.values.shape
+        if self.region is None:
+            return tuple(slice(0, length) for length in shape)
+        flat = np.asarray(self.region.any(axis=0))
+        profiles = [np.asarray(self.region.any(axis=tuple(range(1, len(shape)))))]
+        profiles += [flat] if flat.ndim == 1 else [flat.any(axis=1), flat.any(axis=0)]
+        if not flat.any():
+            raise InputError(
+                "The region to segment is empty. Draw a region that covers some of the scan, "
+                "or check the scan's validity mask."
+            )
+        return tuple(slice(int(at[0]), int(at[-1]) + 1) for at in map(np.flatnonzero, profiles))
+
+    def inside(self) -> np.ndarray:
+        """Of loaded echoes: the voxels that get a label."""
+        finite = np.isfinite(self.values)
+        return finite if self.region is None else np.logical_and(finite, self.region)
+
+    def cells(self, cell: tuple[int, ...]) -> Cells:
+        """Of loaded echoes: each cell's level and what it says."""
+        inside, volume = self.inside(), int(np.prod(cell))
+        values = self.values if inside.all() else np.where(inside, self.values, 0)
+
+        def count(voxels: np.ndarray) -> np.ndarray:
+            return voxels if volume == 1 else pool(voxels.astype(np.uint16), cell)
+
+        heard = inside
+        if self.grey is not None:
+            black, white = self.grey.black, self.grey.white
+            power = np.exp(2 * self.grey.log_amplitude(np.clip(values, black, white)))
+            low, high = values <= black, values >= white
+        else:
+            require_non_negative(values)
+            amplitude = np.divide(values, self.unit, dtype=np.result_type(values, np.float32))
+            low, high = values == 0, None
+            if values.dtype.kind != "f":  # a count of 0 is an amplitude under one half
+                amplitude[low] = 0.5 / self.unit
+            else:
+                heard, low = inside & ~low, None
+            power = np.square(np.clip(amplitude, 1e-17, 1e17).astype(np.float32, copy=False))
+
+        present = count(inside)
+        counted = present if heard is inside else count(heard)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            level = 0.5 * np.log(pool(power * heard, cell) / counted, dtype=np.float32)
+        kind = np.zeros(level.shape, np.uint8)
+        if low is not None:
+            kind[count(low & inside) > counted / np.float32(2)] = Kind.AT_MOST
+        if high is not None:  # the brightest voxels carry the power, so fewer of them matter
+            kind[count(high & inside) > counted / np.float32(4)] = Kind.AT_LEAST
+        kind[counted < volume / 3] = Kind.SILENT
+        kind[present < volume / 3] = Kind.SLIVER
+        kind[present == 0] = Kind.OUTSIDE
+        level[kind >= Kind.SILENT] = 0
+        marks = None if self.scribbles is None else _marks(self.scribbles * inside, cell)
+        return Cells(level, kind, marks)
+
+
+def _marks(scribbles: np.ndarray, cell: tuple[int, ...]) -> np.ndarray:
+    """A cell is pinned when all its scribbles agree."""
+    highest = pool(scribbles, cell, np.maximum)
+    lowest = pool(scribbles - np.uint8(1), cell, np.minimum) + np.uint8(1)  # 0 wraps to 255
+    return np.where(highest == lowest, highest, np.uint8(0))
+
+
+def require_non_negative(envelope: np.ndarray) -> None:
+    if (envelope < 0).any():
+        raise InputError(
+            "An envelope cannot be negative, but this scan has negative values. Set its signal "
+            'to "rf" if it holds raw echoes, or to "display" if it is in decibels.'
+        )
+
+
+def _on_grid(array: Any, name: str, shape: tuple[int, ...]) -> Array:
+    array = array if hasattr(array, "dask") else np.asarray(array)
+    if array.shape != shape:
+        raise InputError(
+            f"The shape of {name} is {array.shape}, but the scan's is {shape}. "
+            "Draw them on a layer with the scan's shape."
+        )
+    return array
+
+
+def _region(roi: Array | Box, shape: tuple[int, ...]) -> Array:
+    if isinstance(roi, tuple) and all(isinstance(side, slice) for side in roi):
+        if len(roi) != len(shape):
+            raise InputError(f"roi has {len(roi)} slices; give one for each of {len(shape)} axes.")
+        region = np.zeros(shape, bool)
+        region[roi] = True
+        return region
+    return _on_grid(roi, "the region of interest", shape) != 0
+
+
+def _scribbles(scribbles: Array, shape: tuple[int, ...]) -> Array | None:
+    """A copy, so that painting on does not change a run under way."""
+    scribbles = _on_grid(scribbles, "the scribbles", shape)
+    with np.errstate(invalid="ignore"):
+        marks = scribbles.astype(np.uint8)
+    if (marks != scribbles).any():
+        raise InputError("Scribbles must be class numbers from 1 up, and 0 where there is no mark.")
+    return marks if marks.any() else None

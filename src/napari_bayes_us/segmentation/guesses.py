@@ -1,0 +1,134 @@
+"""Cheap first guesses at the labels and the gain: clusterings of the smoothed levels."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from napari_bayes_us.segmentation.echoes import Kind
+from napari_bayes_us.segmentation.gain import DEGREE, GainModel
+from napari_bayes_us.segmentation.survey import Survey
+
+BINS = 96
+TRIAL_SLOPES = (0.0, -0.5, -1.0, 0.5)  # nepers from the middle to the far end
+ALIKE = 0.96  # guesses that agree on this share of every class are tried once
+
+
+class Guess(NamedTuple):
+    labels: np.ndarray  # 1..K everywhere
+    gain: np.ndarray  # coefficients
+
+
+class Guesser:
+    """Guesses for a survey's sample. Without a `gains` model the gain is flat."""
+
+    def __init__(self, survey: Survey, gains: GainModel | None) -> None:
+        self.survey, self.gains = survey, gains
+        sample, axis = survey.sample, survey.depth_axis
+        self.known = sample.kind < Kind.SILENT
+        along = np.arange(sample.level.shape[axis])
+        self.rows = np.expand_dims(along, [a for a in range(sample.level.ndim) if a != axis])
+        self.reach = 1.0 if sum(n > 3 for n in sample.level.shape) == 3 else 1.8
+        self.smooth = self.smoothed(sample.level, self.reach)
+
+    def smoothed(self, values: np.ndarray, reach: float) -> np.ndarray:
+        def blur(array: np.ndarray) -> np.ndarray:
+            return ndimage.gaussian_filter(array, reach, output=np.float32, truncate=2.5)
+
+        if self.known.all():
+            return blur(values)
+        return blur(values * self.known) / np.maximum(blur(self.known.astype(np.float32)), 1e-6)
+
+    def gain_at_cells(self, gain: np.ndarray) -> np.ndarray | np.float32:
+        if self.gains is None:
+            return np.float32(0)
+        return (self.gains.basis @ gain).astype(np.float32)[self.rows]
+
+    def guesses(self, classes: int) -> list[Guess]:
+        distinct: list[Guess] = []
+        for guess in self._all_guesses(classes):
+            if not any(self._alike(guess, other, classes) for other in distinct):
+                distinct.append(guess)
+        return distinct
+
+    def _alike(self, one: Guess, other: Guess, classes: int) -> bool:
+        pairs = one.labels.ravel()[::7].astype(int) * (classes + 1) + other.labels.ravel()[::7]
+        table = np.bincount(pairs, minlength=(classes + 1) ** 2).reshape(classes + 1, -1)
+        return bool((2 * table.diagonal() >= ALIKE * (table.sum(0) + table.sum(1))).all())
+
+    def _all_guesses(self, classes: int) -> Iterator[Guess]:
+        flat, sample = np.zeros(DEGREE), self.survey.sample
+        starts = [flat]
+        if self.gains is not None:
+            starts = [self.gains.from_steps(self._row_steps())]
+            starts += [np.array([slope, 0, 0]) for slope in TRIAL_SLOPES]
+        yield from self._clusterings(self.smooth, classes, starts)
+        if self.survey.grid.volume == 1:  # the tissues may be mixed as finely as single voxels
+            yield from self._clusterings(self.smoothed(sample.level, 0.55), classes, starts[:1])
+        if sample.marks is not None and (sample.marks[self.known] > 0).any():
+            yield from self._clusterings(self.smooth, classes, starts[:2], sample.marks)
+
+    def _row_steps(self) -> np.ndarray:
+        """The median step in smoothed level from each row to the next."""
+        levels = np.moveaxis(np.where(self.known, self.smooth, np.nan), self.survey.depth_axis, 0)
+        steps = np.sort(np.diff(levels.reshape(len(levels), -1), axis=0), axis=1)
+        return steps[np.arange(len(steps)), np.isfinite(steps).sum(axis=1) // 2]
+
+    def _clusterings(
+        self, levels: np.ndarray, classes: int, gains: list, marks: np.ndarray | None = None
+    ) -> Iterator[Guess]:
+        values, rows = levels[self.known], np.broadcast_to(self.rows, levels.shape)[self.known]
+        low, high = np.quantile(values[:: 1 + values.size // 8000], [0.001, 0.999])
+        width = max(high - low, 1e-3) / BINS
+        bins = np.clip((values - low) / width, 0, BINS - 1).astype(int)
+        counts = np.bincount(rows * BINS + bins, minlength=self.rows.size * BINS)
+        occupied = np.flatnonzero(counts)
+        row, value, counts = (
+            occupied // BINS,
+            low + (occupied % BINS + 0.5) * width,
+            counts[occupied],
+        )
+
+        for gain in gains:
+            flattened = value - self.gain_at_cells(gain).ravel()[row if self.gains else 0]
+            shares = (np.arange(classes) + 0.5) / classes
+            ends = np.quantile(flattened, [0.004, 0.996], weights=counts, method="inverted_cdf")
+            starts = [
+                np.quantile(flattened, shares, weights=counts, method="inverted_cdf"),
+                ends[0] + shares * (ends[1] - ends[0]),
+            ]
+            if marks is not None:
+                starts = [self._toward(marks, levels - self.gain_at_cells(gain), starts[1])]
+            for centres in starts:
+                cuts, fitted = self._k_means(row, value, counts, centres, gain)
+                flat = levels - self.gain_at_cells(fitted)
+                yield Guess(1 + sum((flat > cut).view(np.uint8) for cut in cuts), fitted)
+
+    def _toward(self, marks: np.ndarray, levels: np.ndarray, centres: np.ndarray) -> np.ndarray:
+        """`centres` with the level under each scribble in place of the nearest."""
+        free, fixed = list(centres), []
+        for mark in np.unique(marks[self.known & (marks > 0)]):
+            fixed.append(levels[self.known & (marks == mark)].mean())
+            free.pop(int(np.argmin(np.abs(np.array(free) - fixed[-1]))))
+        return np.sort(free + fixed)
+
+    def _k_means(
+        self, row: np.ndarray, value: np.ndarray, counts: np.ndarray, centres: np.ndarray,
+        gain: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+        """Lloyd's iteration on a histogram of (row, value), refitting the gain as it goes."""
+        classes, size = len(centres), self.rows.size * len(centres)
+        offsets = np.zeros(self.rows.size) if self.gains is None else self.gains.basis @ gain
+        for turn in range(10):
+            cuts = np.sort(centres[1:] + centres[:-1]) / 2
+            place = row * classes + np.searchsorted(cuts, value - offsets[row])
+            sizes = np.bincount(place, counts, size).reshape(-1, classes)
+            sums = np.bincount(place, counts * value, size).reshape(-1, classes)
+            if self.gains is not None and turn > 2:
+                gain = self.gains.fit(sizes, sums)
+                offsets = self.gains.basis @ gain
+            total = sizes.sum(axis=0)
+            means = (sums.sum(axis=0) - offsets @ sizes) / np.maximum(total, 1)
+            centres = np.sort(np.where(total > 0, means, centres))
+        return (centres[1:] + centres[:-1]) / 2, gain

@@ -1,0 +1,88 @@
+"""From voxels to the sites of the full lattice, a few planes at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.polynomial import Legendre
+
+from napari_bayes_us.potts.chunk import Sites
+from napari_bayes_us.scan import Array
+from napari_bayes_us.segmentation.codebook import Codebook
+from napari_bayes_us.segmentation.echoes import Echoes, Kind
+from napari_bayes_us.segmentation.grid import Grid
+
+IN_CACHE = 1 << 17  # voxels that are encoded at once
+
+
+@dataclass(frozen=True, eq=False)
+class SiteReader:
+    """Codes the cells of a grid, and gives each the label of the nearest sampled cell.
+
+    It is sent to the workers of a cluster, so it holds no voxels.
+
+    Attributes:
+        starts: (chain, ...) labels of every `strides`-th cell.
+        read_voxels: How many voxels to read from a lazy array at once.
+    """
+
+    grid: Grid
+    codebook: Codebook
+    gain: Legendre
+    depth_axis: int
+    starts: np.ndarray
+    strides: tuple[int, ...]
+    read_voxels: int
+
+    def loader(self, echoes: Echoes, start: int, stop: int) -> Callable[[], Sites]:
+        return partial(self._sites, echoes[self.grid.voxels(start, stop)].map(_culled), start, stop)
+
+    def _sites(self, echoes: Echoes, start: int, stop: int) -> Sites:
+        grid, size = self.grid, self.grid.cell[self.grid.lead]
+        shape = (stop - start, *grid.led(grid.shape)[1:])
+        codes, inside = np.empty(shape, np.uint16), np.empty(shape, bool)
+        marks = None if echoes.scribbles is None else np.empty(shape, np.uint8)
+        for first, last in grid.pieces(start, stop, self.read_voxels):
+            loaded = echoes[grid.along_lead((first - start) * size, (last - start) * size)].loaded()
+            for low, high in grid.pieces(first, last, IN_CACHE):
+                part = loaded[grid.along_lead((low - first) * size, (high - first) * size)]
+                cells, planes = part.cells(grid.cell), slice(low - start, high - start)
+                coded = self.codebook.encode(cells.level - self._gain(low, high), cells.kind)
+                codes[planes] = np.moveaxis(coded, grid.lead, 0)
+                inside[planes] = np.moveaxis(cells.kind != Kind.OUTSIDE, grid.lead, 0)
+                if marks is not None and cells.marks is not None:
+                    marks[planes] = np.moveaxis(cells.marks, grid.lead, 0)
+
+        labels = np.stack([nearest_labels(grid, s, self.strides, start, stop) for s in self.starts])
+        labels *= inside
+        if marks is None:
+            return Sites(codes, labels)
+        np.copyto(labels, marks, where=marks > 0)
+        return Sites(codes, labels, marks > 0)
+
+    def _gain(self, start: int, stop: int) -> np.ndarray:
+        grid, axis = self.grid, self.depth_axis
+        rows = np.arange(start, stop) if axis == grid.lead else np.arange(grid.shape[axis])
+        gain = self.gain(grid.depths(axis, rows)).astype(np.float32)
+        return gain.reshape(-1, *[1] * (len(grid.shape) - 1 - axis))
+
+
+def nearest_labels(
+    grid: Grid, sample: np.ndarray, strides: tuple[int, ...], start: int, stop: int
+) -> np.ndarray:
+    """Planes of the lattice, filled from the labels of every `strides`-th cell."""
+    shape, strides = grid.led(grid.shape), grid.led(strides)
+    labels = np.moveaxis(np.maximum(sample, 1), grid.lead, 0)[np.arange(start, stop) // strides[0]]
+    for axis in range(len(shape) - 1, 0, -1):
+        labels = labels.take(np.arange(shape[axis]) // strides[axis], axis)
+    return labels
+
+
+def _culled(array: Array) -> Array:
+    """A slice of a Dask array without the rest of its graph, which may hold the whole scan."""
+    if not hasattr(array, "dask"):
+        return array
+    import dask
+
+    return dask.optimize(array)[0]

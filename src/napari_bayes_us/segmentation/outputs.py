@@ -1,0 +1,133 @@
+"""Turning a run's lattice into arrays on the scan's grid, in memory or lazily."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_bayes_us.budget import require_disk
+from napari_bayes_us.potts.lattice import Lattice
+from napari_bayes_us.scan import Array
+from napari_bayes_us.scratch import Spool, lazy_array
+from napari_bayes_us.segmentation.grid import Box, Grid
+from napari_bayes_us.segmentation.painter import Painter
+from napari_bayes_us.segmentation.survey import Survey
+
+IN_CACHE = 1 << 17  # voxels painted at once
+LAZY_CHUNKS = {2: (1024, 1024), 3: (32, 256, 256)}
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Whether outputs are Dask arrays, whether they lie on disk, and voxels to read at once."""
+
+    lazy: bool
+    on_disk: bool
+    read_voxels: int
+
+    @classmethod
+    def plan(cls, survey: Survey, classes: int, budget: int) -> tuple["Storage", int]:
+        """The storage that fits, and what it leaves of the budget for the lattice."""
+        values = survey.echoes.values
+        needed = int(np.prod(values.shape)) + 2 * (classes - 1) * int(np.prod(survey.grid.shape))
+        on_disk = needed > budget // 3
+        if on_disk:
+            require_disk(needed, Path(tempfile.gettempdir()))
+        unread = not isinstance(values, np.ndarray)
+        read_voxels = min(1 << 26, budget // (24 * values.dtype.itemsize)) if unread else IN_CACHE
+        left = budget - (0 if on_disk else needed) - (budget // 4 if unread else 0)
+        return cls(on_disk or unread, on_disk, read_voxels), left
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any, lead: int) -> Any:
+        return Spool(shape, dtype, lead) if self.on_disk else np.zeros(shape, dtype)
+
+
+def _slabs(grid: Grid, voxels: int) -> Iterator[Box]:
+    return (grid.voxels(*planes) for planes in grid.pieces(0, grid.shape[grid.lead], voxels))
+
+
+def _sample_counts(
+    read: Callable[[int, int], np.ndarray], grid: Grid, classes: int, box: Box
+) -> Any:
+    side = box[grid.lead]
+    labels = read(side.start, side.stop)[(slice(None), *grid.led(box)[1:])]
+    numbers = np.arange(1, classes + 1, dtype=np.uint8).reshape(-1, *[1] * len(box))
+    return np.moveaxis(labels, 0, grid.lead) == numbers
+
+
+def current_sample(
+    survey: Survey, read: Callable[[int, int], np.ndarray], levels: np.ndarray, lazy: bool
+) -> Array:
+    """The labels that `read` gives for planes of the lattice, on the scan's grid."""
+    counts = partial(_sample_counts, read, survey.grid, len(levels))
+    painter, shape = Painter(survey.grid, survey.echoes, counts, levels), survey.echoes.values.shape
+    if lazy:
+        return lazy_array(painter.labels, shape, np.uint8, LAZY_CHUNKS[len(shape)])
+    labels = np.zeros(shape, np.uint8)
+    for box in _slabs(survey.grid, 8 * IN_CACHE):
+        labels[box] = painter.labels(box)
+    return labels
+
+
+@dataclass(frozen=True, eq=False)
+class Tallies:
+    """A copy of the counts of classes 1..K-1 out of `total`, read as all K in a given `order`."""
+
+    stored: Any
+    total: int
+    order: np.ndarray
+
+    @classmethod
+    def gather(cls, lattice: Lattice, grid: Grid, kept: int, storage: Storage) -> "Tallies":
+        """Of the `kept` sweeps or, before there are any, of the first chain's present labels."""
+        plan = lattice.plan
+        stored = storage.zeros((plan.classes - 1, *grid.shape), plan.tally_dtype, 1 + grid.lead)
+        numbers = np.arange(1, plan.classes).reshape(-1, *[1] * len(grid.shape))
+        step = max(storage.read_voxels // 8, IN_CACHE) * grid.volume
+        for planes in grid.pieces(0, grid.shape[grid.lead], step):
+            counts = lattice.tally(*planes) if kept else lattice.labels(*planes) == numbers
+            stored[(slice(None), *grid.along_lead(*planes))] = np.moveaxis(counts, 1, 1 + grid.lead)
+        return cls(stored, kept * plan.chains or 1, np.arange(plan.classes))
+
+    def __call__(self, box: Box) -> np.ndarray:
+        counts = self.stored[(slice(None), *box)]
+        rest = self.total - counts.sum(axis=0, dtype=counts.dtype, keepdims=True)
+        return np.concatenate([counts, rest])[self.order]
+
+
+def paint_labels(painter: Painter, storage: Storage) -> tuple[Any, np.ndarray]:
+    """The most frequent labels, stored, and how many voxels each class has."""
+    grid, classes = painter.grid, len(painter.levels)
+    labels = storage.zeros(painter.echoes.values.shape, np.uint8, grid.lead)
+    voxels = np.zeros(classes, np.int64)
+    step = max(IN_CACHE * min(grid.volume, 8), storage.read_voxels // classes // 2)
+    for box in _slabs(grid, step):
+        labels[box] = block = painter.labels(box)
+        voxels += [np.count_nonzero(block == k + 1) for k in range(classes)]
+    return labels, voxels
+
+
+def finished_labels(labels: Any, shape: tuple[int, ...], storage: Storage) -> Array:
+    if not storage.lazy:
+        return labels
+    return lazy_array(labels.__getitem__, shape, np.uint8, LAZY_CHUNKS[len(shape)])
+
+
+def _classes_in_box(painter: Painter, labels: Any, box: Box) -> np.ndarray:
+    # The labels stand in for the scan and its masks, which the user may since have changed.
+    echoes = replace(painter.echoes, values=labels, region=labels)
+    return replace(painter, echoes=echoes).probabilities(box[1:])[box[0]]
+
+
+def probabilities(painter: Painter, labels: Any, shape: tuple[int, ...], lazy: bool) -> Array:
+    classes, read = len(painter.levels), partial(_classes_in_box, painter, labels)
+    if lazy:
+        return lazy_array(read, (classes, *shape), np.float32, (classes, *LAZY_CHUNKS[len(shape)]))
+    result = np.zeros((classes, *shape), np.float32)
+    for box in _slabs(painter.grid, 8 * IN_CACHE):
+        result[(slice(None), *box)] = read((slice(None), *box))
+    return result

@@ -1,0 +1,184 @@
+"""One segmentation from scan to result: survey, search for a start, then the chains."""
+
+import os
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from numpy.polynomial import Legendre
+
+from napari_bayes_us.budget import memory_budget
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.potts.chunk import Plan
+from napari_bayes_us.potts.hosts import active_client
+from napari_bayes_us.potts.lattice import Chunking, Lattice
+from napari_bayes_us.potts.layout import Layout, pack_axes
+from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.segmentation import outputs
+from napari_bayes_us.segmentation.chains import Chains, class_order
+from napari_bayes_us.segmentation.class_count import choose_classes
+from napari_bayes_us.segmentation.codebook import CODES
+from napari_bayes_us.segmentation.diagnostics import Diagnostics, diagnose
+from napari_bayes_us.segmentation.echoes import Echoes
+from napari_bayes_us.segmentation.grid import Box
+from napari_bayes_us.segmentation.likelihood import LOCATION
+from napari_bayes_us.segmentation.loading import SiteReader, nearest_labels
+from napari_bayes_us.segmentation.options import MOST_CLASSES, SegmentOptions
+from napari_bayes_us.segmentation.painter import Painter
+from napari_bayes_us.segmentation.result import Segmentation
+from napari_bayes_us.segmentation.start import Pilot, Start
+from napari_bayes_us.segmentation.survey import survey
+from napari_bayes_us.speckle.display import DB_PER_NEPER
+
+Preview = Callable[[], Array]
+
+
+class Run:
+    """Holds what a segmentation has worked out so far."""
+
+    chains: Chains  # once built
+
+    def __init__(
+        self, scan: Scan, roi: Array | Box | None, scribbles: Array | None, options: SegmentOptions
+    ) -> None:
+        self.scan, self.options = scan, options
+        self.rng = np.random.default_rng(options.seed)
+        echoes = Echoes.of(scan, roi, scribbles)
+        self.scribbled = _scribbled_classes(echoes.scribbles, options.classes)
+        self.survey = survey(scan, echoes, options)
+        self.class_evidence: dict[int, float] = {}
+        self.lattice: Lattice | None = None
+        self.client, self.budget = active_client(), memory_budget(options.memory)
+        self._plan(options.classes if isinstance(options.classes, int) else 2)  # refuses early
+
+    def _plan(self, classes: int) -> tuple[Plan, Chunking]:
+        grid, options = self.survey.grid, self.options
+        self.storage, budget = outputs.Storage.plan(self.survey, classes, self.budget)
+        most = options.chains * (options.most_iterations - options.discarded)
+        plan = Plan(
+            Layout(grid.led(grid.shape)), pack_axes(grid.led(self.survey.couplings)), classes,
+            CODES, options.chains, np.uint16 if most < 2**16 else np.uint32,
+        )  # fmt: skip
+        return plan, Chunking.of(plan, options.workers or _cores(), budget, self.client)
+
+    def find_start(self) -> Iterator[Preview]:
+        """Search for the mode to start in, yielding ways to see the best labels so far."""
+        pilot = Pilot(self.survey, self.options, self.rng)
+        if isinstance(self.options.classes, int):
+            search = pilot.search(self.options.classes)
+        else:
+            search = choose_classes(pilot, max(self.scribbled, default=0) + 1, self.class_evidence)
+        starts = yield from self._previews(search, pilot)
+        self.starts = [pilot.refined(starts[0]), *starts[1:]][: self.options.chains]
+        self.likelihood = pilot.likelihood
+        self.gain = pilot.gains.curve(self.starts[0].gain) if pilot.gains else Legendre([0])
+
+    def _previews(self, search: Generator, pilot: Pilot) -> Generator[Preview, None, list[Start]]:
+        while True:
+            try:
+                yield partial(self._preview, next(search), pilot)
+            except StopIteration as end:
+                return end.value
+
+    def _preview(self, start: Start, pilot: Pilot) -> Array:
+        levels = pilot.likelihood.table.mean_log(start.parameters)
+        order = class_order(levels, np.zeros(len(levels), bool), self.scribbled)
+        labels = np.r_[0, 1 + np.argsort(order)].astype(np.uint8)[start.labels]
+        read = partial(nearest_labels, self.survey.grid, labels, self.survey.strides)
+        return outputs.current_sample(self.survey, read, levels[order], self.storage.lazy)
+
+    def build(self) -> Iterator[None]:
+        """Read the whole scan into a lattice and start the chains on it, from different starts."""
+        options, found = self.options, self.survey
+        starts = [self.starts[chain % len(self.starts)] for chain in range(options.chains)]
+        parameters = np.stack([start.parameters for start in starts])
+        parameters[1:, :, LOCATION] += 0.05 * self.rng.standard_normal(parameters[1:].shape[:2])
+        reader = SiteReader(
+            found.grid, self.likelihood.codebook, self.gain, found.depth_axis,
+            np.stack([start.labels for start in starts]), found.strides, self.storage.read_voxels,
+        )  # fmt: skip
+        plan, chunking = self._plan(parameters.shape[1])
+        self.lattice = Lattice(plan, partial(reader.loader, found.echoes), chunking, self.client)
+        yield from self.lattice.build()
+        given = options.beta_start if options.beta == "estimate" else options.beta
+        betas = np.array([start.beta if given is None else given for start in starts], float)
+        self.chains = Chains(
+            self.lattice, self.likelihood, found.grid.led(found.couplings), parameters, betas,
+            self.scribbled, options, self.rng,
+        )  # fmt: skip
+
+    def close(self) -> None:
+        if self.lattice is not None:
+            self.lattice.host.close()
+
+    def current_sample(self, frozen: bool) -> Preview:
+        """A way to paint the first chain's labels; `frozen` as they are now, if a copy is cheap."""
+        lattice, parameters = self.chains.lattice, self.chains.parameters[0].copy()
+        read = (lattice.snapshot() if frozen else lattice).labels
+
+        def paint() -> Array:
+            levels = self.likelihood.table.mean_log(parameters)
+            return outputs.current_sample(self.survey, read, levels, self.storage.lazy)
+
+        return paint
+
+    def diagnose(self) -> Diagnostics:
+        chains = self.chains
+        sizes = chains.lattice.histogram.sum(axis=2).min(axis=0)
+        occupied = sizes >= min(max(10, sizes.sum() * 2e-4), sizes.max())
+        return diagnose(chains.trace(chains.iteration - chains.kept, chains.iteration), occupied)
+
+    def result(self, status: str) -> Segmentation:
+        chains, found, storage, shape = self.chains, self.survey, self.storage, self.scan.shape
+        first = chains.iteration - (chains.kept or 1)
+        levels = self.likelihood.table.mean_log(chains.parameter_trace[first : chains.iteration])
+        levels = np.median(levels[:, : None if chains.kept else 1], axis=(0, 1))
+        tallies = outputs.Tallies.gather(chains.lattice, found.grid, chains.kept, storage)
+        painter = Painter(found.grid, found.echoes, tallies, levels)
+        labels, voxels = outputs.paint_labels(painter, storage)
+        order = class_order(levels, voxels == 0, self.scribbled)
+        if (order != tallies.order).any():
+            painter = replace(painter, counts=replace(tallies, order=order), levels=levels[order])
+            del labels
+            labels, voxels = outputs.paint_labels(painter, storage)
+        draws = chains.trace(first, chains.iteration)
+        rhat, ess = self.diagnose()
+        depths = np.clip(np.arange(shape[found.depth_axis]), *self.gain.domain)
+        return Segmentation(
+            scan=self.scan,
+            labels=outputs.finished_labels(labels, shape, storage),
+            make_probabilities=partial(outputs.probabilities, painter, labels, shape, storage.lazy),
+            draws={
+                name: each[..., order] if each.ndim == 3 else each for name, each in draws.items()
+            },
+            options=self.options,
+            status=status,
+            iterations=chains.iteration,
+            rhat=rhat,
+            ess=ess,
+            voxels=tuple(map(int, voxels)),
+            speckle_size=tuple(max(1.0, width) for width in found.widths),
+            gain_db=DB_PER_NEPER * self.gain(depths),
+            dynamic_range=found.echoes.grey.range_db if found.echoes.grey else None,
+            class_evidence=self.class_evidence,
+            restarts=chains.restarts,
+            scribbles=found.echoes.scribbles,
+        )
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def _scribbled_classes(scribbles: Array | None, classes: int | str) -> list[int]:
+    """Their indices, from 0."""
+    if scribbles is None:
+        return []
+    highest, most = int(scribbles.max()), classes if isinstance(classes, int) else MOST_CLASSES
+    if highest > most:
+        raise InputError(
+            f"The scribbles use class {highest}, but there are at most {most} classes. "
+            "Ask for more classes, or paint with lower numbers."
+        )
+    return [k for k in range(highest) if (scribbles == k + 1).any()]

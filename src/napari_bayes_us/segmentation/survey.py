@@ -1,0 +1,148 @@
+"""What is learnt about a scan before any labelling: its speckle, its cells and a sample of them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.potts.layout import COUPLING_UNIT, whole_coupling
+from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.segmentation.echoes import Cells, Echoes, Kind, require_non_negative
+from napari_bayes_us.segmentation.grid import Grid
+from napari_bayes_us.segmentation.options import SegmentOptions
+from napari_bayes_us.speckle.display import fit_grey_map
+from napari_bayes_us.speckle.lines import sample_lines
+from napari_bayes_us.speckle.size import grains
+
+SAMPLE_CELLS = 80_000
+SAMPLE_VOXELS = 16_000_000
+CELL_PER_GRAIN = 1.0
+LONGEST_CELL = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A scan made ready for labelling.
+
+    Attributes:
+        echoes: The voxels.
+        grid: The cells.
+        depth_axis: The axis along the beam.
+        widths: Speckle width per axis in voxels; 0 where neighbours are independent.
+        couplings: Multiples of β per axis.
+        sample: Every `strides`-th cell, in the scan's axis order.
+        strides: See `sample`.
+    """
+
+    echoes: Echoes
+    grid: Grid
+    depth_axis: int
+    widths: tuple[float, ...]
+    couplings: tuple[float, ...]
+    sample: Cells
+    strides: tuple[int, ...]
+
+    @property
+    def evidence(self) -> float:
+        """What a cell counts for: the share of its voxels' correlations that stay within it."""
+        share = 1.0
+        for width, size, cells in zip(self.widths, self.grid.cell, self.grid.shape, strict=True):
+            if width:
+                lags = np.arange(1 - size * cells, size * cells)
+                correlation = 0.5 ** ((2 * lags / width) ** 2)
+                within = np.sum(correlation * np.maximum(size - np.abs(lags), 0))
+                share *= within / (size * correlation.sum())
+        return float(share)
+
+    @property
+    def sample_depths(self) -> np.ndarray:
+        """The voxel position along the beam of each row of `sample`."""
+        axis, stride = self.depth_axis, self.strides[self.depth_axis]
+        return self.grid.depths(axis, _picked(self.grid.shape[axis], stride))
+
+    def snap(self, edges: np.ndarray) -> np.ndarray:
+        """Bin edges moved halfway between the whole numbers that single voxels can take."""
+        echoes, grey = self.echoes, self.echoes.grey
+        if self.grid.volume > 1 or echoes.values.dtype.kind == "f":
+            return edges
+        if grey is not None:
+            return (np.ceil(edges / grey.nepers_per_grey) - 0.5) * grey.nepers_per_grey
+        return np.log((np.ceil(np.exp(edges) * echoes.unit) - 0.5) / echoes.unit)
+
+
+def survey(scan: Scan, echoes: Echoes, options: SegmentOptions) -> Survey:
+    box, display = echoes.bounding_box(), scan.signal == "display"
+    independent = options.speckle == "independent"
+    cropped = echoes[box]
+    lines = sample_lines(cropped.values, cropped.region)
+    speckle = grains(lines, display) if display or not independent else []
+    if display:
+        grey = fit_grey_map(lines, speckle, echoes.values.dtype, options.dynamic_range)
+        echoes = replace(echoes, grey=grey)
+    else:
+        require_non_negative(lines[-1])
+        heard = lines[-1][lines[-1] > 0]
+        echoes = replace(echoes, unit=float(np.median(heard)) if heard.size else 1.0)
+
+    widths = (0.0,) * scan.ndim if independent else tuple(grain.width for grain in speckle)
+    grid = Grid(box, _cell(widths, cropped.values.shape, scan.time_axis))
+    strides = _strides(grid)
+    sample = echoes[box].map(lambda array: _thinned(array, grid, strides)).cells(grid.cell)
+    _require_contrast(sample)
+    couplings = (1.0,) * scan.ndim if independent else _couplings(grid, scan.spacing)
+    return Survey(echoes, grid, scan.depth_axis % scan.ndim, widths, couplings, sample, strides)
+
+
+def _cell(widths: tuple[float, ...], shape: tuple[int, ...], time_axis: int | None) -> tuple:
+    sizes = [
+        int(np.clip(round(CELL_PER_GRAIN * width), 1, min(LONGEST_CELL, max(1, length // 8))))
+        for width, length in zip(widths, shape, strict=True)
+    ]
+    if time_axis is not None:
+        sizes[time_axis] = 1  # every frame keeps its own labels
+    return tuple(sizes)
+
+
+def _couplings(grid: Grid, spacing: tuple[float | None, ...] | None) -> tuple[float, ...]:
+    """A boundary costs in proportion to its area, so coupling goes as 1 / the cell's length."""
+    couplings = np.ones(len(grid.cell))
+    axes = [axis for axis, step in enumerate(spacing or ()) if step and grid.shape[axis] > 1]
+    if spacing and axes:
+        closeness = np.array([1 / (spacing[axis] or 1) / grid.cell[axis] for axis in axes])
+        couplings[axes] = np.maximum(closeness / closeness.mean(), 1 / COUPLING_UNIT)
+    return tuple(whole_coupling(couplings) / COUPLING_UNIT)
+
+
+def _strides(grid: Grid) -> tuple[int, ...]:
+    most = min(SAMPLE_CELLS, SAMPLE_VOXELS // grid.volume)
+    strides = np.ones(len(grid.shape), int)
+    while np.prod(kept := -(-np.array(grid.shape) // strides), dtype=float) > most:
+        strides[np.argmax(kept / np.sqrt(strides))] += 1
+    return tuple(map(int, strides))
+
+
+def _picked(cells: int, stride: int) -> np.ndarray:
+    return np.minimum(np.arange(0, cells, stride) + stride // 2, cells - 1)
+
+
+def _thinned(array: Array, grid: Grid, strides: tuple[int, ...]) -> np.ndarray:
+    """The voxels of every `strides`-th cell."""
+    for axis in np.argsort(strides, kind="stable")[::-1]:
+        if strides[axis] > 1:
+            size = grid.cell[axis]
+            voxels = _picked(grid.shape[axis], strides[axis])[:, None] * size + np.arange(size)
+            array = array[(slice(None),) * axis + (voxels[voxels < array.shape[axis]],)]
+    return np.asarray(array)
+
+
+def _require_contrast(sample: Cells) -> None:
+    if (sample.kind == Kind.OUTSIDE).all():
+        raise InputError(
+            "The region to segment is empty: it holds no finite voxels. Choose another region."
+        )
+    levels = sample.level[sample.kind < Kind.SILENT]
+    if levels.size == 0 or np.ptp(levels) < 1e-5:
+        raise InputError(
+            "The image is constant in the region to segment, so there are no tissues to tell "
+            "apart. Choose another image or region."
+        )
