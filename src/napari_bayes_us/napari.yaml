@@ -35,6 +35,31 @@ contributions:
     - id: napari-bayes-us.skin_rf
       title: Simulated skin lesion (2D RF)
       python_name: napari_bayes_us.plugin.samples:skin_rf
+    - id: napari-bayes-us.read
+      title: Open ultrasound scans, masks and analyses
+      python_name: napari_bayes_us.plugin.reader:get_reader
+    - id: napari-bayes-us.write
+      title: Save labels, scans and analyses
+      python_name: napari_bayes_us.plugin.writer:write_layers
+  readers:
+    - command: napari-bayes-us.read
+      accepts_directories: true
+      filename_patterns: [
+        "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.nii", "*.nii.gz", "*.dcm", "*.dicom", "*.ima",
+        "*.tif", "*.tiff", "*.png", "*.jpg", "*.jpeg", "*.bmp", "*.mat", "*.h5", "*.hdf5", "*.hdf",
+        "*.uff", "*.npy", "*.npz", "*.zarr",
+        # DICOM files often have no suffix, or are named after a UID. "*" would claim every file.
+        "[!.]", "[!.][!.]", "[!.][!.][!.]", "[!.][!.][!.][!.]", "*[!.][!.][!.][!.][!.]",
+        "*.[0-9]", "*.[0-9][0-9]", "*.[0-9][0-9][0-9]", "*.[0-9][0-9][0-9][0-9]",
+      ]
+  writers:
+    - command: napari-bayes-us.write
+      display_name: Bayesian ultrasound
+      layer_types: ["image*", "labels*"]
+      filename_extensions: [
+        .ome.zarr, .seg.nrrd, .nrrd, .nhdr, .nii.gz, .nii, .mha, .mhd, .tif, .tiff, .png, .npy,
+        .zarr, .stl, .ply, .csv,
+      ]
   widgets:
     - {command: napari-bayes-us.supervised, display_name: Supervised segmentation}
     - {command: napari-bayes-us.estimated, display_name: Segmentation with estimated β}

@@ -58,7 +58,7 @@ class Scan:
     spacing: Spacing | None = None
     depth_axis: int = -2
     affine: np.ndarray | None = None
-    valid: _DeferredMask = _DeferredMask()  # noqa: RUF009 (a descriptor; the default is None)
+    valid: _DeferredMask = _DeferredMask()  # the default is None
     time_axis: int | None = None
     source: Path | None = None
     notes: tuple[str, ...] = field(default=(), kw_only=True)

@@ -11,7 +11,7 @@ from napari_bayes_us.scan import Array
 
 
 def write_pair(path: Path, header: Callable[[str], bytes], voxels: Array) -> None:
-    """Write raw voxels under a new name, then the header that names them, then drop the old ones."""
+    """Write raw voxels under a new name, then the header that names them; drop the old ones."""
     stem = re.sub(r"[^A-Za-z0-9_-]", "_", path.stem)  # ITK gives spaces and % a meaning here
     data = path.with_name(f"{stem}.{secrets.token_hex(4)}.raw")
     earlier = path.read_bytes() if path.is_file() else b""

@@ -1,5 +1,6 @@
 """The one table of formats, and `read`, `load` and `write` over it."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -10,10 +11,12 @@ from typing import Any
 
 from napari_bayes_us import budget
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io import interpret, variables
-from napari_bayes_us.io.mask import Mask
-from napari_bayes_us.io.results import item_of
-from napari_bayes_us.io.volume import Volume, parts, require_one_layer
+from napari_bayes_us.io import interpret
+from napari_bayes_us.io.analysis import Analysis
+from napari_bayes_us.io.mask import Colour, Mask
+from napari_bayes_us.io.results import item_of, kind_of, only_label
+from napari_bayes_us.io.variables import SeveralArrays
+from napari_bayes_us.io.volume import Volume, parts
 from napari_bayes_us.io.voxels import size_of
 from napari_bayes_us.scan import Scan
 
@@ -33,6 +36,7 @@ class Format:
 
 
 ZARR = Format("OME-Zarr", "store", (".zarr",), (".ome.zarr", ".zarr"))
+NIFTI = Format("NIfTI", "nifti", (".nii.gz", ".nii"), (".nii.gz", ".nii"))
 DICOM = Format("DICOM", "dicom", (".dcm", ".dicom", ".ima"))
 FOLDER = Format("a folder of slices", "folder")
 PICTURE = Format("a picture", "pictures", (".png", ".jpg", ".jpeg", ".bmp"), (".png",))
@@ -42,11 +46,11 @@ SURFACE = Format("a surface", "surface", writes=(".stl", ".ply"))
 FORMATS = (
     Format("NRRD", "nrrd_files", (".nrrd", ".nhdr"), (".seg.nrrd", ".nrrd", ".nhdr")),
     Format("MetaImage", "metaimage", (".mha", ".mhd"), (".mha", ".mhd")),
-    Format("NIfTI", "nifti", (".nii.gz", ".nii"), (".nii.gz", ".nii")),
     Format("MAT", "matlab", (".mat",)),
     Format("HDF5", "hdf5", (".h5", ".hdf5", ".hdf", ".uff")),
-    Format("NumPy", "numpy_files", (".npy", ".npz"), (".npy",)),
-    *(ZARR, DICOM, TIFF, PICTURE, SURFACE, TABLE),
+    Format("NumPy", "npy", (".npy",), (".npy",)),
+    Format("NumPy", "npz", (".npz",)),
+    *(ZARR, NIFTI, DICOM, TIFF, PICTURE, SURFACE, TABLE),
 )
 READ_SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.reads)
 WRITE_SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.writes)
@@ -77,7 +81,7 @@ def read(
         InputError: The file cannot be used. The message names it and the cause.
     """
     path = Path(path).expanduser()
-    with _naming(path):
+    with naming(path):
         volume = _volume(path, variable)
         if volume.kind == "mask":
             raise InputError("It holds labels, not a scan. Open it with `load`.")
@@ -97,9 +101,9 @@ def load(path: str | Path, scan: Scan | None = None, variable: str | None = None
         else a Mask.
     """
     path = Path(path).expanduser()
-    with _naming(path):
-        if reader_for(path) is ZARR:
-            thing = ZARR.module.load(path)[0]
+    with naming(path):
+        if variable is None and reader_for(path) is ZARR:
+            thing = ZARR.module.load(path).thing
         else:
             volume = _volume(path, variable)
             if volume.kind == "scan":
@@ -108,28 +112,40 @@ def load(path: str | Path, scan: Scan | None = None, variable: str | None = None
         return thing.on(scan) if scan is not None and isinstance(thing, Mask) else thing
 
 
-def open_any(path: str | Path, variable: str | None = None, **settings: Any) -> Any:
+def open_any(path: str | Path, variable: str | None = None, **settings: Any) -> Analysis:
     """Whatever `path` holds: a result, a mask, or a scan with the `settings` of `read`."""
     path = Path(path).expanduser()
-    with _naming(path):
-        as_scan = any(value is not None for value in settings.values())
-        if reader_for(path) is ZARR and not as_scan and variable is None:
-            return ZARR.module.load(path)[0]
+    with naming(path):
+        as_is = all(value is None for value in (variable, *settings.values()))
+        if as_is and reader_for(path) is ZARR:
+            return ZARR.module.load(path)
         volume = _volume(path, variable)
-        if volume.kind == "mask" or (not as_scan and interpret.looks_like_labels(volume)):
-            return _mask(path, volume, settings.get("spacing"))
-        return interpret.scan_from(volume, path.resolve(), **settings)
+        may_be_mask = settings.get("signal") is None and interpret.looks_like_labels(volume)
+        if volume.kind == "mask" or may_be_mask:
+            return Analysis(_mask(path, volume, settings.get("spacing")))
+        return Analysis(interpret.scan_from(volume, path.resolve(), **settings))
 
 
-def variables_in(path: str | Path) -> list[str]:
-    """The images that `variable` can name in this file, largest first."""
-    path = Path(path)
-    with _naming(path):
-        module = reader_for(path).module
-        return variables.images(module.shapes(path)) if hasattr(module, "shapes") else []
+def open_slices(paths: list[Path]) -> Analysis:
+    """One volume from files of one slice each."""
+    with naming(paths[0].parent):
+        volume = FOLDER.module.read_slices(sorted(paths, key=FOLDER.module.natural_order))
+        if interpret.looks_like_labels(volume):
+            return Analysis(_mask(paths[0], volume))
+        return Analysis(interpret.scan_from(volume, None))
 
 
-def write(path: str | Path, thing: Any, *, scan: Scan | None = None, **options: Any) -> Path:
+def write(
+    path: str | Path,
+    thing: Any,
+    *,
+    scan: Scan | None = None,
+    names: dict[int, str] | None = None,
+    colours: dict[int, Colour] | None = None,
+    label: int | None = None,
+    layers: dict[str, Scan | Mask] | None = None,
+    label_table: bool = True,
+) -> Path:
     """Save a scan, mask, result or table in the format that the suffix names.
 
     The earlier file stays whole until the new one is complete. OME-Zarr keeps all of a result;
@@ -139,34 +155,42 @@ def write(path: str | Path, thing: Any, *, scan: Scan | None = None, **options: 
         path: Where to write.
         thing: A Scan, Mask, Segmentation, Lesion or Reconstruction; an array of labels; or, for
             CSV, measurements or a list of rows.
-        scan: The scan that an array of labels, or a mask, lies on.
-        **options: `names` and `colours` by label value; `label`, the one label of a surface;
-            `label_table=False`, to leave out NIfTI's table for ITK-SNAP.
+        scan: The scan to place labels on.
+        names: Names by label value.
+        colours: Red, green and blue from 0 to 1, by label value.
+        label: Keep only this label.
+        layers: Further scans and masks on the same grid, by name, for OME-Zarr.
+        label_table: Whether a NIfTI mask gets ITK-SNAP's table of names beside it.
+
+    Returns:
+        The path.
 
     Raises:
         InputError: The format cannot hold `thing`, or `path` is a scan or another's folder.
     """
     path = Path(path).expanduser()
     form = writer_for(path)
+    if label is not None or (scan is not None and kind_of(thing) != "mask"):
+        thing = only_label(item_of(thing, scan, names, colours), label)
     if form is TABLE:
         check_destination(path)
-        TABLE.module.write(path, thing, **options)
+        TABLE.module.write(path, item_of(thing, scan, names) if isinstance(thing, Mask) else thing)
         return path
-    item = item_of(thing, scan, options.pop("names", None), options.pop("colours", None))
+    item = item_of(thing, scan, names, colours)
     data, grid = parts(item)
     check_destination(path, grid.source, item)
     if form is ZARR:
-        ZARR.module.write(path, thing, item, **options)
+        ZARR.module.write(path, Analysis(thing, layers or {}), item)
         return path
-    is_segmentation = path.name.lower().endswith(".seg.nrrd")
-    if not isinstance(item, Mask) and (is_segmentation or form is SURFACE):
+    holds_segments = path.name.lower().endswith(".seg.nrrd") or form is SURFACE
+    if holds_segments and not isinstance(item, Mask):
         raise InputError(f"{path.name} can hold only labels. Save a scan as .nrrd or .ome.zarr.")
-    if not is_segmentation and form is not SURFACE:
-        require_one_layer(item)
+    if isinstance(item, Mask) and item.overlaps and not holds_segments:
+        raise InputError(f"{path.name} holds one layer of labels. Use .seg.nrrd or .ome.zarr.")
     # Labels shrink at least tenfold wherever they are compressed.
     packed = isinstance(item, Mask) and path.suffix.lower() not in (".npy", ".nii", ".mhd", ".nhdr")
     budget.require_disk(size_of(data) // (10 if packed else 1), path.resolve().parent)
-    form.module.write(path, item, **options)
+    form.module.write(path, item, **({"label_table": label_table} if form is NIFTI else {}))
     return path
 
 
@@ -198,8 +222,11 @@ def check_destination(
 
 def _holds_scan(path: Path, item: Scan | Mask | None) -> bool:
     """Whether writing would destroy a scan. One of our own scans may give way to another."""
-    with suppress(InputError), _naming(path):
-        volume = _volume(path, None)
+    with suppress(InputError), naming(path):
+        try:
+            volume = _volume(path, None)
+        except SeveralArrays:
+            return True
         if volume.ours and not isinstance(item, Mask):
             return False
         return not interpret.looks_like_labels(volume)
@@ -235,6 +262,12 @@ def is_scan_file(path: Path) -> bool:
         return False
 
 
+def stem(path: Path) -> str:
+    """The name without its format's suffixes."""
+    known = "|".join(map(re.escape, (*READ_SUFFIXES, ".ome", ".seg", ".igs", ".seq")))
+    return re.sub(f"({known})+$", "", path.name, flags=re.IGNORECASE) or path.name
+
+
 def is_dicom(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(132)[128:] == b"DICM"
@@ -253,12 +286,13 @@ def _mask(path: Path, volume: Volume, spacing: Any = None) -> Mask:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
     """Turn whatever a format's library raises into an error that names the file."""
     try:
         yield
     except InputError as error:
-        raise type(error)(f"{path}: {error}") from error.__cause__
+        error.args = (f"{path}: {error}",)
+        raise
     except ImportError:
         raise
     except PermissionError as error:

@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.mask import Mask, whole_numbers
+from napari_bayes_us.io.variables import SeveralArrays
 from napari_bayes_us.io.volume import Legend, Volume
 from napari_bayes_us.io.voxels import glimpse, grey
 from napari_bayes_us.scan import Array, Scan
@@ -39,7 +40,8 @@ def scan_from(
             signal = "rf"
             notes.append("The signal is taken to be RF, since it oscillates about zero.")
         if depth_axis is None:
-            depth_axis = data.ndim - 2 if beam is None or beam == time_axis else beam
+            likely = (beam, volume.likely_depth_axis, data.ndim - 2, data.ndim - 1)
+            depth_axis = next(axis for axis in likely if axis not in (None, time_axis))
             notes.append(f"The depth axis is taken to be axis {depth_axis}.")
     scan = Scan(
         data,
@@ -157,6 +159,11 @@ def _numbered_colours(colour: np.ndarray) -> tuple[np.ndarray, list[Legend]]:
 
 def one_volume(volume: Volume, variable: str | None) -> Volume:
     """Cut an array of more than three axes down to a scan's."""
+    data = volume.data
+    bare = not (volume.ours or volume.colour) and volume.affine is None
+    if bare and data.dtype == np.uint8 and data.ndim > 2 and data.shape[-1] in (3, 4):
+        block = glimpse(data)[..., :3]
+        volume.colour = bool(block.any() and (block == block[..., :1]).all())  # grey as RGB(A)
     while volume.data.ndim - volume.colour > 3 and 1 in volume.data.shape:
         axis = volume.data.shape.index(1)
         volume.data = volume.data.squeeze(axis)
@@ -164,9 +171,10 @@ def one_volume(volume: Volume, variable: str | None) -> Volume:
     if volume.data.ndim - volume.colour == 4 and volume.time_axis == 0:
         count = len(volume.data)
         if variable not in map(str, range(count)):
-            raise InputError(
+            raise SeveralArrays(
                 f"It is 4D, a series of {count} volumes, and a scan must be 2D or 3D. Set "
-                f"`variable` to the number of one volume, from 0 to {count - 1}."
+                f"`variable` to the number of one volume, from 0 to {count - 1}.",
+                map(str, range(count)),
             )
         volume.data, volume.time_axis = volume.data[int(variable or 0)], None
     return volume

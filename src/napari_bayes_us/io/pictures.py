@@ -9,7 +9,7 @@ from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import HEADER_KEY, Legend, Volume, header_text, parts
-from napari_bayes_us.io.voxels import grey
+from napari_bayes_us.io.voxels import grey, looked_up
 from napari_bayes_us.scan import Scan
 
 
@@ -28,11 +28,12 @@ def read(path: Path, variable: str | None = None) -> Volume:
 def from_palette(indices: np.ndarray, palette: np.ndarray) -> Volume:
     """A few entries that are not all grey name labels; any other palette is applied."""
     palette = np.pad(palette.astype(np.uint8), ((0, max(0, 256 - len(palette))), (0, 0)))
-    used = np.flatnonzero(np.bincount(indices.ravel()))
-    if len(used) <= 32 and np.ptp(palette[used], axis=1).any():
-        colours = {int(value): tuple(palette[value] / 255) for value in used if value}
-        return Volume(indices, layers=[Legend(colours=colours)])
-    return Volume(grey(palette[None])[0].take(indices))
+    if np.ptp(palette, axis=1).any():
+        used = np.flatnonzero(np.bincount(indices.ravel()))
+        if len(used) <= 32 and np.ptp(palette[used], axis=1).any():
+            colours = {int(value): tuple(palette[value] / 255) for value in used if value}
+            return Volume(indices, layers=[Legend(colours=colours)])
+    return Volume(looked_up(grey(palette[None])[0], indices))
 
 
 def write(path: Path, item: Scan | Mask) -> None:

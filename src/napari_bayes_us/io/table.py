@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,13 @@ from typing import Any
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.results import kind_of
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+_NOT_TEXT = re.compile(
+    rf"\s*[=+\-@].*|[\t\r].*|true|false|[\d\s.,:/%$€£()-]*\d[\d\s.,:/%)-]*(?:e[+-]?\d+|[ap]m)?"
+    rf"|{_MONTH}[\s./-]*\d[\d\s.,/-]*|\d+[\s./-]*{_MONTH}[\d\s.,/-]*",
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def write(path: Path, thing: Any) -> None:
@@ -55,6 +63,5 @@ def rows_of(thing: Any) -> list[Mapping[str, Any]]:
 
 
 def _as_text(cell: Any) -> Any:
-    """Keep a spreadsheet from running text as a formula."""
-    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if risky else cell
+    """Keep a spreadsheet from taking text for a formula, a number, a date or a truth value."""
+    return f"'{cell}" if isinstance(cell, str) and _NOT_TEXT.fullmatch(cell) else cell

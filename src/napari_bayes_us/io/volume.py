@@ -28,8 +28,9 @@ class Volume:
     """A file's array, and only what the file itself says about it: None where it is silent.
 
     Attributes:
+        likely_depth_axis: The format's habit, used where nothing better is known.
         colour: Whether the last axis of `data` holds RGB(A).
-        kind: "scan" or "mask".
+        kind: "scan", "mask", or "result" for the scan of a stored analysis.
         ours: Whether this package wrote the file.
         layers: The names, colours and tags of each layer of a mask, keyed by label value.
         overlaps: The labels of every layer after the first.
@@ -40,6 +41,7 @@ class Volume:
     affine: np.ndarray | None = None
     signal: str | None = None
     depth_axis: int | None = None
+    likely_depth_axis: int | None = None
     time_axis: int | None = None
     valid: Any = None
     colour: bool = False
@@ -65,10 +67,12 @@ class Volume:
         self.signal, self.depth_axis = header["signal"], header["depth_axis"]
         self.time_axis = header["time_axis"]
         self._adopt_geometry(header)
-        if not self.layers and "names" in header:
+        if "names" in header:
             names = {int(value): name for value, name in header["names"].items()}
             colours = {int(value): tuple(rgb) for value, rgb in header["colours"].items()}
-            self.layers = [Legend(names, colours)]
+            self.layers = self.layers or [Legend(names, colours)]
+            listed = self.layers[0].names
+            listed |= {v: name for v, name in names.items() if listed.get(v) == plain_name(name)}
         return self
 
     def _adopt_geometry(self, header: dict[str, Any]) -> None:
@@ -90,6 +94,11 @@ class Legend:
     names: dict[int, str] = field(default_factory=dict)
     colours: dict[int, Colour] = field(default_factory=dict)
     tags: dict[int, str] = field(default_factory=dict)
+
+
+def plain_name(name: str) -> str:
+    """`name` for a table like ITK-SNAP's, where a quote or a line break would end it."""
+    return " ".join(name.replace('"', "'").splitlines())
 
 
 def parts(item: Scan | Mask) -> tuple[Array, Scan]:
@@ -168,8 +177,3 @@ def doubt_unit_spacing(volume: Volume, declared: bool) -> Volume:
 def is_flat(scan: Scan) -> bool:
     """Whether two coordinates are enough for the scan's geometry."""
     return scan.ndim == 2 and not scan.to_patient[2, 1:].any()
-
-
-def require_one_layer(item: Scan | Mask) -> None:
-    if isinstance(item, Mask) and item.overlaps:
-        raise InputError("This format cannot hold segments that overlap. Use .seg.nrrd.")

@@ -52,19 +52,19 @@ def size_of(array: Array) -> int:
     return prod(array.shape) * np.dtype(array.dtype).itemsize
 
 
-def opened(source: Any, chunks: tuple[int, ...] | None = None) -> Array:
+def opened(source: OnDisk, most: int = CHUNK_BYTES) -> Array:
     """A small `source` in memory, a large one as a Dask array."""
     require_possible(source.shape)
-    return source[...] if size_of(source) <= LAZY_BYTES else lazy(source, chunks)
+    return source[:] if size_of(source) <= LAZY_BYTES else lazy(source, None, most)
 
 
-def lazy(source: Any, chunks: tuple[int, ...] | None = None) -> Array:
+def lazy(source: OnDisk, chunks: tuple[int, ...] | None = None, most: int = CHUNK_BYTES) -> Array:
     """A Dask array whose blocks are runs of the file's own `chunks`, last axis first."""
     import dask.array
 
     block = list(chunks or (1,) * source.ndim)
     for axis in reversed(range(source.ndim)):
-        room = CHUNK_BYTES // (prod(block) * source.dtype.itemsize)
+        room = most // (prod(block) * source.dtype.itemsize)
         block[axis] = min(source.shape[axis], block[axis] * max(room, 1))
     meta = np.empty((0,) * source.ndim, source.dtype)
     return dask.array.from_array(source, tuple(block), name=False, fancy=False, meta=meta)
@@ -196,10 +196,18 @@ def grey(colour: Array) -> Array:
     return (brightness if colour.dtype.kind == "f" else brightness.round()).astype(colour.dtype)
 
 
+def looked_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    """`table[indices]`, without the 64-bit copy of `indices` that NumPy would make of bytes."""
+    if indices.dtype != np.uint8:
+        return table[indices]
+    levels = bytearray(indices.tobytes()).translate(table[:256].tobytes())
+    return np.frombuffer(levels, np.uint8).reshape(indices.shape)
+
+
 def glimpse(array: Array, side: int = 512, most: int = 2**18) -> np.ndarray:
     """A block from the middle of `array`: cheap even if it is lazy, for judging its values."""
     sides = [min(whole, side) for whole in array.shape]
-    if array.ndim == 3:
+    if array.ndim == 3 and min(array.shape) > 4:
         thinnest = int(np.argmin(array.shape))
         sides[thinnest] = min(sides[thinnest], max(1, most * sides[thinnest] // prod(sides)))
     starts = [(whole - part) // 2 for whole, part in zip(array.shape, sides, strict=True)]

@@ -1,10 +1,9 @@
 """Between napari's layers and scans, masks and results."""
 
-from dataclasses import dataclass, field, replace
-from itertools import count
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, TypeAlias
-from weakref import WeakValueDictionary
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -15,46 +14,11 @@ from napari_bayes_us.io.mask import Mask, regrid
 from napari_bayes_us.io.results import item_of, kind_of
 from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.plugin import looks
+from napari_bayes_us.plugin.links import LINK, Link, link_of, link_scan
 from napari_bayes_us.scan import Array, Scan, as_array
 
 LayerData: TypeAlias = tuple[Any, dict[str, Any], str]
-LINK = "bayes_us"
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
-_serial = count()
-recent_scans: "WeakValueDictionary[int, Link]" = WeakValueDictionary()
-
-
-@dataclass(eq=False)
-class Link:
-    """What a layer keeps in `metadata[LINK]`: the exact geometry, and the result it shows.
-
-    Attributes:
-        role: "scan" for the scan's own layer, "valid", a part of `result`, or "" for any output.
-        scale: The scale of the scan's layer when it was linked, to notice a later change.
-    """
-
-    scan: Scan
-    role: str = ""
-    result: Any = field(default=None, repr=False)
-    scale: tuple[float, ...] | None = None
-    mask: Mask | None = field(default=None, repr=False)
-    variable: str | None = None
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return replace(self)
-
-
-def link_of(layer: Any) -> Link | None:
-    return layer.metadata.get(LINK)
-
-
-def link_scan(layer: Any, scan: Scan) -> None:
-    """Make `scan` what `scan_of(layer)` returns."""
-    link = link_of(layer)
-    if link is not None and link.role == "scan":
-        link.scan, link.scale = scan, tuple(layer.scale)
-    else:
-        layer.metadata[LINK] = Link(scan, "scan", scale=tuple(layer.scale))
 
 
 def scan_of(layer: Any) -> Scan:
@@ -66,15 +30,16 @@ def scan_of(layer: Any) -> Scan:
             "Split it into single images or volumes."
         )
     if link is None or link.scan.shape != data.shape[: layer.ndim]:
-        link_scan(layer, _foreign_scan(layer, data))
-        link = layer.metadata[LINK]
+        link = link_scan(layer, _foreign_scan(layer))
+        link.painted_valid = None
     scan = link.scan
-    if layer.rgb:
-        scan = replace(scan, data=scan_from(Volume(data, colour=True), None).data)
-    elif link.role != "scan":
+    if link.role != "scan":
         scan = replace(scan, data=data, signal="")
-    elif scan.signal != "iq" and data is not scan.data:
-        scan = replace(scan, data=data)
+    elif scan.signal != "iq" and not layer.rgb and link.shown is not layer.data:
+        scan = link.scan = replace(scan, data=data)  # a script gave the layer other data
+        link.shown = layer.data
+    if link.painted_valid is not None:
+        scan = replace(scan, valid=link.painted_valid != 0)
     if link.scale is not None and not np.allclose(layer.scale, link.scale, rtol=1e-6, atol=0):
         scan = replace(scan, spacing=_spacing_of(layer) or scan.spacing)
     return scan
@@ -85,28 +50,28 @@ def _full_data(layer: Any) -> Array:
     return data if type(data) is np.ndarray else as_array(data)
 
 
-def _foreign_scan(layer: Any, data: Array) -> Scan:
-    volume = Volume(data, spacing=_spacing_of(layer), colour=layer.rgb)
-    source = Path(layer.source.path) if layer.source.path else None
-    if volume.spacing is not None:
+def grid_of(layer: Any) -> Scan:
+    """A layer's data with the geometry that it has in the viewer."""
+    volume = Volume(_full_data(layer), colour=getattr(layer, "rgb", False))
+    if _spacing_of(layer) is not None:
         world = to_world(layer)
         world[3 - layer.ndim : 3] *= np.array(_millimetres(layer))[:, None]
-        volume.affine, volume.spacing = world[[2, 1, 0, 3]], None
+        volume.affine = world[[2, 1, 0, 3]]
         if all(str(unit) == "pixel" for unit in layer.units):
-            volume.notes.append(
-                "The layer's scale has no unit, and is taken to be its spacing in mm."
-            )
-    if source is not None:
-        try:
-            known = formats.read(source)
-        except InputError:
-            return scan_from(volume, source)
-        # Other readers drop calibration and orientation; ours finds them in the same file.
-        middle = len(data) // 2
-        shown = scan_from(volume, source)
-        if known.shape == shown.shape and np.array_equal(known.data[middle], shown.data[middle]):
-            return replace(known, data=shown.data) if known.spacing or not shown.spacing else shown
-    return scan_from(volume, source)
+            volume.notes.append("The layer's scale has no unit, and is taken as its spacing in mm.")
+    return scan_from(volume, Path(layer.source.path) if layer.source.path else None)
+
+
+def _foreign_scan(layer: Any) -> Scan:
+    """Other readers drop calibration and orientation, which ours may find in the same file."""
+    shown = grid_of(layer)
+    with suppress(InputError):
+        known = shown if shown.source is None else formats.read(shown.source)
+        middle = len(shown.data) // 2
+        same = known.shape == shown.shape and np.array_equal(known.data[middle], shown.data[middle])
+        if same and known is not shown and (known.spacing or not shown.spacing):
+            return replace(known, data=shown.data)
+    return shown
 
 
 def _millimetres(layer: Any) -> list[float]:
@@ -128,6 +93,12 @@ def to_world(layer: Any) -> np.ndarray:
     matrix = np.eye(4)
     matrix[3 - ndim : 3, 3 - ndim :] = np.vstack([places[:-1] - places[-1], places[-1]]).T
     return matrix
+
+
+def same_place(layer: Any, other: Any) -> bool:
+    """Whether two layers' voxels coincide."""
+    shapes = [getattr(each.data, "shape", ())[: each.ndim] for each in (layer, other)]
+    return shapes[0] == shapes[1] and np.allclose(to_world(layer), to_world(other), atol=1e-9)
 
 
 def placement(scan: Scan) -> dict[str, Any]:
@@ -178,8 +149,7 @@ def layers_of(thing: Any, name: str, over: Any = None) -> list[LayerData]:
     def layer(data: Array, ending: str, role: str, look: dict[str, Any], **more: Any) -> LayerData:
         link = Link(scan, role, None if kind in ("scan", "mask") else thing, **more)
         if role == "scan":
-            link.scale = tuple(geometry["scale"])
-            recent_scans[next(_serial)] = link
+            link.scale, link.shown = tuple(geometry["scale"]), data
         metadata = {LINK: link, "derived": role != "scan"}
         keywords = geometry | look | {"name": f"{name} {ending}".strip(), "metadata": metadata}
         return data, keywords, "labels" if "mask" in more else "image"
@@ -194,11 +164,12 @@ def layers_of(thing: Any, name: str, over: Any = None) -> list[LayerData]:
         if kind == "scan":
             return [layer(shown, "", "scan", look)]
         residual = abs(thing.residual)
-        return [
+        layers = [
             layer(shown, "reconstructed", "scan", look),
             layer(thing.std, "std", "std", looks.deviation(thing.std)),
             layer(residual, "residual", "residual", looks.deviation(residual)),
         ]
+        return layers if residual.shape == scan.shape else layers[:2]
     if kind == "mask":
         more = enumerate(item.overlaps, 2)
         return [labels(item, "", "labels"), *(labels(m, f"layer {n}", "labels") for n, m in more)]
@@ -230,7 +201,7 @@ def painted(data: Array, scan: Scan | None, labels: Any) -> Mask:
     table, link = labels.features, link_of(labels)
     names = {}
     if "name" in table:
-        values = table["index"] if "index" in table else table.index
+        values = table.get("index", table.index)
         names = {
             v: name
             for v, name in zip(values, table["name"], strict=True)

@@ -1,0 +1,131 @@
+"""NIfTI-1 and NIfTI-2, with ITK-SNAP's table of label names beside a mask."""
+
+import gzip
+import re
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import nibabel
+import numpy as np
+
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.io import voxels
+from napari_bayes_us.io.atomic import replacing
+from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.io.volume import (
+    HEADER_KEY,
+    RAS_TO_LPS,
+    Legend,
+    Volume,
+    affine_from,
+    doubt_unit_spacing,
+    header_text,
+    is_flat,
+    millimetres,
+    parts,
+    plain_name,
+)
+from napari_bayes_us.scan import Scan
+
+_MARK = f"{HEADER_KEY}=".encode()
+_LABEL_INTENT = 1002
+_TABLE_TITLE = "# ITK-SnAP Label Description File"
+_TABLE_ROW = re.compile(r'^\s*(\d+)\s+(\d+)\s+(\d+)\s+(\d+)\s+\S+\s+\d\s+\d\s+"(.*)"', re.M)
+
+
+def read(path: Path, variable: str | None = None) -> Volume:
+    packed = path.suffix.lower() == ".gz"
+    with gzip.open(path) if packed else path.open("rb") as file:
+        header = _read_header(file)
+    shape, dtype = header.get_data_shape()[::-1], header.get_data_dtype()
+    start = max(header.get_data_offset(), header.single_vox_offset)
+    colour = dtype.names is not None
+    if colour:
+        shape, dtype = (*shape, len(dtype.names)), np.dtype(np.uint8)
+    if packed:
+        data = voxels.read_deflated(path, 0, shape, dtype, start)
+    else:
+        data = voxels.read_raw(path, start, shape, dtype)
+    slope, intercept = header.get_slope_inter()
+    if slope is not None and (slope, intercept) != (1, 0):
+        data = data.astype(np.result_type(dtype, np.float32)) * slope + intercept
+    if len(header.get_data_shape()) == 5 and shape[0] in (3, 4) and dtype == np.uint8:
+        data, colour = np.moveaxis(data, 0, -1), True  # ITK's vector pixels
+    while data.ndim - colour > 3 and len(data) == 1:
+        data = data[0]
+    volume = Volume(data, affine=_affine(header), colour=colour, layers=_read_table(path))
+    if data.ndim - colour == 4:
+        volume.time_axis = 0
+        if data.shape[1] == 1 and volume.affine is not None:  # a cine loop of one slice
+            volume.data = data[:, 0]
+    if volume.layers or header["intent_code"] == _LABEL_INTENT:
+        volume.kind = "mask"
+    contents = (extension.content for extension in header.extensions if extension.code == 6)
+    volume.adopt(next((text[len(_MARK) :] for text in contents if text.startswith(_MARK)), None))
+    return doubt_unit_spacing(volume, declared=header["sform_code"] + header["qform_code"] > 0)
+
+
+def _read_header(file: Any) -> Any:
+    start = file.read(540)
+    file.seek(0)
+    for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
+        if kind.may_contain_header(start):
+            return kind.from_fileobj(file, check=False)
+    raise InputError("It is truncated or is not NIfTI: it has no whole header.")
+
+
+def _affine(header: Any) -> np.ndarray | None:
+    if header["sform_code"] or header["qform_code"]:
+        matrix = RAS_TO_LPS @ header.get_best_affine()
+    else:
+        matrix = np.diag([*(float(step) or 1.0 for step in header["pixdim"][1:4]), 1.0])
+    matrix[:3] *= millimetres(header.get_xyzt_units()[0]) or 1
+    steps = [matrix[:3, axis] if matrix[:3, axis].any() else None for axis in (2, 1, 0)]
+    return affine_from(steps, matrix[:3, 3]) if matrix[:3, :2].any(axis=0).all() else None
+
+
+def _table_paths(path: Path) -> list[Path]:
+    stem = re.sub(r"\.nii(\.gz)?$", "", path.name, flags=re.I)
+    return [path.with_name(stem + ending) for ending in (".labels.txt", ".label", ".txt")]
+
+
+def _read_table(path: Path) -> list[Legend]:
+    for table in filter(Path.is_file, _table_paths(path)):
+        rows = _TABLE_ROW.findall(table.read_text("utf-8-sig", errors="replace"))
+        if named := {int(row[0]): row for row in rows if int(row[0])}:
+            colours = {value: tuple(int(c) / 255 for c in row[1:4]) for value, row in named.items()}
+            return [Legend({value: row[4] for value, row in named.items()}, colours)]
+    return []
+
+
+def _table_text(mask: Mask) -> str:
+    lines = [_TABLE_TITLE, "# IDX R G B A VIS MSH LABEL", '0 0 0 0 0 0 0 "Clear Label"']
+    for value in mask.listed():
+        colour = " ".join(str(round(255 * part)) for part in mask.colour(value))
+        lines.append(f'{value} {colour} 1 1 1 "{plain_name(mask.name(value))}"')
+    return "\n".join([*lines, ""])
+
+
+def write(path: Path, item: Scan | Mask, label_table: bool = True) -> None:
+    data, scan = parts(item)
+    header = nibabel.Nifti1Header() if max(scan.shape) < 2**15 else nibabel.Nifti2Header()
+    header.set_data_shape((1, *scan.shape)[::-1][: 2 if is_flat(scan) else 3])
+    header.set_data_dtype(data.dtype)
+    matrix = (RAS_TO_LPS @ scan.to_patient)[:, [2, 1, 0, 3]]
+    header.set_qform(matrix, "scanner")
+    header.set_sform(matrix, "scanner")
+    header.set_xyzt_units("mm" if scan.spacing else None)
+    header.set_slope_inter(1, 0)
+    header.extensions.append(nibabel.nifti1.Nifti1Extension(6, _MARK + header_text(item).encode()))
+    header.write_to(lead := BytesIO())
+    wrapper = voxels.GZIP if path.suffix.lower() == ".gz" else None
+    table = _table_paths(path)[0]
+    with replacing(path) as draft:
+        with draft.open("wb") as file:
+            voxels.write_voxels(file, data, wrapper, lead.getvalue())
+        if isinstance(item, Mask) and label_table:
+            with replacing(table) as table_draft:
+                table_draft.write_text(_table_text(item), "utf-8")
+        elif table.is_file() and table.read_bytes().startswith(_TABLE_TITLE.encode()):
+            table.unlink()  # it named the labels that this file replaces

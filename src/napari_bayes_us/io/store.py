@@ -1,0 +1,169 @@
+"""OME-Zarr stores: other programs' images, and our own whole analyses."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.codecs import BloscCodec
+
+from napari_bayes_us import budget
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.io import analysis, interpret, ome, voxels
+from napari_bayes_us.io.analysis import IMAGE, PROBABILITIES, Analysis
+from napari_bayes_us.io.atomic import replacing
+from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.io.variables import choose
+from napari_bayes_us.io.volume import HEADER_KEY, Volume, parts, require_version
+from napari_bayes_us.scan import Array, Scan
+
+_CHUNK_VOXELS = 2**21
+
+
+@dataclass(eq=False)
+class _Stored(voxels.OnDisk):
+    def __getitem__(self, key: Any) -> np.ndarray:
+        # Opened afresh, because the store may have been saved over itself with other chunks.
+        return np.asarray(zarr.open_array(self.path, mode="r")[key])
+
+
+def _array(path: Path, always_lazy: bool = False) -> Array:
+    array = zarr.open_array(path, mode="r")
+    if not array.size or (voxels.size_of(array) <= voxels.LAZY_BYTES and not always_lazy):
+        return np.asarray(array[...])
+    voxels.require_possible(array.shape[-3:])
+    return voxels.lazy(_Stored(path, array.shape, array.dtype), array.chunks)
+
+
+def _place(key: str) -> str:
+    """Where an array lies: images are groups with one level, 0."""
+    return "0" if key == IMAGE else f"{key}/0" if _is_image(key) else key
+
+
+def _is_image(key: str) -> bool:
+    return not key.startswith("analysis/")
+
+
+def read(path: Path, variable: str | None = None, always_lazy: bool = True) -> Volume:
+    root = zarr.open(path, mode="r")
+    if isinstance(root, zarr.Array):
+        return Volume(_array(path, always_lazy))
+    if record := _record(path):
+        arrays = {IMAGE: _array(path / "0", always_lazy)}
+        if analysis.VALID in record["arrays"]:
+            arrays[analysis.VALID] = _array(path / _place(analysis.VALID))
+        return analysis.volume_of(arrays, record)
+    metadata = ome.attributes(root)
+    if "bioformats2raw.layout" in metadata:
+        return read(path / (variable or "0"))
+    if "multiscales" not in metadata:
+        members = root.members(max_depth=None)
+        shapes = {name: node.shape for name, node in members if isinstance(node, zarr.Array)}
+        return Volume(_array(path / choose(shapes, variable), always_lazy))
+    finest = metadata["multiscales"][0]["datasets"][0]["path"]
+    return ome.volume_of(_array(path / finest, always_lazy), metadata)
+
+
+def _record(path: Path) -> Any:
+    record: Any = zarr.open(path, mode="r").attrs.get(HEADER_KEY)
+    if record:
+        require_version(record["version"], analysis.FORMAT_VERSION)
+    return record
+
+
+def load(path: Path) -> Analysis:
+    path = path.resolve()
+    if record := _record(path):
+        arrays = {key: _array(path / _place(key)) for key in record["arrays"]}
+        return analysis.unpack(arrays, record, analysis.unpack_scan(arrays, record, path))
+
+    def part(place: Path) -> Volume:
+        return interpret.one_volume(read(place, always_lazy=False), None)
+
+    volume = part(path)
+    if volume.kind == "mask":
+        return Analysis(interpret.mask_from(volume, False))
+    scan, labels = interpret.scan_from(volume, path), path / "labels"
+    names = ome.attributes(zarr.open(labels, mode="r")).get("labels", []) if labels.is_dir() else []
+    masks = [(name, interpret.mask_from(part(labels / name), False).on(scan)) for name in names]
+    return Analysis(masks[0][1], dict(masks[1:])) if masks else Analysis(scan)
+
+
+def require_replaceable(path: Path, source: Any, item: Scan | Mask | None) -> None:
+    """Only an empty folder or a store of ours may go, and never the scan that it holds."""
+    record = None
+    with suppress(Exception):
+        record = _record(path)
+    if record is None:
+        if any(path.iterdir()):
+            raise InputError(f"{path} is a folder that is not ours. Choose another name.")
+        return
+    imported = bool(source) and Path(source).exists() and path.samefile(source)
+    if item is None or not record["has_image"] or not (imported or record["kind"] == "scan"):
+        return
+    new, old = parts(item)[1].data, _array(path / "0")
+    if new.shape == old.shape and np.array_equal(voxels.glimpse(new), voxels.glimpse(old), True):
+        return
+    if imported or isinstance(item, Mask):
+        raise InputError(f"{path} is a scan, and scans are never replaced. Choose another name.")
+
+
+def write(path: Path, whole: Analysis, item: Scan | Mask) -> None:
+    arrays, record = analysis.pack(whole, item)
+    scan = parts(item)[1]
+    # Echoes hardly compress; labels and probabilities are mostly flat.
+    shrink = {key: 10 if key.startswith(("labels/", PROBABILITIES)) else 1 for key in arrays}
+    needed = sum(voxels.size_of(array) // shrink[key] for key, array in arrays.items())
+    budget.require_disk(needed, path.resolve().parent)
+    with replacing(path) as draft:
+        root = zarr.create_group(
+            str(draft), attributes={"ome": ome.image(scan), HEADER_KEY: record}
+        )
+        if labels := [key.removeprefix("labels/") for key in arrays if key.startswith("labels/")]:
+            root.create_group(
+                "labels", attributes={"ome": {"version": ome.VERSION, "labels": labels}}
+            )
+        lazy = []
+        for key, array in arrays.items():
+            classes = array.ndim > scan.ndim
+            if key.startswith("labels/"):
+                metadata = ome.label_image(scan, record["legends"].get(key, {}))
+                root.create_group(key, attributes={"ome": metadata})
+            elif _is_image(key) and key != IMAGE:
+                root.create_group(key, attributes={"ome": ome.image(scan, classes)})
+            if hasattr(array, "dask"):
+                array = array.rechunk(tuple(max(sizes) for sizes in array.chunks))
+            target = root.create_array(
+                _place(key),
+                shape=array.shape,
+                dtype=array.dtype,
+                chunks=_chunks(array),
+                compressors=BloscCodec(cname="zstd", clevel=1),
+                dimension_names=ome.axis_names(scan, classes) if _is_image(key) else None,
+            )
+            if hasattr(array, "dask"):
+                lazy.append((array, target))
+            elif array.size:
+                target[...] = array
+        if lazy:
+            import dask.array
+
+            # One call, so that arrays which share a graph are computed once.
+            dask.array.store(*zip(*lazy, strict=True), lock=False)
+
+
+def _chunks(array: Array) -> tuple[int, ...]:
+    """Thin slabs, so that a slice is cheap to show. Each lies within one block of a Dask array."""
+    blocks = array.chunksize if hasattr(array, "dask") else array.shape
+    chunks: list[int] = []
+    for axis in reversed(range(array.ndim)):
+        block, in_plane = max(blocks[axis], 1), len(chunks) < 2
+        side = min(block, 1024 if in_plane else max(1, _CHUNK_VOXELS // int(np.prod(chunks))))
+        side = 1 if len(chunks) == 3 else side
+        if block < array.shape[axis]:  # two tasks must never write one chunk
+            side = next(n for n in range(side, 0, -1) if block % n == 0)
+            side = block if in_plane and side < 128 else side
+        chunks.insert(0, side)
+    return tuple(chunks)
