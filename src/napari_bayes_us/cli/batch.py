@@ -1,0 +1,51 @@
+"""`bayes-us batch`."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from napari_bayes_us.cli.arguments import add_options, add_scheduler, cluster, given_options
+from napari_bayes_us.segmentation.options import SegmentOptions
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("cases", type=Path, help="a folder of scans, or a table of cases")
+    parser.add_argument(
+        "work", type=Path, nargs="?", help="where to save (default: bayes-us-work beside the cases)"
+    )
+    parser.add_argument(
+        "--settings", type=Path, metavar="FILE", help="a TOML file, or a saved segmentation"
+    )
+    parser.add_argument("--export", type=Path, metavar="FOLDER", help="export here afterwards")
+    add_scheduler(parser)
+    add_options(parser, SegmentOptions)
+
+
+def run(arguments: Namespace) -> int:
+    from tqdm import tqdm
+
+    from napari_bayes_us.workflows.batch import Outcome, batch
+    from napari_bayes_us.workflows.settings import read_settings
+    from napari_bayes_us.workflows.worklist import Worklist
+
+    settings = read_settings(arguments.settings)
+    if flags := given_options(arguments, SegmentOptions):
+        settings = read_settings(settings | {"segment": settings.get("segment", {}) | flags})
+    worklist = Worklist(arguments.cases, arguments.work)
+    if worklist.left_out:
+        print(worklist.left_out_text())
+
+    def show(outcome: Outcome) -> None:
+        line = f"{outcome.case.name}: {outcome.result}. {outcome.message}".strip()
+        bar.write(line, sys.stderr if outcome.result == "failed" else sys.stdout)
+        bar.update()
+
+    with cluster(arguments), tqdm(total=len(worklist), disable=None, leave=False) as bar:
+        report = batch(worklist, settings=settings, progress=show)
+    print(f"{report.summary()} Saved in {worklist.work}.")
+    if arguments.export is None:
+        print(f'For masks and measurements, run: bayes-us export "{worklist.work}" FOLDER')
+        return int(bool(report.failed))
+    from napari_bayes_us.cli.export import export_with_progress
+
+    return export_with_progress(worklist, arguments.export) or int(bool(report.failed))

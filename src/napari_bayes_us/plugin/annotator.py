@@ -1,0 +1,263 @@
+"""Annotating one scan: prompts in, an outline out, and one history for undo."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from qtpy.QtCore import QTimer
+
+from napari_bayes_us.annotation.lesion import Lesion
+from napari_bayes_us.annotation.measurement import Measurement
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.plugin import accepted
+from napari_bayes_us.plugin.draft_layers import BOX, DAB, DraftLayers
+from napari_bayes_us.plugin.jobs import Job
+from napari_bayes_us.plugin.layers import scan_of
+from napari_bayes_us.scan import Scan
+from napari_bayes_us.workflows.store import Draft
+
+HISTORY_BYTES = 500_000_000
+FIRST_STEP = "Drag a box around a lesion."
+
+
+class _Step(NamedTuple):
+    draft: Draft
+    changed_labels: bool
+
+
+class Annotator:
+    """Turns what is drawn over `image` into lesions in `labels`.
+
+    Args:
+        options: Gives the keywords for `outline`.
+        say: Shows a message, and whether it is an error.
+
+    Attributes:
+        lesion: The outline of the current draft, once it has been computed.
+    """
+
+    def __init__(
+        self,
+        viewer: Any,
+        image: Any,
+        labels: Any,
+        options: Callable[[], dict[str, Any]],
+        say: Callable[..., None],
+    ) -> None:
+        self.viewer, self.image, self.labels = viewer, image, labels
+        self.lesion: Lesion | None = None
+        self._options, self._say = options, say
+        self._job: Job | None = None
+        steps = int(np.clip(HISTORY_BYTES // labels.data.size, 5, 100))
+        self._undone: list[_Step] = []
+        self._done: deque[_Step] = deque(maxlen=steps)
+        self.layers = DraftLayers(viewer, image)
+        # napari announces an edit while it is still making it, so look a moment later.
+        self._soon = QTimer()
+        self._soon.setSingleShot(True)
+        self._soon.timeout.connect(self._collect)
+        self._box_edited = False
+        self._links = [
+            (self.layers.box.events.data, self._box_changed),
+            (self.layers.marks.events.paint, self._marks_changed),
+            (self.layers.marks.events.data, self._marks_changed),
+            (labels.events.paint, self._labels_painted),
+        ]
+        for event, callback in self._links:
+            event.connect(callback)
+        self._use(self.draft)
+        self._pick_tool()
+
+    @property
+    def draft(self) -> Draft:
+        return self.labels.metadata.setdefault(accepted.DRAFT, Draft())
+
+    def close(self) -> None:
+        """Stop listening. The draft stays with the labels, and comes back with them."""
+        self._soon.stop()
+        self._soon.timeout.disconnect()
+        self._cancel()
+        for event, callback in self._links:
+            event.disconnect(callback)
+
+    def refine(self) -> None:
+        """Compute the draft's outline in the background."""
+        self._cancel()
+        self.lesion = None
+        if not self.draft:
+            self.layers.show_outline(None)
+            self._say(FIRST_STEP)
+            return
+        self._job = Job(self._outlining(), on_result=self._show)
+        self._job.shows_errors = False
+        self._job.on_end.append(self._ended)
+        self._say("Outlining…")
+        self._job.start()
+
+    def accept(self, name: str) -> None:
+        self._collect()
+        if not self.draft:
+            raise InputError(f"There is no outline to accept. {FIRST_STEP}")
+        # Waiting here keeps the order of a quick stroke, Accept and Next.
+        self._cancel()
+        lesion = self.lesion or self._outlining()()
+        kept = self._edit_labels(partial(accepted.put, self.labels, lesion, name, self.draft.start))
+        clipped = "" if kept is lesion else " Other labels keep the part that they had."
+        self._say(f"Accepted as “{name}”: {_size(kept)}.{clipped} Box the next lesion, if any.")
+
+    def discard(self) -> None:
+        self._collect()
+        if self.draft:
+            self._change(Draft())
+        self._pick_tool()
+
+    def reopen(self) -> str:
+        """Make the accepted lesion nearest the pointer the draft, and return its label's name."""
+        self._collect()
+        name, lesion = accepted.nearest_lesion(self.labels, self.viewer.cursor.position)
+        if isinstance(lesion, Lesion):
+            draft = Draft(lesion.box, lesion.scribbles, lesion.mask)
+        else:
+            draft, lesion = Draft(start=lesion), None
+        self._change(draft, lesion)
+        self._pick_tool()
+        return name
+
+    def delete(self) -> None:
+        if self.draft.start is None:
+            raise InputError("Reopen the lesion that you want to delete first.")
+        self._edit_labels(partial(accepted.erase, self.labels, self.draft.start))
+        self._say("Deleted. Undo brings it back.")
+
+    def undo(self) -> None:
+        self._travel(self._done, self._undone, self.labels.undo, "undo")
+
+    def redo(self) -> None:
+        self._travel(self._undone, self._done, self.labels.redo, "redo")
+
+    def _travel(self, source: Any, target: Any, move_labels: Callable[[], None], verb: str) -> None:
+        self._collect()
+        if not source:
+            self._say(f"There is nothing to {verb}.")
+            return
+        step = source.pop()
+        target.append(step._replace(draft=self.draft))
+        if step.changed_labels:
+            move_labels()
+        self._use(step.draft)
+        if self.viewer.layers.selection.active is not self.labels:
+            self._pick_tool(keep_brush=True)
+
+    def _edit_labels(self, edit: Callable[[], Any]) -> Any:
+        """Change the labels and end the draft, as one step."""
+        step = _Step(self.draft, False)
+        last = self._done[-1] if self._done else None
+        result = edit()
+        if (self._done[-1] if self._done else None) is last:  # no voxel changed, so no paint event
+            self._remember(step)
+        self._use(Draft())
+        self._pick_tool()
+        return result
+
+    def _labels_painted(self) -> None:
+        self._remember(_Step(self.draft, True))
+
+    def _box_changed(self, event: Any) -> None:
+        if str(event.action) in ("added", "changed", "removed"):
+            self._box_edited = True
+            self._soon.start(0)
+
+    def _marks_changed(self) -> None:
+        self._soon.start(0)
+
+    def _collect(self) -> None:
+        """Take in whatever has been drawn since the last look."""
+        self._soon.stop()
+        draft, marks = self.draft, self.layers.marks.data
+        if self._box_edited:
+            self._box_edited = False
+            try:
+                box = self.layers.usable_box()
+            except InputError as error:
+                self._display(draft)
+                self._say(str(error), True)
+                return
+            if box != draft.box:
+                draft = replace(draft, box=box)
+        if marks.any() if draft.marks is None else not np.array_equal(marks, draft.marks):
+            draft = replace(draft, marks=marks.copy() if marks.any() else None)
+        if draft is not self.draft:
+            self._change(draft)
+            if self.layers.tool == BOX and draft.box:
+                self.layers.tool = DAB
+
+    def _remember(self, step: _Step) -> None:
+        self._done.append(step)
+        self._undone.clear()
+
+    def _change(self, draft: Draft, known: Lesion | None = None) -> None:
+        self._remember(_Step(self.draft, False))
+        self._use(draft, known)
+
+    def _use(self, draft: Draft, known: Lesion | None = None) -> None:
+        self.labels.metadata[accepted.DRAFT] = draft
+        self._display(draft)
+        if known is None:
+            self.refine()
+        else:
+            self._cancel()
+            self._show(known)
+        self.labels.events.metadata()
+
+    def _display(self, draft: Draft) -> None:
+        self.layers.show(draft)
+        self._box_edited = False
+        self._soon.stop()
+
+    def _pick_tool(self, keep_brush: bool = False) -> None:
+        if not self.draft:
+            self.layers.tool = BOX
+        elif not keep_brush or self.layers.tool in (None, BOX):
+            self.layers.tool = DAB
+
+    def _outlining(self) -> Callable[[], Lesion]:
+        return partial(_outline, scan_of(self.image), self.draft, self._options())
+
+    def _show(self, lesion: Lesion) -> None:
+        self.lesion = lesion
+        self.layers.show_outline(lesion.mask)
+        self._say(f"Outlined {_size(lesion)}. Dab where it is wrong, or accept it.")
+
+    def _ended(self, job: Job) -> None:
+        if job is self._job and job.error is not None:
+            self.layers.show_outline(None)
+            self._say(str(job.error), True)
+
+    def _cancel(self) -> None:
+        job, self._job = self._job, None
+        if job is not None:
+            job.cancel()
+
+
+def _outline(scan: Scan, draft: Draft, options: dict[str, Any]) -> Lesion:
+    from napari_bayes_us.annotation.outline import outline
+
+    return outline(scan, draft.box, draft.marks, start=draft.start, **options)
+
+
+def warm_up() -> None:
+    """Import and compile while the user is still finding the lesion."""
+    radius = np.hypot(*np.ogrid[-24:24, -24:24])
+    image = np.where(radius < 12, 40, 160) + np.random.default_rng(0).integers(30, size=(48, 48))
+    _outline(Scan(image.astype(np.uint8)), Draft((slice(4, 44),) * 2), {})
+
+
+def _size(lesion: Lesion) -> str:
+    scan, voxels = lesion.scan, int(np.count_nonzero(lesion.mask))
+    if scan.spacing is None or scan.time_axis is not None:
+        return f"{voxels:,} pixels"
+    size = voxels * float(np.prod(scan.steps))
+    return str(Measurement(size, unit="mm²" if scan.ndim == 2 else "mm³"))

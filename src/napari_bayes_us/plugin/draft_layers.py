@@ -1,0 +1,121 @@
+"""The three layers that show an outline in hand: its box, its marks and the outline itself."""
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels, Shapes
+from napari.utils.colormaps import DirectLabelColormap
+
+from napari_bayes_us.annotation.prompts import LESION, NOT_LESION, Box, checked_prompts, grown
+from napari_bayes_us.plugin.layers import geometry_of
+from napari_bayes_us.workflows.store import Draft
+
+BOX, DAB, EXCLUDE, ERASE = "box", "lesion", "not lesion", "erase"
+COLOURS = {BOX: "#ffffff", DAB: "#2ee6a6", EXCLUDE: "#ff5fd2", "outline": "#ffe14d"}
+TEMPORARY = "bayes_us_draft"
+
+
+class DraftLayers:
+    """They lie exactly over the scan, so their coordinates are its voxels."""
+
+    def __init__(self, viewer: Any, image: Any) -> None:
+        self._viewer = viewer
+        shape = image.data.shape[: image.ndim]
+        size = min(shape[-2:])
+
+        def placed() -> dict[str, Any]:
+            geometry = geometry_of(image)
+            return geometry | {"metadata": geometry["metadata"] | {TEMPORARY: True}}
+
+        def blank(name: str, colours: dict[int, str], opacity: float) -> Labels:
+            colormap = DirectLabelColormap(color_dict={None: "transparent", **colours})
+            data = np.zeros(shape, np.uint8)
+            return Labels(data, name=name, colormap=colormap, opacity=opacity, **placed())
+
+        self.outline = blank("Outline", {1: COLOURS["outline"]}, 1.0)
+        self.outline.contour = max(1, round(size / 300))
+        self.outline.editable = False
+        self.marks = blank("Marks", {LESION: COLOURS[DAB], NOT_LESION: COLOURS[EXCLUDE]}, 0.6)
+        self.marks.brush_size = max(3, round(size / 40))
+        self.box = Shapes(
+            ndim=image.ndim,
+            name="Box",
+            edge_color=COLOURS[BOX],
+            face_color="transparent",
+            edge_width=max(0.5, size / 400),
+            **placed(),
+        )
+        self.all = (self.outline, self.box, self.marks)
+        for layer in self.all:
+            viewer.add_layer(layer)
+
+    def remove(self) -> None:
+        for layer in self.all:
+            if layer in self._viewer.layers:
+                self._viewer.layers.remove(layer)
+
+    @property
+    def tool(self) -> str | None:
+        """The tool that a drag on the canvas would use now."""
+        active = self._viewer.layers.selection.active
+        if active is self.box and self.box.mode == "add_rectangle":
+            return BOX
+        if active is self.marks and self.marks.mode in ("paint", "fill", "polygon"):
+            return {LESION: DAB, NOT_LESION: EXCLUDE}.get(self.marks.selected_label)
+        return ERASE if active is self.marks and self.marks.mode == "erase" else None
+
+    @tool.setter
+    def tool(self, tool: str) -> None:
+        self._viewer.dims.ndisplay = 2
+        layer = self.box if tool == BOX else self.marks
+        layer.visible = True
+        self._viewer.layers.selection.active = layer
+        layer.mode = {BOX: "add_rectangle", ERASE: "erase"}.get(tool, "paint")
+        if tool in (DAB, EXCLUDE):
+            self.marks.selected_label = LESION if tool == DAB else NOT_LESION
+
+    def usable_box(self) -> Box | None:
+        """The part of the newest rectangle on the scan. An `InputError` says why there is none."""
+        box, shape = self._drawn_box(), self.marks.data.shape
+        if box is None:
+            return None
+        checked_prompts(shape, box, None, None)
+        return grown(box, 0, shape)
+
+    def _drawn_box(self) -> Box | None:
+        """The newest rectangle. In a volume it is one slice thick."""
+        if not self.box.nshapes:
+            return None
+        corners = np.asarray(self.box.data[-1])
+        flat = np.ptp(corners, axis=0) == 0
+        low = np.floor(corners.min(axis=0) + np.where(flat, 0.5, 1)).astype(int)
+        high = np.where(flat, low + 1, np.floor(corners.max(axis=0) + 1)).astype(int)
+        return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
+
+    def show(self, draft: Draft) -> None:
+        marks = np.zeros_like(self.marks.data) if draft.marks is None else draft.marks
+        if not np.array_equal(marks, self.marks.data):
+            self.marks.data = marks.copy()
+        if self.box.nshapes > 1 or self._drawn_box() != draft.box:
+            self.box.selected_data = set()
+            self.box.data = []
+            if draft.box is not None:
+                self.box.add_rectangles([_rectangle(draft.box)])
+
+    def show_outline(self, mask: np.ndarray | None) -> None:
+        if mask is not None:
+            self.outline.data = mask.astype(np.uint8)
+            self.outline.visible = True
+        elif self.outline.data.any():
+            self.outline.data = np.zeros_like(self.outline.data)
+
+
+def _rectangle(box: Box) -> np.ndarray:
+    """The corners of a box, or of its middle slice, on the voxels' edges."""
+    low, high = np.array([[side.start, side.stop] for side in box]).T - 0.5
+    across = [axis for axis, side in enumerate(box) if side.stop - side.start == 1] or [0]
+    rows, columns = [axis for axis in range(len(box)) if len(box) == 2 or axis != across[0]]
+    corners = np.tile(np.floor((low + high) / 2), (4, 1))
+    corners[:, rows] = low[rows], low[rows], high[rows], high[rows]
+    corners[:, columns] = low[columns], high[columns], high[columns], low[columns]
+    return corners

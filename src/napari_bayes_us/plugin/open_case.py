@@ -1,0 +1,92 @@
+"""The worklist's current case in the viewer, saved whenever it changes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import QTimer
+
+from napari_bayes_us.plugin import accepted
+from napari_bayes_us.plugin.jobs import EXPECTED
+from napari_bayes_us.plugin.layers import layers_of, scan_of
+from napari_bayes_us.workflows.case import Case
+from napari_bayes_us.workflows.store import Draft, Work
+from napari_bayes_us.workflows.worklist import Worklist
+
+SETTLE_MS = 300
+
+
+class OpenCase:
+    """A case's scan and labels as layers.
+
+    Args:
+        on_save: Called after each attempt to save, with what went wrong or with "".
+    """
+
+    def __init__(
+        self,
+        viewer: Any,
+        worklist: Worklist,
+        case: Case,
+        work: Work,
+        on_save: Callable[[str], None],
+    ) -> None:
+        self.viewer, self.worklist, self.case = viewer, worklist, case
+        self._saved, self._on_save = work, on_save
+        data, keywords, _ = layers_of(work.scan, case.alias or case.path.name)[0]
+        self.image = viewer.add_image(data, **keywords)
+        self.labels = accepted.add_labels(viewer, self.image, work)
+        self._soon = QTimer()
+        self._soon.setSingleShot(True)
+        self._soon.timeout.connect(self._autosave)
+        labels, image = self.labels.events, self.image.events
+        # Undo announces nothing but a redraw (`set_data`).
+        slow = (labels.paint, labels.set_data, labels.features, image.scale, image.metadata)
+        self._links = [(event, self._save_soon) for event in slow]
+        self._links += [(labels.metadata, self._annotated)]
+        for event, callback in self._links:
+            event.connect(callback)
+
+    def save(self, confirmed: bool = False) -> None:
+        """Store what has changed. `confirmed` says that the case is right as it is."""
+        self._soon.stop()
+        saved, labels = self._saved, self.labels
+        work = Work(
+            scan_of(self.image),
+            np.array(labels.data),
+            accepted.names_in(labels),
+            accepted.standing_outlines(labels),
+            labels.metadata.get(accepted.DRAFT, Draft()),
+            saved.tissues,
+        )
+        self.worklist.correct(self.case, saved.scan, work.scan)
+        same_draft = work.draft is saved.draft or not (work.draft or saved.draft)
+        same = (
+            same_draft and work.names == saved.names and np.array_equal(work.labels, saved.labels)
+        )
+        if confirmed or not same:
+            self.worklist.save(self.case, work, no_lesion=confirmed and not work.labels.any())
+        self._saved = work
+        self._on_save("")
+
+    def release(self) -> None:
+        """Stop saving, and leave the layers where they are."""
+        self._soon.stop()
+        for event, callback in self._links:
+            event.disconnect(callback)
+
+    def _save_soon(self) -> None:
+        self._soon.start(SETTLE_MS)
+
+    def _annotated(self) -> None:
+        """An accept is on disk before the window answers. A dab can wait for its outline."""
+        if np.array_equal(self.labels.data, self._saved.labels):
+            self._save_soon()
+        else:
+            self._autosave()
+
+    def _autosave(self) -> None:
+        try:
+            self.save()
+        except EXPECTED as error:
+            self._on_save(str(error))

@@ -1,0 +1,242 @@
+"""The Worklist dock: a study's cases, one after another, and their export."""
+
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from magicgui import widgets as mg
+from qtpy.QtWidgets import QFileDialog
+
+from napari_bayes_us.annotation.prompts import checked_prompts
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
+from napari_bayes_us.plugin.case_list import CaseList
+from napari_bayes_us.plugin.forms import Dock, RunStrip, Status, row
+from napari_bayes_us.plugin.jobs import EXPECTED, Job, unwrapped
+from napari_bayes_us.plugin.layers import link_of
+from napari_bayes_us.plugin.open_case import OpenCase
+from napari_bayes_us.plugin.shortcuts import Shortcuts
+from napari_bayes_us.workflows import store
+from napari_bayes_us.workflows.case_table import TABLES
+from napari_bayes_us.workflows.worklist import Worklist, data_folder
+
+
+class WorklistWidget(Dock):
+    """Go through a folder or table of cases. Every change is saved as it is made."""
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.worklist: Worklist | None = None
+        self.current: OpenCase | None = None
+        self.position = 0
+        self._annotate: Any = None
+        self.status = Status(self)
+        self._keys = Shortcuts(self.status)
+        self._build()
+        self._keys.bind(self.viewer)
+        self.listen(self.viewer.layers.events.removing, self._layer_leaving)
+        self.on_close += [self._keys.release, self._release]
+        self.status.say("Open a folder of scans, or a table of cases.")
+        self._refresh()
+
+    def _build(self) -> None:
+        button = self._keys.button
+        self.folder_button = button("Open folder…", "Each scan in it is a case.", self._ask_folder)
+        self.table_button = button(
+            "Open table…", "A spreadsheet with a path, and perhaps a spacing and a box, per row.",
+            self._ask_table,
+        )  # fmt: skip
+        recent = store.read_json(_recent_file()).get("work", "")
+        self.resume_button = button("Resume", f"Go on with {recent}.", lambda: self.open(recent))
+        self._can_resume = bool(recent) and Path(recent).is_dir()
+        self.cases = CaseList(self._keys.guarded(lambda: self.go_to(self.cases.clicked_row)))
+        self.previous_button = button("◂ Previous", "Go back one case.", self.previous, "Shift-N")
+        self.next_button = button("Next ▸", "Go to the next case.", self.next, "N")
+        self.confirm_button = button(
+            "No lesion", "Record that this case is right as it stands, and go on.", self.confirm
+        )
+        self.strip = RunStrip(
+            self, self._ask_export, "Write masks, an nnU-Net dataset and a table.", "Export…"
+        )
+        self.file_names = mg.CheckBox(
+            text="Keep file names",
+            tooltip="Export cases under their file names, which may identify patients. "
+            "Otherwise they are case_001, case_002 and so on.",
+        )
+        self._moves = row(self.previous_button, self.confirm_button, self.next_button)
+        self._opening = row(self.resume_button, self.folder_button, self.table_button)
+        self._exporting = row(self.strip)
+        self.strip[0].insert(1, self.file_names)
+        self.extend([self._opening, self.cases, self._moves, self.status, self._exporting])
+
+    def open(self, cases: str | Path, work: str | Path | None = None) -> None:
+        """Open a folder or a table, at the case that was open last."""
+        worklist = Worklist(cases, work)
+        self._put_away()
+        self.worklist = worklist
+        self.cases.fill([(case.alias or case.name, worklist.status(case)) for case in worklist])
+        self.strip.status.say("")
+        with suppress(OSError):  # only the Resume button depends on it
+            store.write_json(_recent_file(), {"work": str(worklist.work)})
+        self.go_to(worklist.bookmark)
+        if worklist.left_out and not self.status.is_error:
+            self.status.say(f"{self.status.text} {worklist.left_out_text()}")
+
+    def go_to(self, position: int) -> None:
+        """Save this case and show another. If saving fails, this case stays."""
+        worklist = self._opened()
+        try:
+            self._put_away()
+            self.position = worklist.bookmark = position
+        finally:
+            self._refresh()
+        case = worklist[position]
+        try:
+            work = worklist.load(case)
+        except EXPECTED as error:
+            self.cases.set_status(position, store.FAILED)
+            self.status.say(str(error), error=True)
+            return
+        dock = self._annotate_dock()
+        if case.boxes and worklist.status(case) == store.TO_DO:
+            name, box = case.boxes[0]
+            dock.label_name.native.setCurrentText(name)
+            with suppress(InputError):  # the user draws a better one
+                work.draft = store.Draft(checked_prompts(work.scan.shape, box, None, None).box)
+        self.current = OpenCase(self.viewer, worklist, case, work, self._saved)
+        dock.start(self.current.image, self.current.labels)
+        self.viewer.reset_view()
+        self._saved("")
+        record = worklist.store(case).record()
+        if record.get("status") == store.FAILED:
+            self.status.say(f"The batch failed here: {record['problem']}", error=True)
+
+    def next(self) -> None:
+        if self.position + 1 < len(self._opened()):
+            self.go_to(self.position + 1)
+        else:
+            self.status.say(f"This is the last case. {self._progress()}")
+
+    def previous(self) -> None:
+        if self.position > 0:
+            self.go_to(self.position - 1)
+
+    def confirm(self) -> None:
+        if self.current is None:
+            raise InputError("No case is open. Pick one from the list.")
+        annotator = self._annotate_dock().start(self.current.image, self.current.labels)
+        if annotator.draft and self.current.labels.data.any():
+            raise InputError("An outline is still in hand. Accept or discard it first.")
+        annotator.discard()
+        self.current.save(confirmed=True)
+        self.next()
+
+    def export(self, folder: str | Path) -> Job | None:
+        """Export in the background. The job's result is an `ExportReport`."""
+        return self.strip.run(lambda: self._export_job(folder))
+
+    def _export_job(self, folder: str | Path) -> Job:
+        from napari_bayes_us.workflows.export import exporting
+
+        worklist, file_names = self._opened(), self.file_names.value
+        if self.current is not None:
+            self.current.save()
+        return Job(
+            lambda: exporting(worklist, folder, file_names=file_names),
+            on_result=lambda report: self.strip.status.say(report.summary(), bool(report.failed)),
+        )
+
+    def _ask_folder(self) -> None:
+        if folder := QFileDialog.getExistingDirectory(self.native, "Open a folder of scans"):
+            self.open(folder)
+
+    def _ask_table(self) -> None:
+        kinds = f"Tables ({' '.join(f'*{suffix}' for suffix in TABLES)})"
+        if path := QFileDialog.getOpenFileName(self.native, "Open a case table", "", kinds)[0]:
+            self.open(path)
+
+    def _ask_export(self) -> Job:
+        start = str(self._opened().work.parent)
+        chosen = QFileDialog.getExistingDirectory(self.native, "Export to a folder", start)
+        if not chosen:
+            raise InputError("")
+        return self._export_job(export_folder_in(Path(chosen)))
+
+    def _opened(self) -> Worklist:
+        if self.worklist is None:
+            raise InputError("Open a folder or a table first.")
+        return self.worklist
+
+    def _annotate_dock(self) -> AnnotateWidget:
+        if hasattr(self.viewer, "window"):  # this finds the dock if it is open already
+            docked = self.viewer.window.add_plugin_dock_widget("napari-bayes-us", "Annotate")
+            self._annotate = unwrapped(docked[1])
+        elif self._annotate is None:
+            self._annotate = AnnotateWidget(self.viewer)
+            self.on_close.append(self._annotate.end)
+        return self._annotate
+
+    def _put_away(self) -> None:
+        if self.current is None:
+            return
+        try:
+            self.current.save()
+        except EXPECTED as error:
+            raise InputError(f"This case could not be saved, so it stays open: {error}") from error
+        leaving, self.current = self.current, None
+        leaving.release()
+        self._annotate.end()
+        for layer in (leaving.labels, leaving.image):
+            self.viewer.layers.remove(layer)
+        for layer in self.viewer.layers:  # other docks' results must not pass for the next case's
+            if (link := link_of(layer)) and link.scan.source == leaving.case.path.resolve():
+                layer.visible = False
+
+    def _layer_leaving(self, event: Any) -> None:
+        layer = self.viewer.layers[event.index]
+        if self.current is not None and layer in (self.current.image, self.current.labels):
+            self._release()
+            self.status.say("This case is closed, with its work saved. Click it to open it again.")
+
+    def _release(self) -> None:
+        leaving, self.current = self.current, None
+        if leaving is not None:
+            leaving.release()
+            with suppress(RuntimeError):  # the window has gone, and Qt's side of the controls too
+                leaving.save()
+
+    def _saved(self, problem: str) -> None:
+        worklist = self._opened()
+        if problem:
+            self.status.say(f"NOT SAVED: {problem}", error=True)
+            return
+        self.cases.set_status(self.position, worklist.status(worklist[self.position]))
+        self.status.say(f"Case {self.position + 1} of {len(worklist)}. {self._progress()}")
+        self._refresh()
+
+    def _progress(self) -> str:
+        counts = Counter(self.cases.statuses)
+        return f"{counts[store.DONE] + counts[store.NO_LESION]} done and saved."
+
+    def _refresh(self) -> None:
+        is_open = self.worklist is not None
+        for part in (self.cases, self._moves, self._exporting):
+            part.native.setVisible(is_open)
+        self.resume_button.native.setVisible(self._can_resume and not is_open)
+        self.cases.select(self.position)
+        self.previous_button.enabled = self.position > 0
+        has_labels = self.current is not None and self.current.labels.data.any()
+        self.confirm_button.text = "Looks right" if has_labels else "No lesion"
+
+
+def export_folder_in(chosen: Path) -> Path:
+    """A folder dialog picks places that exist, so one that is in use gets a subfolder."""
+    from napari_bayes_us.workflows.folder import MANIFEST
+
+    is_free = (chosen / MANIFEST).exists() or not any(chosen.iterdir())
+    return chosen if is_free and chosen != Path.cwd() else chosen / "bayes-us-export"
+
+
+def _recent_file() -> Path:
+    return data_folder() / "recent.json"

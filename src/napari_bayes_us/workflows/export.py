@@ -1,0 +1,214 @@
+"""The one export of a study: masks, an nnU-Net dataset and a table of lesions."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_bayes_us.annotation.measure import measure
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.io.atomic import replacing
+from napari_bayes_us.io.formats import write
+from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.workflows.case import Case
+from napari_bayes_us.workflows.folder import MANIFEST
+from napari_bayes_us.workflows.lesions import lesions_in
+from napari_bayes_us.workflows.nnunet import Dataset
+from napari_bayes_us.workflows.store import (
+    AUTOMATIC,
+    FAILED,
+    IN_PROGRESS,
+    NO_LESION,
+    TO_DO,
+    Work,
+    read_json,
+    write_json,
+)
+from napari_bayes_us.workflows.worklist import Worklist
+
+KEY = "key.csv"
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
+
+
+@dataclass
+class ExportReport:
+    """What an export wrote.
+
+    Attributes:
+        folder: Where.
+        key: The table from exported names to files. It stays in the work folder.
+        cases: The exported names.
+        rows: The rows of `lesions.csv`.
+        failed: Why each case that has work could not be exported, by its name in the worklist.
+        notes: What else was left out, or deserves a look.
+    """
+
+    folder: Path
+    key: Path
+    cases: list[str] = field(default_factory=list)
+    rows: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    failed: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    iteration: int = field(default=0, repr=False)
+    total: int = field(default=0, repr=False)
+
+    @property
+    def message(self) -> str:
+        return f"Exporting: {self.iteration} of {self.total} cases."
+
+    def summary(self) -> str:
+        done = f"Exported {_count(len(self.cases), 'case')} and {_count(len(self.rows), 'lesion')}"
+        failures = [f"Not exported: {name}: {why}" for name, why in self.failed.items()]
+        return "\n".join([f"{done} to {self.folder}.", *self.notes, *failures])
+
+
+def export(
+    worklist: Worklist | str | Path, folder: str | Path, *, file_names: bool = False
+) -> ExportReport:
+    """Write the masks, an nnU-Net dataset and a CSV file with one row per lesion.
+
+    Cases go by the name in the table's `case` column, or else by a neutral one such as
+    "case_007". `key.csv` in the work folder says which file each name stands for.
+
+    Args:
+        worklist: A `Worklist`, its work folder, or its folder or table of cases.
+        folder: A new or empty folder, or an earlier export, which is replaced as a whole.
+        file_names: Name the cases after their files, which may identify the patients.
+    """
+    *_, report = exporting(worklist, folder, file_names=file_names)
+    return report
+
+
+def exporting(
+    worklist: Worklist | str | Path, folder: str | Path, *, file_names: bool = False
+) -> Generator[ExportReport, None, None]:
+    """`export`, yielding before each case. Closing it early leaves `folder` as it was."""
+    study = worklist if isinstance(worklist, Worklist) else Worklist(worklist)
+    folder = Path(folder).expanduser().resolve()
+    _require_replaceable(folder)
+    statuses = {case.id: study.status(case) for case in study}
+    ready = [case for case in study if statuses[case.id] != TO_DO]
+    report = ExportReport(folder, study.work / KEY, total=len(ready))
+    names = _export_names(study.cases, file_names)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(folder) as draft:
+        (draft / "masks").mkdir(parents=True)
+        datasets: dict[int, Dataset] = {}
+        key = []
+        for report.iteration, case in enumerate(ready):
+            yield report
+            (name, stem), status = names[case.id], statuses[case.id]
+            try:
+                if status == FAILED:
+                    raise InputError(study.store(case).record()["problem"])
+                work = study.load(case)
+                mask = Mask(work.labels, work.scan, work.names)
+                rows = [{"case": name, "status": status, **row} for row in _rows(work, mask)]
+            except (InputError, OSError) as error:
+                report.failed[case.name] = str(error)
+                continue
+            if rows or status == NO_LESION:
+                _write_case(draft, stem, mask, datasets)
+                report.cases.append(name)
+                report.rows += rows
+                key.append({"case": name, "status": status, "file": case.name})
+        if not key:
+            advice = "Accept an outline or run a batch first."
+            reason = next((f"{name}: {why}" for name, why in report.failed.items()), advice)
+            raise InputError(f"There is nothing to export. {reason}")
+        for dataset in datasets.values():
+            dataset.finish()
+        write(draft / "lesions.csv", report.rows or [{"case": None, "label": None}])
+        write_json(draft / MANIFEST, {"files": _files(draft)})
+        _require_replaceable(folder)
+        write(report.key, key)
+    report.notes = list(_notes(study, list(statuses.values()), report.rows))
+    report.iteration = report.total
+    yield report
+
+
+def _rows(work: Work, mask: Mask) -> Iterator[dict[str, Any]]:
+    number = 0
+    for label in mask.values():
+        lesions = lesions_in(work.labels, label, work.outlines)
+        if label in work.tissues:
+            lesions = filter(np.any, [work.labels == label])
+        for lesion in lesions:
+            number += 1
+            if isinstance(lesion, np.ndarray):
+                measured = measure(lesion, scan=work.scan)
+            else:
+                measured = measure(lesion)
+            yield {
+                "lesion": number,
+                "label": mask.name(label),
+                "label_value": label,
+            } | measured.row()
+
+
+def _write_case(folder: Path, stem: str, mask: Mask, datasets: dict[int, Dataset]) -> None:
+    write(folder / "masks" / f"{stem}.seg.nrrd", mask)
+    ndim = mask.scan.ndim
+    if ndim not in datasets:  # nnU-Net cannot train on images and volumes together
+        title = f"Dataset{len(datasets) + 1:03d}_Ultrasound{ndim}D"
+        datasets[ndim] = Dataset(folder / "nnUNet_raw" / title)
+    datasets[ndim].add(stem, mask)
+
+
+def _export_names(cases: list[Case], file_names: bool) -> dict[str, tuple[str, str]]:
+    """Each case's name in the table, and a form of it that is safe and unique as a file name."""
+    names, taken = {}, set()
+    for case in cases:
+        own = re.sub(r"(\.nii|\.ome)?\.\w+$", "", case.name)
+        name = case.alias or (own if file_names else case.id)
+        plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+        stem = re.sub(r"[^\w-]+", "_", plain).strip("_-")[-100:] or case.id
+        while stem.lower() in taken:
+            name, stem = name if case.alias else f"{name} ({case.id})", f"{stem}_{case.id}"
+        taken.add(stem.lower())
+        names[case.id] = (name, stem)
+    return names
+
+
+def _files(folder: Path) -> list[str]:
+    return sorted(
+        (Path(place) / name).relative_to(folder).as_posix()
+        for place, _, names in os.walk(folder)
+        for name in names
+        if name not in (MANIFEST, *_LITTER)
+    )
+
+
+def _require_replaceable(folder: Path) -> None:
+    if folder.is_file():
+        raise InputError(f"{folder} is a file. Name a new or empty folder to export to.")
+    if folder == Path.cwd():
+        raise InputError("An export cannot replace the current folder. Name a new folder in it.")
+    ours = set(read_json(folder / MANIFEST).get("files", ()))
+    if foreign := [name for name in _files(folder) if name not in ours]:
+        raise InputError(
+            f"{folder} holds files that are not from an export, such as {foreign[0]}. "
+            "Export to a new or empty folder."
+        )
+
+
+def _notes(study: Worklist, statuses: list[str], rows: list[dict[str, Any]]) -> Iterator[str]:
+    counts = {
+        "still to do": statuses.count(TO_DO),
+        "with an outline that is not accepted yet, and was left out": statuses.count(IN_PROGRESS),
+        "from a batch, not reviewed": statuses.count(AUTOMATIC),
+        "with saved work but no longer in the list": len(study.unlisted()),
+        "without calibration, measured in pixels": len(
+            {row["case"] for row in rows if row["thickness_unit"] != "mm"}
+        ),
+    }
+    return (f"{_count(count, 'case')} {what}." for what, count in counts.items() if count)
+
+
+def _count(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"

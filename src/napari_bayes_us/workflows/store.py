@@ -1,0 +1,192 @@
+"""The saved work of one case: a folder whose `case.json` names the files that count.
+
+Data files are named after their content and written first. Replacing `case.json` then commits
+them all at once, so a crash leaves either the old work or the new.
+"""
+
+import hashlib
+import json
+import re
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from napari_bayes_us.annotation.lesion import Lesion
+from napari_bayes_us.annotation.prompts import Box
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.io.atomic import replacing
+from napari_bayes_us.io.formats import load, write
+from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.scan import Array, Scan
+
+VERSION = 1
+TO_DO, IN_PROGRESS, DONE, NO_LESION = "to do", "in progress", "done", "no lesion"
+AUTOMATIC, FAILED = "automatic", "failed"
+BY_A_PERSON = (IN_PROGRESS, DONE, NO_LESION)
+_OURS = re.compile(r"(labels|outline|draft)-[0-9a-f]{12}\..*")
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """The prompts of an outline that has not been accepted.
+
+    Attributes:
+        marks: 1 lesion, 2 not lesion.
+        start: The accepted lesion that is being corrected, and will be replaced.
+    """
+
+    box: Box | None = None
+    marks: np.ndarray | None = None
+    start: np.ndarray | None = None
+
+    def __bool__(self) -> bool:
+        return any(part is not None for part in (self.box, self.marks, self.start))
+
+
+@dataclass(eq=False)
+class Work:
+    """What has been done on one case.
+
+    Attributes:
+        scan: The scan, with any corrected spacing or signal kind.
+        labels: Whole numbers on the scan's grid; 0 is background.
+        names: The name of each label.
+        outlines: The accepted outlines, which give the measurements their intervals.
+        draft: The outline in hand.
+        tissues: The labels that are classes of a segmentation, each measured as a whole.
+    """
+
+    scan: Scan
+    labels: Array
+    names: dict[int, str] = field(default_factory=dict)
+    outlines: list[Lesion] = field(default_factory=list)
+    draft: Draft = field(default_factory=Draft)
+    tissues: tuple[int, ...] = ()
+
+    @classmethod
+    def blank(cls, scan: Scan) -> "Work":
+        return cls(scan, np.zeros(scan.shape, np.uint8))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """One of our records, or an empty one if there is no such file."""
+    try:
+        record = json.loads(path.read_text("utf-8"))
+        newer = record["version"] > VERSION
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. Restore it from a backup.") from error
+    if newer:
+        raise InputError(f"{path} is from a newer release. Upgrade napari-bayes-us.")
+    return dict(record)
+
+
+def write_json(path: Path, record: dict[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(record | {"version": VERSION}, indent=1), "utf-8")
+
+
+@dataclass(frozen=True)
+class CaseStore:
+    folder: Path
+
+    def record(self) -> dict[str, Any]:
+        return read_json(self.folder / "case.json")
+
+    def note(self, **entries: Any) -> None:
+        """Change some entries of the record, and keep the rest."""
+        write_json(self.folder / "case.json", self.record() | entries)
+
+    def save(self, work: Work, **entries: Any) -> None:
+        """Store `work`, along with other `entries` of the record."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        mask = Mask(work.labels, scan=work.scan, names=work.names)
+        identity = (work.names, work.scan.spacing)
+        labels = self._put("labels", ".seg.nrrd", partial(write, thing=mask), work.labels, identity)
+        outlines = [self._put_parts("outline", lesion) for lesion in work.outlines]
+        draft = self._put_parts("draft", work.draft)
+        self.note(
+            labels=labels,
+            names=work.names,
+            outlines=outlines,
+            draft=draft,
+            tissues=work.tissues,
+            shape=work.scan.shape,
+            likeness=_likeness(work.scan),
+            **entries,
+        )
+        for file in self.folder.iterdir():
+            if _OURS.fullmatch(file.name) and file.name not in (labels, draft, *outlines):
+                file.unlink(missing_ok=True)
+
+    def load(self, scan: Scan) -> Work:
+        """The stored work, or a blank one."""
+        record = self.record()
+        if "labels" not in record:
+            return Work.blank(scan)
+        if not _is_same_scan(scan, record):
+            raise InputError(
+                "This is not the scan that the saved labels were drawn on. Put the original "
+                f"back, or start again by deleting {self.folder}."
+            )
+        return Work(
+            scan,
+            np.array(load(self.folder / record["labels"]).labels).reshape(scan.shape),
+            {int(label): name for label, name in record["names"].items()},
+            [Lesion(scan, **_read_parts(self.folder / name)) for name in record["outlines"]],
+            Draft(**_read_parts(self.folder / record["draft"])),
+            tuple(record["tissues"]),
+        )
+
+    def _put_parts(self, kind: str, thing: Lesion | Draft) -> str:
+        parts = {each.name: getattr(thing, each.name) for each in fields(thing)}
+        parts["box"] = thing.box and [[int(side.start), int(side.stop)] for side in thing.box]
+        parts = {name: part for name, part in parts.items() if name != "scan" and part is not None}
+        return self._put(kind, ".npz", partial(_write_parts, parts), [*parts], *parts.values())
+
+    def _put(self, kind: str, suffix: str, writer: Callable[[Path], Any], *content: Any) -> str:
+        digest = hashlib.sha1(usedforsecurity=False)
+        for part in content:
+            if isinstance(part, np.ndarray):
+                digest.update(np.ascontiguousarray(part).data)
+            else:  # hashing a lazy array would compute it twice
+                digest.update(uuid.uuid4().bytes if hasattr(part, "dtype") else repr(part).encode())
+        path = self.folder / f"{kind}-{digest.hexdigest()[:12]}{suffix}"
+        if not path.exists():
+            writer(path)
+        return path.name
+
+
+def _write_parts(parts: dict[str, Any], path: Path) -> None:
+    with replacing(path) as temporary:
+        np.savez_compressed(temporary, **parts)
+
+
+def _read_parts(path: Path) -> dict[str, Any]:
+    with np.load(path) as file:
+        parts = {name: part if part.ndim else part.item() for name, part in file.items()}
+    if "box" in parts:
+        parts["box"] = tuple(slice(*ends) for ends in parts["box"].tolist())
+    return parts
+
+
+def _likeness(scan: Scan) -> list[float]:
+    """Block means of the middle image. Unlike a hash, they survive a change of JPEG decoder."""
+    image = np.asarray(scan.data[scan.shape[0] // 2] if scan.ndim == 3 else scan.data)
+    size = np.nan_to_num(np.abs(image.astype(np.result_type(image, np.float32))), posinf=0)
+    blocks = [b for band in np.array_split(size, 6) for b in np.array_split(band, 6, axis=1)]
+    return [float(f"{block.mean():.4g}") for block in blocks if block.size]
+
+
+def _is_same_scan(scan: Scan, record: dict[str, Any]) -> bool:
+    then = record["likeness"]
+    return list(scan.shape) == record["shape"] and np.allclose(
+        _likeness(scan), then, rtol=0, atol=0.01 * max(then)
+    )

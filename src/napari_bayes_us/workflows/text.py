@@ -1,0 +1,38 @@
+"""Text files and names as people save and type them."""
+
+import re
+import unicodedata
+from pathlib import Path
+
+from napari_bayes_us.errors import InputError
+
+LARGEST_TEXT = 50_000_000
+
+
+def require_small(path: Path) -> None:
+    if path.stat().st_size > LARGEST_TEXT:
+        raise InputError(
+            f"{path.name} is over {LARGEST_TEXT // 10**6} MB, too large for a case table or "
+            "settings. Check that it is the file you meant."
+        )
+
+
+def read_text(path: Path) -> str:
+    """A file's text, in any encoding that Excel and Notepad write."""
+    from charset_normalizer import from_path
+
+    require_small(path)
+    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    if text is None:
+        raise InputError(f"{path.name} is not a text file. Save it as UTF-8.")
+    return str(text)
+
+
+def keyword(text: str) -> str:
+    """A heading or key in one spelling: "Depth-Axis" and "depthAxis" give "depthaxis"."""
+    return re.sub(r"[\W_]+", "", text.casefold())
+
+
+def folded(text: str) -> str:
+    """Equal for names that differ only in letter case or in how accents are stored."""
+    return unicodedata.normalize("NFC", text).casefold()
