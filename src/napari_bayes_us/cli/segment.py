@@ -99,10 +99,10 @@ def segment_with_bar(scan: "Scan", quiet: bool = False, **keywords: Any) -> "Seg
     layout = "{desc} {bar} {n_fmt}/{total_fmt} [{elapsed}]"
     with tqdm(disable=quiet, leave=False, bar_format=layout, dynamic_ncols=True, total=1) as bar:
         for state in sample(scan, **keywords):
-            bar.total, bar.desc = max(state.total, 1), state.message
             bar.update(state.iteration - bar.n)
-            if state.phase == "preparing":  # the next step may be long
-                bar.refresh()
+            if state.message != bar.desc:  # drawn at once, because the next step may be long
+                bar.total = state.total
+                bar.set_description_str(state.message)
         return state.result()
 
 

@@ -16,6 +16,7 @@ class BlurWidget(Dock):
         return job.end_with(self.viewer, layer)
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -25,11 +26,12 @@ from magicgui import widgets as mg
 from napari.layers import Layer
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtWidgets import QFrame, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QFrame, QLabel, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.plugin.jobs import EXPECTED, Job, Progress, unwrapped
+from napari_bayes_us.plugin.jobs import EXPECTED, Job, unwrapped
 from napari_bayes_us.plugin.options_form import OptionsForm, let_shrink
+from napari_bayes_us.plugin.worker import Progress
 
 __all__ = [
     "Dock",
@@ -106,6 +108,18 @@ class _Scroller(QScrollArea):
         outer = QVBoxLayout(native)
         outer.setContentsMargins(*NO_MARGINS)
         outer.addWidget(scroller)
+
+    def showEvent(self, event: Any) -> None:
+        # magicgui lines labels up by their width in a smaller font than napari's.
+        columns = defaultdict(list)
+        for label in self.findChildren(QLabel):
+            columns[label.minimumWidth()].append(label)
+        columns.pop(0, None)
+        for labels in columns.values():
+            widest = max(label.sizeHint().width() for label in labels)
+            for label in labels:
+                label.setMinimumWidth(widest)
+        super().showEvent(event)
 
     def minimumSizeHint(self) -> QSize:
         bar = self.verticalScrollBar().sizeHint().width()

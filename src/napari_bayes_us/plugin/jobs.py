@@ -12,11 +12,12 @@ The worker never touches Qt or a layer, so read all inputs before starting. It l
 frame in a slot that the UI polls, and so a fast worker builds no backlog.
 """
 
+import gc
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from napari.layers import Layer
 from napari.qt import get_qapp
@@ -24,26 +25,32 @@ from napari.utils.notifications import notification_manager, show_error
 from qtpy.QtCore import QCoreApplication, QEventLoop, QTimer
 
 from napari_bayes_us.errors import InputError
+from napari_bayes_us.plugin.worker import Progress, Worker
 
 POLL_MS = 10
 FRAME_SECONDS = 0.1
 REST_PER_FRAME = 3  # a frame that is slow to draw, as in 3D, earns the UI this much more rest
+POSTPONE_SECONDS, NEVER = 30, 10**9
+NO_RESULT = "Stopped before there was a result."
 EXPECTED = (InputError, OSError, MemoryError)  # shown as a sentence, without a traceback
 
 running: set["Job"] = set()
 
 
-class Progress(NamedTuple):
-    """Read from the attributes of these names on each state, where it has them."""
-
-    message: str = ""
-    iteration: int = 0
-    total: int = 0
-
-
 def unwrapped(thing: Any) -> Any:
     """The viewer or layer behind napari's proxy, which breaks `is` and slows each access."""
     return getattr(thing, "__wrapped__", thing)
+
+
+def _postpone_collection() -> None:
+    """Put off Python's full garbage collection while a job is young.
+
+    In napari it freezes every thread for a quarter of a second.
+    """
+    young, middle, oldest = gc.get_threshold()
+    wanted = any(time.monotonic() < job._started + POSTPONE_SECONDS for job in running)
+    if wanted != (oldest >= NEVER):
+        gc.set_threshold(young, middle, oldest + (NEVER if wanted else -NEVER))
 
 
 class Job:
@@ -80,11 +87,11 @@ class Job:
         self.on_end: list[Callable[[Job], None]] = []
         self.shows_errors = True
         self._on_result, self._on_frame = on_result, on_frame
-        self._worker = _Worker(work, frame, finish)
+        self._worker = Worker(work, frame, finish)
         self._delivery: Iterator[None] | None = None
         self._value: Any = None
         self._drawn_at: float | None = None
-        self._next_frame = 0.0
+        self._next_frame = self._last_cost = 0.0
         self._polling = False
         self._ended = threading.Event()
 
@@ -112,6 +119,8 @@ class Job:
         self._timer.timeout.connect(self._poll)
         self._timer.start(POLL_MS)
         running.add(self)
+        self._started = time.monotonic()
+        _postpone_collection()
         if self._on_frame:
             self._worker.frame_wanted.set()
         self._worker.start()
@@ -127,7 +136,7 @@ class Job:
         else:
             self.cancel()
 
-    def cancel(self, reason: str = "Stopped before there was a result.") -> None:
+    def cancel(self, reason: str = NO_RESULT) -> None:
         """End now and drop the result. The thread leaves when its current step returns."""
         self._end(CancelledError(reason))
 
@@ -155,6 +164,7 @@ class Job:
             return
         self._polling = True
         try:
+            _postpone_collection()
             if self._worker.is_alive():
                 self._show_newest()
             else:
@@ -171,8 +181,10 @@ class Job:
             for callback in self.on_progress:
                 callback(self.progress)
         if self._drawn_at is not None:  # one turn of the event loop later, the repaint is counted
-            self._next_frame = now + max(FRAME_SECONDS, REST_PER_FRAME * (now - self._drawn_at))
-            self._drawn_at = None
+            cost, self._drawn_at = now - self._drawn_at, None
+            # The lesser of two, because the first frame also pays for making the layer.
+            self._next_frame = now + max(FRAME_SECONDS, REST_PER_FRAME * min(cost, self._last_cost))
+            self._last_cost = cost
         elif worker.newest and self._on_frame and not worker.stopping.is_set():
             self._drawn_at, self._next_frame = now, 0.0
             self._on_frame(worker.newest.pop())
@@ -184,6 +196,7 @@ class Job:
         if self._worker.error is not None:
             raise self._worker.error
         if self._delivery is None:
+            self._timer.setInterval(0)
             self._value = self._worker.value
             steps = self._on_result(self._value) if self._on_result else None
             self._delivery = steps if isinstance(steps, Generator) else iter(())
@@ -194,6 +207,7 @@ class Job:
         if not self.running:
             return
         running.remove(self)
+        _postpone_collection()
         self._timer.stop()
         self._timer.timeout.disconnect()
         self._app.aboutToQuit.disconnect(self.cancel)
@@ -211,58 +225,3 @@ class Job:
                 show_error(str(error))
         elif error is not None and not isinstance(error, CancelledError):
             notification_manager.receive_error(type(error), error, error.__traceback__)
-
-
-class _Worker(threading.Thread):
-    """The half of a job that runs off the UI thread."""
-
-    def __init__(
-        self, work: Callable[[], Any], frame: Callable[[Any], Any], finish: Callable[[Any], Any]
-    ) -> None:
-        super().__init__(name="bayes-us job")
-        self._steps = [(work, frame, finish)]  # popped, so that an ended job holds no inputs
-        self.progress = Progress()
-        self.newest: list[Any] = []
-        self.has_shown = False
-        self.value: Any = None
-        self.error: BaseException | None = None
-        self.frame_wanted, self.stopping = threading.Event(), threading.Event()
-        self._abandoned = False
-
-    def abandon(self) -> None:
-        self._abandoned = True
-        self.stopping.set()
-        self.newest.clear()
-
-    def run(self) -> None:
-        work, frame, finish = self._steps.pop()
-        try:
-            outcome = work()
-            if not isinstance(outcome, Iterator):
-                self.value = outcome
-                return
-            try:
-                self.value = self._follow(outcome, frame, finish)
-            finally:
-                if isinstance(outcome, Generator):
-                    outcome.close()
-        except BaseException as error:
-            self.error = error
-
-    def _follow(
-        self, states: Iterator[Any], frame: Callable[[Any], Any], finish: Callable[[Any], Any]
-    ) -> Any:
-        state = None
-        for state in states:
-            if not threading.main_thread().is_alive():  # Python is waiting for us, to exit
-                return None
-            if self.stopping.is_set():
-                break
-            self.progress = Progress(
-                *(getattr(state, name, blank) for name, blank in Progress._field_defaults.items())
-            )
-            if self.frame_wanted.is_set() and (shown := frame(state)) is not None:
-                self.frame_wanted.clear()
-                self.has_shown = True
-                self.newest[:] = [shown]
-        return None if self._abandoned else finish(state)

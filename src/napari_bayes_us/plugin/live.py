@@ -1,14 +1,17 @@
 """A segmentation that forms in the viewer while it is sampled."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
 from dataclasses import asdict
+from functools import cache
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from napari.layers import Image
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.plugin.jobs import Job, unwrapped
+from napari_bayes_us.plugin.jobs import NO_RESULT, Job, unwrapped
 from napari_bayes_us.plugin.layers import LayerData, layers_of, scan_of
 from napari_bayes_us.plugin.outputs import Outputs
 from napari_bayes_us.plugin.regions import marks_of, region_of
@@ -52,6 +55,19 @@ def live(
     job = LiveRun(Outputs(viewer, layer), roi, scribbles, options | {"classes": classes}).job
     job.on_progress.append(lambda progress: setattr(viewer, "status", progress.message))
     return job.start()
+
+
+@cache
+def warm_up() -> None:
+    """Load or compile the kernels in the background, while the user chooses settings."""
+    noise = np.random.default_rng(0).rayleigh(size=(4, 24, 24))
+    Job(lambda: _sampler().sample(noise, 2, max_iterations=20, workers=1)).start()
+
+
+def _sampler() -> Any:
+    """The slow imports, to be made off the UI thread."""
+    import_module("pandas")  # napari needs it for its first Labels layer
+    return import_module("napari_bayes_us.segmentation.sampler")
 
 
 class Trace(NamedTuple):
@@ -105,15 +121,17 @@ class LiveRun:
     # These three run on the worker thread.
 
     def _states(self) -> Iterator[Any]:
-        from napari_bayes_us.segmentation.sampler import sample
-
-        return sample(self._scan, roi=self._roi, scribbles=self._scribbles, **self._options)
+        return _sampler().sample(
+            self._scan, roi=self._roi, scribbles=self._scribbles, **self._options
+        )
 
     def _frame(self, state: Any) -> tuple[Array, Trace] | None:
         labels = state.labels
         return None if labels is None else (labels.copy(), Trace.of(state))
 
     def _finish(self, state: Any) -> "Segmentation":
+        if state.make_result is None:
+            raise CancelledError(NO_RESULT)
         result = state.result()
         self._final.append((Trace.of(state), layers_of(result, "")))
         return result

@@ -1,12 +1,12 @@
-"""Small line charts, drawn by Qt: they cost a millisecond and follow the theme."""
+"""Small line charts and tables, drawn by Qt: they cost a millisecond and follow the theme."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt
-from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF, QTransform
-from qtpy.QtWidgets import QSizePolicy, QWidget
+from qtpy.QtGui import QColor, QGuiApplication, QKeySequence, QPainter, QPen, QPolygonF, QTransform
+from qtpy.QtWidgets import QHeaderView, QSizePolicy, QTableWidget, QTableWidgetItem, QWidget
 
 Align = Qt.AlignmentFlag
 
@@ -82,3 +82,50 @@ class Chart(QWidget):
                 if len(line.x) <= 16:
                     for index in range(len(line.x)):
                         painter.drawEllipse(on_screen.at(index), 2, 2)
+
+
+class Table(QTableWidget):
+    """Read-only rows, each with a swatch. Ctrl+C copies them all, for a spreadsheet."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.cells: list[Sequence[str]] = []
+        self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        self.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
+        self.setSelectionMode(QTableWidget.SelectionMode.SingleSelection)
+        self.setWordWrap(False)
+        self.verticalHeader().hide()
+        self.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+        self.horizontalHeader().setStretchLastSection(True)
+
+    def fill(
+        self,
+        columns: Mapping[str, str],
+        rows: Sequence[Sequence[str]],
+        colours: Sequence[QColor | str],
+        tooltips: Sequence[str] = (),
+    ) -> None:
+        """`columns` maps each heading to its tooltip; `tooltips` are those of the rows."""
+        self.cells = [list(columns), *rows]
+        self.setColumnCount(len(columns))
+        self.setRowCount(len(rows))
+        for column, (heading, meaning) in enumerate(columns.items()):
+            self.setHorizontalHeaderItem(column, item := QTableWidgetItem(heading))
+            item.setToolTip(meaning)
+        for row, cells in enumerate(rows):
+            for column, cell in enumerate(cells):
+                self.setItem(row, column, item := QTableWidgetItem(cell))
+                item.setToolTip(tooltips[row] if tooltips else "")
+                if column == 0:
+                    item.setData(Qt.ItemDataRole.DecorationRole, QColor(colours[row]))
+        self.resizeRowsToContents()
+
+    def full_height(self) -> int:
+        heading = self.horizontalHeader().sizeHint().height()
+        return heading + self.verticalHeader().length() + 2 * self.frameWidth() + 2
+
+    def keyPressEvent(self, event: Any) -> None:
+        if event.matches(QKeySequence.StandardKey.Copy):
+            QGuiApplication.clipboard().setText("\n".join("\t".join(row) for row in self.cells))
+        else:
+            super().keyPressEvent(event)

@@ -1,19 +1,11 @@
 """The lower half of the segmentation docks: live traces, then what was found."""
 
 import numpy as np
-from qtpy.QtCore import Qt
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import (
-    QHeaderView,
-    QTableWidget,
-    QTableWidgetItem,
-    QTabWidget,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtWidgets import QTabWidget, QVBoxLayout, QWidget
 
 from napari_bayes_us.plugin.live import Trace
-from napari_bayes_us.plugin.plots import Chart, Line
+from napari_bayes_us.plugin.plots import Chart, Line, Table
 from napari_bayes_us.segmentation.report import symbol, table_cells
 from napari_bayes_us.segmentation.result import Segmentation
 
@@ -28,6 +20,10 @@ MEANINGS = {
 }
 
 
+def _meaning(title: str) -> str:
+    return MEANINGS.get(title, "A parameter of the echo law.")
+
+
 class ReportTabs(QTabWidget):
     """Tabs for the traces, the parameter table, the depth gain and the number of classes."""
 
@@ -38,11 +34,7 @@ class ReportTabs(QTabWidget):
         self._trace_layout = QVBoxLayout(self._trace_page)
         self._trace_layout.setContentsMargins(0, 2, 0, 0)
         self._trace_layout.setSpacing(2)
-        self.table = QTableWidget()
-        self.table.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
-        self.table.verticalHeader().hide()
-        self.table.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        self.table.horizontalHeader().setStretchLastSection(True)
+        self.table = Table()
         self.gain = Chart(
             "dB", "How the scan dims or brightens with depth, apart from its tissues."
         )
@@ -64,8 +56,10 @@ class ReportTabs(QTabWidget):
         self.setCurrentIndex(0)
 
     def show_trace(self, trace: Trace, colours: list[QColor]) -> None:
+        if not trace.values:
+            return
         for name in trace.values.keys() - self.traces.keys():
-            meaning = MEANINGS.get(symbol(name), "A parameter of the echo law.")
+            meaning = _meaning(symbol(name))
             self.traces[name] = Chart(symbol(name), f"{meaning} One line per class and chain.")
         for name, chart in self.traces.items():
             if name not in trace.values:
@@ -90,20 +84,7 @@ class ReportTabs(QTabWidget):
 
     def show_result(self, result: Segmentation, colours: list[QColor]) -> None:
         header, *rows = table_cells(result)
-        self.table.setColumnCount(len(header))
-        self.table.setRowCount(len(rows))
-        for column, title in enumerate(header):
-            item = QTableWidgetItem(title)
-            item.setToolTip(MEANINGS.get(title, "A parameter of the echo law."))
-            self.table.setHorizontalHeaderItem(column, item)
-        for row, cells in enumerate(rows):
-            for column, cell in enumerate(cells):
-                item = QTableWidgetItem(cell)
-                if column == 0:
-                    item.setData(Qt.ItemDataRole.DecorationRole, colours[row])
-                self.table.setItem(row, column, item)
-        self.table.resizeRowsToContents()
-
+        self.table.fill({title: _meaning(title) for title in header}, rows, colours)
         scan = result.scan
         step = scan.spacing[scan.depth_axis] if scan.spacing else None
         rows_shown = np.unique(np.linspace(0, len(result.gain_db) - 1, 100).astype(int))

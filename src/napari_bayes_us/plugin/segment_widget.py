@@ -1,10 +1,8 @@
 """The two segmentation docks, which differ only in who chooses β."""
 
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
 from napari.layers import Image, Labels, Shapes
 from qtpy.QtGui import QColor
 
@@ -21,7 +19,7 @@ from napari_bayes_us.plugin.forms import (
     is_scan,
 )
 from napari_bayes_us.plugin.jobs import Job, unwrapped
-from napari_bayes_us.plugin.live import LiveRun, Trace
+from napari_bayes_us.plugin.live import LiveRun, Trace, warm_up
 from napari_bayes_us.plugin.outputs import Outputs
 from napari_bayes_us.plugin.segment_report import ReportTabs
 from napari_bayes_us.segmentation.options import SegmentOptions
@@ -60,7 +58,7 @@ class _SegmentDock(Dock):
         self.extend([*inputs, self.more, self.strip, self.findings, hosting(self.report)])
         self.listen(self.viewer.layers.events.removed, self._forget)
         self.on_close.append(self._forget_all)
-        _warm_up()
+        warm_up()
 
     def _job(self) -> Job:
         image = self.image.chosen()
@@ -123,15 +121,3 @@ def send_to_segmentation(viewer: Any, layer: Image, **options: Any) -> Job | Non
     dock.image.value = unwrapped(layer)
     dock.form.set_values(**options)
     return dock.strip.run()
-
-
-@cache
-def _warm_up() -> None:
-    """Load or compile the kernels while the user is still choosing settings."""
-
-    def tiny_run() -> None:
-        from napari_bayes_us.segmentation.sampler import segment
-
-        segment(np.random.default_rng(0).rayleigh(size=(4, 24, 24)), 2, iterations=10, workers=1)
-
-    Job(tiny_run).start()

@@ -12,7 +12,8 @@ from napari_bayes_us.segmentation.result import Segmentation
 from napari_bayes_us.speckle.envelope import detect
 
 SHOWN_DB = 45
-WIDTH_INCHES = 12
+WIDTH_INCHES = 15
+BADGE = {"boxstyle": "circle", "facecolor": "white", "linewidth": 0}
 
 
 def overview(result: Segmentation, palette: Sequence[tuple[float, ...]]) -> Figure:
@@ -40,9 +41,9 @@ def overview(result: Segmentation, palette: Sequence[tuple[float, ...]]) -> Figu
     doubt = (1 - (sureness.T if across < depth else sureness)) * (labels > 0)
 
     panel = 0.29 * WIDTH_INCHES * float(np.clip(height / width, 0.25, 1.5))
-    figure = Figure(figsize=(WIDTH_INCHES, panel + 1.3))
+    figure = Figure(figsize=(WIDTH_INCHES, panel + 1.2))
     axes = figure.subplots(1, 3, sharex=True, sharey=True)
-    figure.subplots_adjust(0.05, 0.5 / (panel + 1.3), 0.94, 1 - 0.8 / (panel + 1.3), 0.05)
+    figure.subplots_adjust(0.05, 0.5 / (panel + 1.2), 0.94, 1 - 0.7 / (panel + 1.2), 0.05)
     frame = {"extent": (0, width, height, 0), "interpolation": "nearest"}
     brightness = echo if scan.signal == "display" else _decibels(echo)
     for each, title in zip(axes, ("Scan", "Classes", "Chance of a wrong label"), strict=True):
@@ -72,4 +73,4 @@ def _number_classes(axes: Axes, labels: np.ndarray, height: float, width: float)
         inside = ndimage.distance_transform_cdt(np.pad(labels == label, 1))[1:-1, 1:-1]
         row, column = np.unravel_index(inside.argmax(), labels.shape)
         place = (column + 0.5) / labels.shape[1] * width, (row + 0.5) / labels.shape[0] * height
-        axes.text(*place, str(label), color="white", weight="bold", ha="center", va="center")
+        axes.text(*place, str(label), ha="center", va="center", bbox=BADGE)

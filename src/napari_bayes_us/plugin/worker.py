@@ -1,0 +1,68 @@
+"""The half of a job that runs off the UI thread. It knows nothing of Qt."""
+
+import threading
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, NamedTuple
+
+
+class Progress(NamedTuple):
+    """Read from the attributes of these names on each state, where it has them."""
+
+    message: str = ""
+    iteration: int = 0
+    total: int = 0
+
+
+class Worker(threading.Thread):
+    """Runs `work`, and leaves its progress, newest frame and outcome for `Job` to poll."""
+
+    def __init__(
+        self, work: Callable[[], Any], frame: Callable[[Any], Any], finish: Callable[[Any], Any]
+    ) -> None:
+        super().__init__(name="bayes-us job")
+        self._steps = [(work, frame, finish)]  # popped, so that an ended job holds no inputs
+        self.progress = Progress()
+        self.newest: list[Any] = []
+        self.has_shown = False
+        self.value: Any = None
+        self.error: BaseException | None = None
+        self.frame_wanted, self.stopping = threading.Event(), threading.Event()
+        self._abandoned = False
+
+    def abandon(self) -> None:
+        self._abandoned = True
+        self.stopping.set()
+        self.newest.clear()
+
+    def run(self) -> None:
+        work, frame, finish = self._steps.pop()
+        try:
+            outcome = work()
+            if not isinstance(outcome, Iterator):
+                self.value = outcome
+                return
+            try:
+                self.value = self._follow(outcome, frame, finish)
+            finally:
+                if isinstance(outcome, Generator):
+                    outcome.close()
+        except BaseException as error:
+            self.error = error
+
+    def _follow(
+        self, states: Iterator[Any], frame: Callable[[Any], Any], finish: Callable[[Any], Any]
+    ) -> Any:
+        state = None
+        for state in states:
+            if not threading.main_thread().is_alive():  # Python is waiting for us, to exit
+                return None
+            if self.stopping.is_set():
+                break
+            self.progress = Progress(
+                *(getattr(state, name, blank) for name, blank in Progress._field_defaults.items())
+            )
+            if self.frame_wanted.is_set() and (shown := frame(state)) is not None:
+                self.frame_wanted.clear()
+                self.has_shown = True
+                self.newest[:] = [shown]
+        return None if self._abandoned else finish(state)
