@@ -59,17 +59,18 @@ class ReconstructOptions(Options):
         1540.0, "Sound speed (m/s)", "The speed of sound in the tissue.",
         kind=float, low=300, high=10_000,
     )  # fmt: skip
-    zones: int = option(
-        1, "Depth zones",
-        "At how many depths the blur is estimated from the speckle of an RF or IQ scan.",
-        kind=int, low=1, high=16,
+    zones: int | None = option(
+        None, "Depth zones",
+        "At how many depths the blur is estimated from the speckle of an RF or IQ scan. Left "
+        "out, as many as the scan has speckle for, up to 8.",
+        kind=int, low=1, high=32,
     )  # fmt: skip
     solver: str = option(
         "auto", "Solver", "auto picks the fastest exact method; cg forces conjugate gradients.",
         words=("auto", "cg"),
     )  # fmt: skip
     max_iterations: int = option(
-        5000, "Iteration cap", "An iterative solve that needs more steps than this is an error.",
+        10_000, "Iteration cap", "An iterative solve that needs more steps than this is an error.",
         kind=int, low=1, high=1_000_000,
     )  # fmt: skip
     seed: int = option(

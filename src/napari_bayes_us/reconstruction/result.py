@@ -102,11 +102,7 @@ class Reconstruction:
     def resolution(self) -> tuple[float, ...]:
         """How wide a point appears along each axis (full width at half maximum), in `unit`."""
         voxels = resolution.widths(self.details.point_response)
-        return tuple(width * step for width, step in zip(voxels, self._steps, strict=True))
-
-    @property
-    def _steps(self) -> tuple[float, ...]:
-        return tuple(step or 1.0 for step in self.scan.spacing or (None,) * self.scan.ndim)
+        return tuple(width * step for width, step in zip(voxels, self.scan.steps, strict=True))
 
     def contrast_kept(self, diameter: float) -> float:
         """The share of its contrast that a round lesion keeps, averaged over the lesion.
@@ -120,7 +116,7 @@ class Reconstruction:
         if self.scan.signal in ("rf", "iq"):  # echoes of unrelated scatterers add in power
             response = np.abs(response) ** 2
             response = response / (response.sum() or 1)
-        return resolution.contrast_kept(response, diameter, self._steps)
+        return resolution.contrast_kept(response, diameter, self.scan.steps)
 
     def sample(self, count: int = 1, seed: int = 0) -> Array:
         """Images drawn from the posterior, of shape (count, *shape)."""

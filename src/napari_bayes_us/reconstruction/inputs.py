@@ -1,0 +1,237 @@
+"""From what the user passed to a checked model and its fields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.reconstruction import defaults, psf
+from napari_bayes_us.reconstruction.conjugate import Effort
+from napari_bayes_us.reconstruction.model import Fields, Model
+from napari_bayes_us.reconstruction.options import ReconstructOptions
+from napari_bayes_us.reconstruction.priors import Prior
+from napari_bayes_us.reconstruction.windows import Box, Shape
+from napari_bayes_us.scan import Array, Scan, as_array, require_possible
+from napari_bayes_us.speckle.field_of_view import field_of_view
+
+MARKOV_RANGE = 32  # voxels
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """The arguments of `reconstruct` that are not plain settings."""
+
+    psf: Any = None
+    wire: Box | None = None
+    operator: Any = None
+    shape: Shape | None = None
+    subsampling: Any = None
+    missing: Array | None = None
+    noise_variances: Array | None = None
+    noise_spectrum: Array | None = None
+    noise_covariance: Any = None
+    prior_spectrum: Array | None = None
+    prior_mean: Array | None = None
+
+
+def prepare(
+    scan: Scan, arrays: Arrays, options: ReconstructOptions, effort: Effort
+) -> tuple[Model, Fields, Scan]:
+    """The model, its fields, and a scan with the result's geometry."""
+    _one_of("blur", psf=arrays.psf, wire=arrays.wire, frequency=options.frequency)
+    _one_of("acquisition", operator=arrays.operator, subsampling=arrays.subsampling)
+    _one_of("prior", prior=options.prior, prior_spectrum=arrays.prior_spectrum)
+    _one_of(
+        "noise",
+        noise_variance=arrays.noise_variances,
+        noise_spectrum=arrays.noise_spectrum,
+        noise_covariance=arrays.noise_covariance,
+    )
+    if arrays.missing is not None:
+        missing = _broadcast("missing", arrays.missing, scan.shape).astype(bool)
+        scan = replace(scan, data=np.where(missing, np.float32("nan"), scan.data))
+    in_log = _in_log(scan, arrays, options)
+    if in_log:
+        scan = replace(scan, valid=field_of_view(scan))
+    acquired, factors = scan, np.ones(scan.ndim, int)
+    if arrays.subsampling is not None:
+        scan, factors = _on_fine_grid(scan, arrays.subsampling, arrays.shape)
+    result = scan if arrays.operator is None else _image_for(scan, arrays.operator, arrays.shape)
+    model, fields = _as_given(scan, result, arrays, options)
+    if in_log:
+        sizes = defaults.grain_sizes(acquired, model, arrays.wire) * factors
+        model = defaults.despeckling(model, scan, fields, tuple(sizes), effort)
+    elif arrays.psf is None and arrays.operator is None and scan.signal in ("rf", "iq"):
+        if arrays.subsampling is not None and options.frequency is None:
+            raise InputError("Subsampled RF or IQ needs a psf, or the probe's frequency.")
+        model = defaults.deconvolving(model, scan, fields, arrays.wire, effort)
+    elif arrays.wire is not None:
+        model = replace(model, kernels={0.0: psf.wire_psf(scan, arrays.wire)})
+    elif options.frequency is not None:
+        model = replace(model, kernels={0.0: psf.probe_psf(result, options)})
+    return model, fields, result
+
+
+def _one_of(what: str, **given: Any) -> None:
+    names = [name for name, value in given.items() if value is not None]
+    if len(names) > 1:
+        raise InputError(f"{' and '.join(names)} each describe the {what}. Give only one.")
+
+
+def _in_log(scan: Scan, arrays: Arrays, options: ReconstructOptions) -> bool:
+    possible = scan.signal in ("envelope", "display")
+    possible = possible and arrays.psf is None and arrays.operator is None
+    if possible and options.domain != "linear" and scan.signal == "envelope":
+        # Values that are often negative are no envelope. A few come from interpolation.
+        sample = np.asarray(scan.data[tuple(slice(None, None, 1 + n // 64) for n in scan.shape)])
+        possible = np.count_nonzero(sample < 0) <= 0.02 * sample.size
+    if options.domain == "log" and not possible:
+        raise InputError(
+            "The log domain is for an envelope or display image with no psf or operator, since "
+            "blur is not linear there and negative values have no log. Use domain='linear'."
+        )
+    return possible and options.domain != "linear"
+
+
+def _as_given(
+    scan: Scan, result: Scan, arrays: Arrays, options: ReconstructOptions
+) -> tuple[Model, Fields]:
+    dtype = np.result_type(scan.data.dtype, np.float32)
+    fields: Fields = {"data": scan.data}
+    if scan.valid is not None:
+        fields["valid"] = scan.valid
+    if arrays.prior_mean is not None:
+        fields["prior_mean"] = _broadcast("prior_mean", arrays.prior_mean, result.shape)
+        if not np.isfinite(fields["prior_mean"]).all():
+            raise InputError("prior_mean must be finite. Replace its NaN and infinite values.")
+    noise = options.noise_variance
+    if arrays.noise_variances is not None:
+        variances = _broadcast("noise_variance", arrays.noise_variances, scan.shape)
+        fields["variances"] = _positive("noise_variance", variances)
+        noise = float(variances.mean(dtype=np.float64))
+    by_depth = arrays.psf if isinstance(arrays.psf, Mapping) else {0: arrays.psf}
+    kernels = {
+        float(depth): psf.checked_psf(kernel, result.shape)
+        for depth, kernel in by_depth.items()
+        if arrays.psf is not None
+    }
+    covariance = _covariance(arrays.noise_covariance, prod(scan.shape))
+    parts = [*kernels.values(), arrays.operator, covariance, fields.get("prior_mean")]
+    if dtype.kind != "c" and any(np.iscomplexobj(part) for part in parts):
+        raise InputError(
+            "The psf, operator, covariance or prior mean is complex, but the data are real. "
+            "Give complex data, or take the real part."
+        )
+    model = Model(
+        result.shape,
+        dtype,
+        scan.signal,
+        result.depth_axis,
+        options,
+        _prior(result, options, _spectrum("prior_spectrum", arrays.prior_spectrum, result.ndim)),
+        (noise, options.prior_variance),
+        kernels,
+        arrays.operator,
+        _spectrum("noise_spectrum", arrays.noise_spectrum, scan.ndim),
+        covariance,
+    )
+    return model, fields
+
+
+def _prior(scan: Scan, options: ReconstructOptions, spectrum: np.ndarray | None) -> Prior:
+    name = options.prior or ("identity" if scan.signal in ("rf", "iq") else "gradient")
+    couplings = tuple((axis != scan.time_axis) / h**2 for axis, h in enumerate(scan.steps))
+    if spectrum is not None:
+        return Prior("spectrum", couplings, spectrum=spectrum)
+    anchor = options.anchor or max(couplings) / MARKOV_RANGE**2
+    return Prior(name, couplings, anchor if name == "markov" else 0.0)
+
+
+def _broadcast(name: str, values: Any, shape: Shape) -> Array:
+    array = as_array(values.data if isinstance(values, Scan) else values)
+    try:
+        if array.dtype.kind in "buifc":
+            return np.broadcast_to(array, shape)
+    except ValueError:
+        pass
+    raise InputError(f"{name} must be numbers of shape {shape}, not {array.dtype} {array.shape}.")
+
+
+def _positive(name: str, values: Array) -> Array:
+    if values.dtype.kind not in "uif" or not ((values > 0) & np.isfinite(values)).all():
+        raise InputError(f"{name} must be real, positive and finite everywhere.")
+    return values
+
+
+def _spectrum(name: str, values: Any, ndim: int) -> np.ndarray | None:
+    if values is None:
+        return None
+    if np.ndim(values) != ndim or not np.size(values):
+        raise InputError(f"{name} must have {ndim} dimensions, with frequencies in fftn's order.")
+    return _positive(name, np.asarray(values)).astype(np.float64)
+
+
+def _covariance(matrix: Any, size: int) -> np.ndarray | None:
+    if matrix is None:
+        return None
+    if np.shape(matrix) != (size, size):
+        raise InputError(f"noise_covariance must be {size} × {size}, not {np.shape(matrix)}.")
+    matrix = matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix)
+    if (
+        np.isfinite(matrix).all()
+        and np.abs(matrix - matrix.conj().T).max() <= 1e-6 * matrix.max().real
+    ):
+        if np.linalg.eigvalsh(matrix)[0] > 0:
+            return matrix
+    raise InputError("noise_covariance must be finite, symmetric and positive definite.")
+
+
+def _on_fine_grid(scan: Scan, subsampling: Any, shape: Shape | None) -> tuple[Scan, np.ndarray]:
+    """The scan as every n-th voxel of a finer one, whose other voxels are missing."""
+    factors = np.asarray(subsampling)
+    if (
+        factors.dtype.kind not in "iu"
+        or factors.shape not in ((), (scan.ndim,))
+        or factors.min() < 1
+    ):
+        raise InputError(f"subsampling must be {scan.ndim} whole numbers from 1 up, one per axis.")
+    factors = np.broadcast_to(factors, scan.ndim)
+    shape = tuple(map(int, scan.shape * factors if shape is None else shape))
+    if len(shape) != scan.ndim or tuple(-(-np.array(shape) // factors)) != scan.shape:
+        raise InputError(f"Subsampling an image of shape {shape} does not give {scan.shape}.")
+    require_possible(shape)
+
+    def stretched(array: Array) -> Array:
+        for axis, factor in enumerate(factors):
+            array = np.repeat(array, factor, axis=axis)
+        return array[tuple(map(slice, shape))]
+
+    data = stretched(scan.data)
+    for index, factor in zip(np.ix_(*map(np.arange, shape)), factors, strict=True):
+        data = np.where(index % factor == 0, data, np.float32("nan"))
+    spacing = scan.spacing and tuple(
+        h and h / f for h, f in zip(scan.spacing, factors, strict=True)
+    )
+    valid = None if scan.valid is None else stretched(scan.valid)
+    return replace(scan, data=data, spacing=spacing, valid=valid), factors
+
+
+def _image_for(scan: Scan, operator: Any, shape: Shape | None) -> Scan:
+    """An empty scan of the shape that `operator` acts on."""
+    if len(getattr(operator, "shape", ())) != 2 or operator.shape[0] != prod(scan.shape):
+        raise InputError(
+            f"operator must be a matrix or LinearOperator with {prod(scan.shape)} rows, one for "
+            "each value of the data."
+        )
+    if isinstance(operator, np.ndarray) and not np.isfinite(operator).all():
+        raise InputError("operator must be finite. Replace its NaN and infinite values.")
+    unknowns = operator.shape[1]
+    shape = tuple(shape or (scan.shape if unknowns == prod(scan.shape) else (1, unknowns)))
+    if prod(shape) != unknowns:
+        raise InputError(f"operator has {unknowns} columns, which is not the size of {shape}.")
+    if shape == scan.shape:
+        return replace(scan, valid=None)
+    return Scan(np.broadcast_to(np.zeros((), scan.data.dtype), shape), scan.signal)

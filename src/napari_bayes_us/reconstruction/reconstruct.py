@@ -1,0 +1,101 @@
+"""From a scan to a sharper or cleaner scan, with its uncertainty."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from napari_bayes_us.budget import memory_budget
+from napari_bayes_us.reconstruction.conjugate import Effort
+from napari_bayes_us.reconstruction.inputs import Arrays, prepare
+from napari_bayes_us.reconstruction.options import ReconstructOptions
+from napari_bayes_us.reconstruction.result import Reconstruction
+from napari_bayes_us.reconstruction.tiles import fitted_posterior
+from napari_bayes_us.scan import Array, Scan, as_scan
+
+
+def reconstruct(
+    scan: Scan | Array,
+    psf: Any = None,
+    prior: str | None = None,
+    boundary: str = "reflect",
+    *,
+    noise_variance: float | Array | None = None,
+    prior_variance: float | None = None,
+    wire: tuple[slice, ...] | None = None,
+    missing: Array | None = None,
+    subsampling: int | tuple[int, ...] | None = None,
+    operator: Any = None,
+    shape: tuple[int, ...] | None = None,
+    noise_spectrum: Array | None = None,
+    noise_covariance: Any = None,
+    prior_spectrum: Array | None = None,
+    prior_mean: float | Array | None = None,
+    pulse: Callable[[], None] | None = None,
+    **options: Any,
+) -> Reconstruction:
+    """The Gaussian posterior of the image x behind a scan y = A x + noise.
+
+    With no other argument, RF and IQ are deconvolved by a pulse estimated from their speckle, and
+    an envelope or display image is despeckled in the log domain. With `psf` or `operator`, the
+    problem is linear in the values as they are. Nothing is clipped.
+
+    Args:
+        scan: A scan or an array, 2D or 3D, real or complex. NaN voxels are missing. Dask or Zarr
+            data, and data too large for `memory`, give lazy results.
+        psf: The blur, applied as `scipy.ndimage.convolve` does and not normalised. A dictionary
+            from depth index to kernel is a blur that varies with depth.
+        prior: "identity", "gradient", "laplacian", "markov", or "flat" for maximum likelihood.
+            Left out, it is identity for RF and IQ, and gradient otherwise.
+        boundary: "reflect" or "periodic".
+        noise_variance: σ², or an array with each voxel's variance. Estimated if left out.
+        prior_variance: τ², which divides the prior's precision. Estimated if left out.
+        wire: A box around a wire target, whose echo is taken as the PSF.
+        missing: True where voxels were not measured; broadcast to the scan.
+        subsampling: Says that the scan is `x[::f0, ::f1, ...]` of the finer image wanted.
+        operator: A matrix, sparse matrix or `LinearOperator` from the flattened image, after any
+            `psf`, to the flattened data. The data may then be a vector.
+        shape: The image's shape, with `operator` or `subsampling`.
+        noise_spectrum: The power spectrum of the noise over σ², in `numpy.fft.fftn`'s order.
+        noise_covariance: The covariance of the flattened noise over σ².
+        prior_spectrum: The power spectrum of the image over τ², which gives the Wiener filter.
+        prior_mean: The image expected before seeing the data.
+        pulse: Called often during a long solve. It may raise an exception to stop the run.
+        **options: The other fields of `ReconstructOptions`, such as `frequency`, `zones`,
+            `domain`, `memory` and `seed`.
+
+    Raises:
+        InputError: If an argument is unusable, the answer is not unique, the variances cannot be
+            told apart, a solve does not converge, or the job cannot fit in `memory`.
+    """
+    per_voxel = np.ndim(noise_variance) > 0
+    settings = ReconstructOptions.from_keywords(
+        options
+        | {"prior": prior, "boundary": boundary, "prior_variance": prior_variance}
+        | {"noise_variance": None if per_voxel else noise_variance}
+    )
+    if isinstance(operator, list | tuple):
+        operator = np.asarray(operator)
+    if operator is not None and not isinstance(scan, Scan) and np.ndim(scan) == 1:
+        scan = np.asarray(scan)[np.newaxis]
+    arrays = Arrays(
+        psf, wire, operator, shape, subsampling, missing, noise_variance if per_voxel else None,
+        noise_spectrum, noise_covariance, prior_spectrum, prior_mean,
+    )  # fmt: skip
+    budget = memory_budget(settings.memory)
+    effort = Effort(settings.workers or os.cpu_count() or 1, settings.max_iterations, pulse)
+    model, fields, geometry = prepare(as_scan(scan), arrays, settings, effort)
+    posterior, solver = fitted_posterior(model, fields, effort, budget)
+    return Reconstruction(
+        scan=replace(geometry, data=posterior.mean, source=None, notes=()),
+        noise_variance=float(posterior.noise),
+        prior_variance=None if model.prior.name == "flat" else float(posterior.prior),
+        prior=model.prior.name,
+        domain=model.domain,
+        solver=solver,
+        psf=model.psf,
+        options=settings,
+        details=posterior,
+    )

@@ -1,0 +1,214 @@
+"""The posterior of a volume too large to hold, computed lazily in overlapping tiles."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from napari_bayes_us.budget import require_memory
+from napari_bayes_us.reconstruction import defaults
+from napari_bayes_us.reconstruction.conjugate import Effort
+from napari_bayes_us.reconstruction.diagonal import Diagonal
+from napari_bayes_us.reconstruction.gaps import Gaps
+from napari_bayes_us.reconstruction.iterative import Iterative
+from napari_bayes_us.reconstruction.model import Fields, Model, read
+from napari_bayes_us.reconstruction.posterior import Posterior, point_response
+from napari_bayes_us.reconstruction.solver import Solver
+from napari_bayes_us.reconstruction.tiling import Tiling, active_client, halo_for
+from napari_bayes_us.reconstruction.tuning import Moments, tune
+from napari_bayes_us.reconstruction.windows import block_shape, spread, whole
+from napari_bayes_us.reconstruction.zones import posterior_of
+from napari_bayes_us.scan import Array
+
+MOST_TUNED = 1 << 25  # voxels; a larger scan is tuned on blocks spread through it
+TUNED_BLOCKS, TUNED_BLOCK_VOXELS = 8, 1 << 21
+MOST_EAGER = 1 << 23  # voxels; lazy data up to this size are worth reading at once
+WORST_COPIES = 30
+
+
+def _copies(kind: type[Solver]) -> int:
+    """How many arrays of the scan's size a solver holds at most."""
+    return {Diagonal: 8, Gaps: 20}.get(kind, WORST_COPIES)
+
+
+def fitted_posterior(
+    model: Model, fields: Fields, effort: Effort, budget: int
+) -> tuple["Posterior | TiledPosterior | _Wrapped", str]:
+    """The posterior with its variances estimated, whole if that fits, and its solver's name."""
+    lazy = not isinstance(fields["data"], np.ndarray)
+    voxels = max(prod(model.shape), fields["data"].size)
+    size = voxels * model.dtype.itemsize
+    if not model.local:
+        matrices = 0 if model.noise_covariance is None else 3 * model.noise_covariance.nbytes
+        require_memory(WORST_COPIES * size + matrices, budget)
+    elif WORST_COPIES * size > budget or voxels > MOST_TUNED or lazy:
+        tiled = TiledPosterior(model, fields, effort, budget)
+        stream = lazy and (voxels > MOST_EAGER or active_client() is not None)
+        if stream or tiled.copies * size > budget:
+            tiled.fit()
+            return tiled, tiled.solver_name
+        if voxels > MOST_TUNED:
+            tiled.fit()
+            model = tiled.model
+    posterior = posterior_of(model, {name: np.asarray(a) for name, a in fields.items()}, effort)
+    posterior.fit()
+    return _Wrapped(posterior) if lazy else posterior, posterior.solver.name
+
+
+class _Wrapped:
+    """A posterior in memory whose images are Dask arrays, as its input was."""
+
+    def __init__(self, posterior: Posterior):
+        self._posterior = posterior
+
+    def __getattr__(self, name: str) -> Any:
+        import dask.array
+
+        if name.startswith("_"):
+            raise AttributeError(name)
+        value = getattr(self._posterior, name)
+        is_image = name in ("mean", "std", "residual")
+        return dask.array.from_array(value, name=False) if is_image else value
+
+
+def _on_tile(
+    model: Model, part: Callable[..., Any], fields: Fields, effort: Effort, corner: Any, core: Any
+) -> Any:
+    return part(posterior_of(model, fields, effort, corner[model.depth_axis]), fields, core)
+
+
+def _image(name: str, posterior: Posterior, fields: Fields, core: Any) -> np.ndarray:
+    return getattr(posterior, name)[core].copy()
+
+
+def _draw(posterior: Posterior, fields: Fields, core: Any) -> np.ndarray:
+    return posterior.draw(fields["white image"], fields["white noise"])[core].copy()
+
+
+def _moments(weight: float, posterior: Posterior, fields: Fields, core: Any) -> Moments:
+    if posterior.empty:
+        return Moments(0, 0, 0, 0, 0, 0)
+    return posterior.solver.moments(weight, posterior.model.options.seed, core)
+
+
+class TiledPosterior:
+    """Like `Posterior`, with Dask arrays for images.
+
+    Each tile is solved with a halo as wide as the data's influence reaches, and only its core is
+    kept. All tiles share the model and the variances, so no seam shows.
+    """
+
+    log_evidence = None
+
+    def __init__(self, model: Model, fields: Fields, effort: Effort, budget: int):
+        self.model, self._fields, self._effort, self._budget = model, fields, effort, budget
+        kinds, self._gap, self._pilot_box = set(), 0, None
+        for box in defaults.pilots(model):
+            pilot = self._posterior_of(box)
+            kinds.add(model.solver_kind(pilot.problem))
+            if not pilot.empty:
+                self._gap = max(self._gap, _gap_depth(pilot))
+                self._pilot_box = self._pilot_box or box
+        if self._pilot_box is None:
+            raise defaults.no_data()
+        if "valid" in fields:
+            kinds.add(Gaps)
+        self.copies = max(map(_copies, kinds))
+        exact = "fft" if model.options.boundary == "periodic" else "dct"
+        self.solver_name = exact if kinds == {Diagonal} else "cg"
+
+    def _posterior_of(self, box: Any) -> Posterior:
+        first_depth = box[self.model.depth_axis].start
+        return posterior_of(self.model, read(self._fields, box), self._effort, first_depth)
+
+    @property
+    def noise(self) -> float:
+        return self.model.given[0] or 1.0
+
+    @property
+    def prior(self) -> float:
+        return self.model.given[1] or 1.0
+
+    def _tiling(self, weight: float) -> Tiling:
+        halo = halo_for(self.model, weight, self._gap, self._effort)
+        per_voxel = (self.copies + 2) * self.model.dtype.itemsize
+        periodic = self.model.options.boundary == "periodic"
+        return Tiling(self.model.shape, halo, periodic, per_voxel, self._budget, self._effort)
+
+    def fit(self) -> None:
+        """Refuse a job that cannot be done, then estimate the variances not given."""
+        model, pilot = self.model, self._posterior_of(self._pilot_box)
+        if model.prior.name == "flat":
+            pilot.fit()
+        elif None in model.given:
+            pilot.solver.check()
+            noise, prior = pilot.solver.tuned(model.given, model.options.seed)
+            start, regions = noise / prior, [whole(model.shape)]
+            bounds = start / 1e3, start * 1e3
+            if isinstance(pilot.solver, Iterative):
+                bounds = pilot.solver.search_range(model.given)[1]
+            del pilot
+            if prod(model.shape) > MOST_TUNED:
+                block = block_shape(model.shape, TUNED_BLOCK_VOXELS, model.reach)
+                regions = spread(model.shape, block, TUNED_BLOCKS)
+
+            def moments(weight: float) -> Moments:
+                task = partial(_on_tile, model, partial(_moments, weight))
+                return Moments.total(self._tiling(weight).each(task, self._fields, regions))
+
+            self.model = replace(model, given=tune(moments, model.given, start, bounds, 1e-3))
+        elif model.solver_kind(pilot.problem) is Diagonal or pilot.problem.observed is None:
+            pilot.solver.check()
+        self.tiling = self._tiling(self.model.weight)
+
+    def _lazy(
+        self, part: Callable[..., Any], dtype: np.dtype, extra: Fields | None = None
+    ) -> Array:
+        task = partial(_on_tile, self.model, part)
+        return self.tiling.array(task, self._fields | (extra or {}), dtype)
+
+    @cached_property
+    def mean(self) -> Array:
+        return self._lazy(partial(_image, "mean"), self.model.dtype)
+
+    @cached_property
+    def std(self) -> Array:
+        return self._lazy(partial(_image, "std"), np.finfo(self.model.dtype).dtype)
+
+    @cached_property
+    def residual(self) -> Array:
+        return self._lazy(partial(_image, "residual"), self.model.dtype)
+
+    @cached_property
+    def std_error(self) -> float:
+        return self._posterior_of(self._pilot_box).std_error
+
+    @cached_property
+    def point_response(self) -> np.ndarray:
+        return point_response(self.model, self._fields, self._effort)
+
+    def sample(self, count: int, seed: int) -> Array:
+        import dask.array
+
+        rng, dtype = dask.array.random.default_rng(seed), self.model.dtype
+
+        def white() -> Array:  # neighbouring tiles see the same values where they overlap
+            draw = partial(rng.standard_normal, self.model.shape, chunks=self.tiling.core)
+            return (draw() if dtype.kind != "c" else (draw() + 1j * draw()) / 2**0.5).astype(dtype)
+
+        pairs = ({"white image": white(), "white noise": white()} for _ in range(count))
+        return dask.array.stack([self._lazy(_draw, dtype, pair) for pair in pairs])
+
+
+def _gap_depth(pilot: Posterior) -> int:
+    """How far the deepest missing voxel of a block is from data, in voxels."""
+    from scipy import ndimage
+
+    observed = pilot.problem.observed
+    if observed is None:
+        return 0
+    depth = ndimage.distance_transform_cdt(~observed)
+    return max(1, int(depth.max() if pilot.shown is None else (depth * pilot.shown).max()))

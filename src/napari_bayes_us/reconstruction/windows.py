@@ -1,0 +1,79 @@
+"""Cutting a volume into boxes."""
+
+from itertools import product
+from math import ceil, prod
+
+import numpy as np
+
+Box = tuple[slice, ...]
+Shape = tuple[int, ...]
+
+
+def whole(shape: Shape) -> Box:
+    return tuple(slice(0, n) for n in shape)
+
+
+def sides(box: Box) -> Shape:
+    return tuple(side.stop - side.start for side in box)
+
+
+def block_shape(shape: Shape, voxels: int, least: Shape) -> Shape:
+    """The most cube-like part of `shape` with about that many voxels and at least `least`."""
+    block, left = list(shape), float(voxels)
+    for place, axis in enumerate(np.argsort(shape)):
+        side = int(left ** (1 / (len(shape) - place)) + 1e-6)
+        side -= side % (16 if side > 64 else 1)  # lengths with small factors transform faster
+        block[axis] = min(shape[axis], max(side, least[axis], 1))
+        left /= block[axis]
+    return tuple(block)
+
+
+def spread(shape: Shape, block: Shape, most: int) -> list[Box]:
+    """Up to `most` blocks spread evenly through `shape`. One alone is central."""
+    counts = [1] * len(shape)
+    while True:
+        axis = int(np.argmax(np.divide(shape, block) / counts))
+        if counts[axis] * block[axis] >= shape[axis] or (
+            prod(counts) // counts[axis] * (counts[axis] + 1) > most
+        ):
+            break
+        counts[axis] += 1
+    starts = [
+        [min(max(int((i + 0.5) * n / count - b / 2), 0), n - b) for i in range(count)]
+        for n, b, count in zip(shape, block, counts, strict=True)
+    ]
+    return [
+        tuple(slice(s, s + b) for s, b in zip(at, block, strict=True)) for at in product(*starts)
+    ]
+
+
+def core_shape(shape: Shape, halo: Shape, voxels: int, least: int) -> Shape:
+    """The tile that wastes least on its halo and, with it, holds at most that many voxels.
+
+    It is cut no finer than `least`, and so may hold more.
+    """
+
+    def padded(n: int, h: int, count: int) -> int:
+        return n if count == 1 else min(n, ceil(n / count) + min(count - 1, 2) * h)
+
+    counts = [1] * len(shape)
+    while prod(map(padded, shape, halo, counts)) > voxels:
+        choices = []
+        for axis, (n, h, count) in enumerate(zip(shape, halo, counts, strict=True)):
+            for more in (count + 1 + count // 8, count + 2):
+                gain = np.log(padded(n, h, count) / padded(n, h, more))
+                if gain > 0 and n / more >= least:
+                    choices.append((np.log(more / count) / gain, -n / count, axis, more))
+        if not choices:
+            break
+        *_, axis, counts[axis] = min(choices)
+    return tuple(ceil(n / count) for n, count in zip(shape, counts, strict=True))
+
+
+def cut(box: Box, core: Shape) -> list[Box]:
+    """Tiles of shape `core` (smaller at the far faces) that cover `box`, in C order."""
+    along = [
+        [slice(at, min(at + step, side.stop)) for at in range(side.start, side.stop, step)]
+        for side, step in zip(box, core, strict=True)
+    ]
+    return list(product(*along))
