@@ -30,6 +30,10 @@ class Region:
         """Slabs hold whole beam lines."""
         return 1 if self.depth_axis == 0 else 0
 
+    @property
+    def everywhere(self) -> Box:
+        return tuple(slice(0, n) for n in self.labels.shape)
+
     def read(self, box: Box) -> np.ndarray:
         return np.asarray(self.labels[box]) == self.label
 
@@ -42,7 +46,7 @@ class Region:
         require_memory(line_bytes + 2 * slice_bytes, self.budget)
         fitting = (self.budget - line_bytes) // slice_bytes - 1
         step = max(1, min(fitting, LARGEST_SLAB // per_slice))
-        chunk = getattr(self.labels, "chunksize", (1,) * len(box))[axis]
+        chunk = int(np.max(getattr(self.labels, "chunks", (1,) * len(box))[axis]))
         step -= step % chunk if step > chunk else 0
         first, last = box[axis].start, box[axis].stop
         for start in range(first, last, step):
@@ -51,9 +55,8 @@ class Region:
 
     def profiles(self) -> list[np.ndarray]:
         """For each axis, how many of the voxels lie at each index."""
-        shape = self.labels.shape
-        counts = [np.zeros(n, np.int64) for n in shape]
-        for slab in self.slabs(tuple(slice(0, n) for n in shape)):
+        counts = [np.zeros(n, np.int64) for n in self.labels.shape]
+        for slab in self.slabs(self.everywhere):
             mask = self.read(slab)
             if not mask.any():
                 continue
@@ -118,7 +121,7 @@ class Extent:
                 first, second, axis = np.unravel_index(squared.argmax(), squared.shape)
                 best, line = squared.max(), points[[start + first, start + second]]
                 line[:, axis] += np.copysign(0.5, line[1, axis] - line[0, axis]) * np.array([-1, 1])
-        return line
+        return line[line[:, -1].argsort()]
 
 
 def _bulges(depths: np.ndarray) -> np.ndarray:

@@ -53,7 +53,7 @@ def measure(
     """
     options = MeasureOptions(label=label, memory=memory)
     budget = memory_budget(options.memory)
-    subject = subject_of(source, options.label, scan)
+    subject = subject_of(source, options.label, scan, budget)
     scan = subject.scan
     points = None if surface is None else given_surface(surface, scan.shape, scan.depth_axis)
     if scan.time_axis is None or scan.ndim == 2:
@@ -126,7 +126,9 @@ def _lengths(
     extent: Extent, surface: np.ndarray, given: bool, steps: np.ndarray
 ) -> tuple[dict[str, np.ndarray], dict[str, float]]:
     """The ends of each measured line, and each length."""
-    top, bottom, skin = extent.top - 0.5, extent.bottom + 0.5, surface_rows(surface, extent)
+    top, bottom = extent.top - 0.5, extent.bottom + 0.5
+    wanted = [np.arange(side.start, side.stop) for side in extent.lines]
+    skin = surface_rows(surface, extent.depth_axis, wanted)
     if not given:
         skin = np.fmin(skin, top)  # tissue cannot lie above the skin
     lines = {

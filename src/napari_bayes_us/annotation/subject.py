@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from napari_bayes_us.annotation.extent import Region
 from napari_bayes_us.annotation.lesion import Lesion
 from napari_bayes_us.annotation.measurement import Measurement
 from napari_bayes_us.errors import InputError
@@ -45,7 +46,7 @@ class Subject:
         return replace(self, labels=self.labels[picked], scan=flat, probability=probability)
 
 
-def subject_of(source: Any, label: int | None, scan: Scan | Array | None) -> Subject:
+def subject_of(source: Any, label: int | None, scan: Scan | Array | None, budget: int) -> Subject:
     if isinstance(source, Scan | str) or hasattr(source, "__fspath__"):
         raise InputError(
             "measure takes a lesion, a segmentation or labels. Outline or segment the scan "
@@ -53,9 +54,9 @@ def subject_of(source: Any, label: int | None, scan: Scan | Array | None) -> Sub
         )
     if scan is not None and not isinstance(source, Lesion | Segmentation) and hasattr(source, "on"):
         source = source.on(as_scan(scan))  # a loaded mask may be cropped or turned
-    labels = as_array(
-        source.mask if isinstance(source, Lesion) else getattr(source, "labels", source)
-    )
+    labels = source.mask if isinstance(source, Lesion) else getattr(source, "labels", source)
+    if not hasattr(labels, "nchunks"):  # Zarr is read directly: Dask would choose large chunks
+        labels = as_array(labels)
     if labels.dtype.kind not in "buif" or labels.ndim not in (2, 3) or 0 in labels.shape:
         raise InputError(
             f"Labels must be a 2D or 3D array of numbers, not {labels.dtype} of shape "
@@ -68,7 +69,8 @@ def subject_of(source: Any, label: int | None, scan: Scan | Array | None) -> Sub
             f"The labels have shape {labels.shape}, but the scan has shape {scan.shape}. "
             "Pass the scan that they were drawn on."
         )
-    subject = Subject(labels, label or _only_label(labels), scan, has_image)
+    label = label or _only_label(Region(labels, 0, scan.depth_axis, budget))
+    subject = Subject(labels, label, scan, has_image)
     if isinstance(source, Lesion):
         return replace(subject, kind="outline", probability=source.probability)
     if isinstance(source, Segmentation) and subject.label <= source.classes:
@@ -89,15 +91,19 @@ def _posterior(draws: np.ndarray) -> Measurement:
     return Measurement(mean, min(low, mean), max(high, mean))
 
 
-def _only_label(labels: Array) -> int:
-    if labels.dtype == bool:
+def _only_label(region: Region) -> int:
+    if region.labels.dtype == bool:
         return 1
-    largest = labels.max()
-    mixed = ((labels != 0) & (labels != largest)).any()
-    if mixed or largest % 1:
-        used = np.asarray(np.unique(labels))
-        if (used % 1 != 0).any():
-            raise InputError("Labels must be whole numbers. Threshold a probability map first.")
-        listed = ", ".join(f"{value:.0f}" for value in used[used != 0][:20])
-        raise InputError(f"There are several labels ({listed}). Choose one with `label`.")
-    return int(largest) or 1
+    used: set[float] = set()
+    for slab in region.slabs(region.everywhere):
+        block = np.asarray(region.labels[slab])
+        values = block[block != 0]
+        used.update(np.unique(values if (values != values[:1]).any() else values[:1]).tolist())
+        if any(value % 1 or value < 0 for value in used):
+            raise InputError(
+                "Labels must be whole numbers from 0 up. Threshold a probability map first."
+            )
+        if len(used) > 1:
+            listed = ", ".join(f"{value:.0f}" for value in sorted(used)[:20])
+            raise InputError(f"There are several labels ({listed}). Choose one with `label`.")
+    return int(max(used, default=1))

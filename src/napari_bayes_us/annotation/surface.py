@@ -48,7 +48,7 @@ def find_surface(scan: Scan, extent: Extent, most_voxels: int) -> tuple[np.ndarr
             rows = ndimage.uniform_filter(smooth, sizes, mode="nearest") if gel else rows
     knots = [np.unique(np.linspace(0, n - 1, KNOTS).round().astype(int)) for n in rows.shape]
     grid = np.meshgrid(lines[0][knots[0]], lines[1][knots[1]], indexing="ij")
-    return _points(grid[3 - scan.ndim :], rows[np.ix_(*knots)], extent.depth_axis), bool(gel)
+    return grid_points(grid[3 - scan.ndim :], rows[np.ix_(*knots)], extent.depth_axis), bool(gel)
 
 
 def given_surface(surface: Any, shape: tuple[int, ...], depth_axis: int) -> np.ndarray:
@@ -60,7 +60,7 @@ def given_surface(surface: Any, shape: tuple[int, ...], depth_axis: int) -> np.n
         values = np.empty(0)
     points = np.empty((0, len(shape)))
     if values.shape in ((), lines):
-        points = _points(
+        points = grid_points(
             list(np.indices(values.shape or (1,) * len(lines))), values - 0.5, depth_axis
         )
     elif values.ndim == 2 and values.shape[1] == len(shape):
@@ -74,10 +74,9 @@ def given_surface(surface: Any, shape: tuple[int, ...], depth_axis: int) -> np.n
     return points
 
 
-def surface_rows(points: np.ndarray, extent: Extent) -> np.ndarray:
-    """The surface's depth coordinate on each beam line of `extent`."""
-    depths, places = points[:, extent.depth_axis], np.delete(points, extent.depth_axis, 1)
-    wanted = [np.arange(side.start, side.stop) for side in extent.lines]
+def surface_rows(points: np.ndarray, depth_axis: int, wanted: list[np.ndarray]) -> np.ndarray:
+    """The surface's depth coordinate on a grid of beam lines, given as indices per axis."""
+    depths, places = points[:, depth_axis], np.delete(points, depth_axis, 1)
     slice_of = places[:, 0].round() if len(wanted) == 2 else np.zeros(len(points))
     order = np.lexsort((places[:, -1], slice_of))
     slices, starts = np.unique(slice_of[order], return_index=True)
@@ -89,7 +88,8 @@ def surface_rows(points: np.ndarray, extent: Extent) -> np.ndarray:
     return np.stack([np.interp(wanted[0], slices, column) for column in np.transpose(curves)], 1)
 
 
-def _points(places: Any, rows: np.ndarray, depth_axis: int) -> np.ndarray:
+def grid_points(places: Any, rows: np.ndarray, depth_axis: int) -> np.ndarray:
+    """Voxel coordinates, from a grid of beam lines and a depth on each."""
     columns = [*places[:depth_axis], rows, *places[depth_axis:]]
     return np.stack([np.ravel(column) for column in columns], 1).astype(float)
 

@@ -1,0 +1,52 @@
+"""`bayes-us laws`: which amplitude law fits a scan, or one of its labels."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from napari_bayes_us.cli.arguments import add_options, add_scan, given_options, read_scan
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.speckle.comparison_options import LawsOptions
+
+PICTURES = (".png", ".svg", ".pdf")
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_scan(parser)
+    parser.add_argument("output", type=Path, nargs="?", help="a CSV file, with one row per law")
+    parser.add_argument(
+        "--region", type=Path, metavar="FILE", help="a mask or a stored result: where to look"
+    )
+    parser.add_argument(
+        "--plot", type=Path, metavar="FILE", help="save the laws over the histogram as a picture"
+    )
+    add_options(parser, LawsOptions)
+
+
+def run(arguments: Namespace) -> None:
+    options = given_options(arguments, LawsOptions)
+    table, plot = arguments.output, arguments.plot
+    if table and table.suffix.lower() != ".csv":
+        raise InputError(f"The table is saved as .csv, unlike {table}. Name a picture with --plot.")
+    if plot and plot.suffix.lower() not in PICTURES:
+        raise InputError(f"--plot must end in {' or '.join(PICTURES)}, unlike {plot}.")
+    if plot and not plot.parent.is_dir():
+        raise InputError(f"There is no folder {plot.parent} for the plot. Make it.")
+    if plot and plot.resolve() in [p.resolve() for p in (arguments.input, arguments.region) if p]:
+        raise InputError(f"The plot would replace the input {plot}. Give it another name.")
+
+    from napari_bayes_us.io.atomic import replacing
+    from napari_bayes_us.io.formats import check_destination, load, write
+    from napari_bayes_us.speckle.comparison import compare_laws
+    from napari_bayes_us.speckle.comparison_plot import draw_laws
+
+    if table:
+        check_destination(table, arguments.input)
+    scan = read_scan(arguments)
+    comparison = compare_laws(scan, arguments.region and load(arguments.region, scan), **options)
+    print(comparison)
+    if table:
+        print(f"Wrote {write(table, comparison)}")
+    if plot:
+        with replacing(plot) as draft:
+            draw_laws(comparison).savefig(draft, format=plot.suffix[1:].lower())
+        print(f"Wrote {plot}")

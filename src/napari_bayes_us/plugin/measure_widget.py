@@ -1,0 +1,249 @@
+"""The Measure dock."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from magicgui import widgets as mg
+from napari.layers import Image, Labels
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import QAbstractItemView, QFileDialog, QHeaderView, QStyledItemDelegate
+
+from napari_bayes_us.annotation.lesion import Lesion
+from napari_bayes_us.annotation.measure import measure
+from napari_bayes_us.annotation.measurement import TITLES, Measurements
+from napari_bayes_us.io.formats import write
+from napari_bayes_us.plugin import measure_layers as drawn
+from napari_bayes_us.plugin.accepted import OUTLINES
+from napari_bayes_us.plugin.draft_layers import TEMPORARY
+from napari_bayes_us.plugin.forms import Dock, LayerPicker, RunStrip, row
+from napari_bayes_us.plugin.jobs import EXPECTED, Job
+from napari_bayes_us.plugin.layers import link_of, on_grid, scan_of
+from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.segmentation.result import Segmentation
+from napari_bayes_us.workflows.lesions import lesions_in
+
+WHOLE = "Whole label"
+MOST_LESIONS = 12  # a label in more pieces than this is a tissue, not a list of lesions
+MEANINGS = {
+    "volume": "All voxels of the label.",
+    "area": "All pixels of the label.",
+    "thickness": "From top to bottom along the beam, where that is longest.",
+    "diameter": "The longest straight line between two points of the outline.",
+    "top_depth": "How close it comes to the skin surface, along the beam.",
+    "deepest_depth": "How far below the skin surface it reaches, along the beam.",
+    "layer_thickness": "The mean thickness along the beam, as for a layer of skin.",
+    "alpha": "How even its echoes are: 2 is even speckle, lower means more bright spots.",
+    "gamma": "How bright it is, in the scan's own units.",
+    "pieces": "How many separate parts the label has.",
+    "frame": "The frame of the cine loop where it is largest.",
+    "touches_border": "Whether it reaches the edge of what was scanned.",
+}
+
+
+class MeasureWidget(Dock):
+    """Sizes and depths of one label, drawn over the scan.
+
+    Attributes:
+        results: The newest measurements: of the whole label, and of each lesion in it.
+    """
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__(napari_viewer)
+        self.results: dict[str, Measurements] = {}
+        self._measured: tuple[Image, int] | None = None
+        self.image = LayerPicker(
+            self, Image, "Scan", "The scan that the labels lie on.",
+            accept=lambda layer: not layer.metadata.get("derived"),
+        )  # fmt: skip
+        self.mask = LayerPicker(
+            self, Labels, "Labels", "Accepted lesions, a segmentation or a painted mask.",
+            accept=lambda layer: not layer.metadata.get(TEMPORARY),
+        )  # fmt: skip
+        self.value_picker = mg.SpinBox(
+            value=1, min=1, max=2**31 - 1, label="Label",
+            tooltip="Which label to measure. It follows the label selected in the layer.",
+        )  # fmt: skip
+        self.strip = RunStrip(self, self._job, "Measure the label and draw its lines.", "Measure")
+        self.lesion = mg.ComboBox(
+            choices=lambda _: list(self.results), gui_only=True, label="",
+            tooltip="The label has separate lesions. Choose the one to show.",
+        )  # fmt: skip
+        self.table = _table()
+        self.draw_button = mg.PushButton(
+            text="Draw skin surface",
+            tooltip="Click along the skin and double-click to finish. Depths are then measured "
+            "from your line. In a volume, draw on a few slices.",
+        )
+        self.find_button = mg.PushButton(
+            text="Find it again", tooltip="Drop your line, and find the skin automatically."
+        )
+        self.save_button = mg.PushButton(text="Save as CSV…", tooltip="Save these measurements.")
+        self._actions = row(self.draw_button, self.find_button)
+        self.extend([self.image, self.mask, self.value_picker, self.strip])
+        self.extend(
+            row(part) for part in (self.lesion, self.table, self._actions, self.save_button)
+        )
+
+        self._again = QTimer(self.native)
+        self._again.setSingleShot(True)
+        self._again.timeout.connect(lambda: self.strip.run())
+        self.mask.changed.connect(self._follow_label)
+        self.lesion.changed.connect(self._show_chosen)
+        self.table.native.cellClicked.connect(self._go_to_row)
+        self.draw_button.clicked.connect(lambda: self._with_image(drawn.draw_surface))
+        self.find_button.clicked.connect(self._find_again)
+        self.save_button.clicked.connect(self._ask_and_save)
+        self._follow_label()
+        self._forget()
+
+    def save(self, path: str | Path) -> None:
+        """Write one row for each lesion that was measured."""
+        label = self._measured and self._measured[1]
+        rows = [{"label": label, "part": part} | each.row() for part, each in self.results.items()]
+        try:
+            self.strip.status.say(f"Saved {write(path, rows)}.")
+        except EXPECTED as error:
+            self.strip.status.say(str(error), error=True)
+
+    def _job(self) -> Job:
+        self._forget()
+        image, layer, label = self.image.chosen(), self.mask.chosen(), self.value_picker.value
+        link, outlines = link_of(layer), list(layer.metadata.get(OUTLINES, ()))
+        work = partial(
+            _measure_parts,
+            on_grid(layer, image).copy(),  # the user may paint on while the job reads it
+            label,
+            scan_of(image),
+            [*outlines, link and link.result],
+            drawn.corrected_surface(self.viewer, image),
+        )
+        job = Job(work, on_result=partial(self._show, image, label))
+        return job.end_with(self.viewer, image, layer)
+
+    def _forget(self) -> None:
+        """Numbers of an earlier label must not stand beside a new label's name or error."""
+        self.results, self._measured = {}, None
+        for part in (self.lesion, self.table, self._actions, self.save_button):
+            part.native.setVisible(False)
+
+    def _show(self, image: Image, label: int, results: dict[str, Measurements]) -> None:
+        self.results, self._measured = results, (image, label)
+        with self.lesion.changed.blocked():
+            self.lesion.reset_choices()
+        self.lesion.native.setVisible(len(results) > 1)
+        for part in (self.table, self._actions, self.save_button):
+            part.native.setVisible(True)
+        self._show_chosen()
+
+    def _show_chosen(self) -> None:
+        if self.lesion.value not in self.results:
+            return
+        measured = self.results[self.lesion.value]
+        _fill(self.table, measured)
+        self.strip.status.say(" ".join(measured.notes()))
+        self.find_button.enabled = measured.surface_source == "given"
+        self._with_image(self._draw, measured)
+
+    def _draw(self, viewer: Any, image: Image, measured: Measurements) -> None:
+        drawn.show_lines(viewer, image, measured)
+        self._watch(drawn.own_layer(viewer, image, drawn.SURFACE), "data", self._surface_edited)
+
+    def _with_image(self, action: Any, *arguments: Any) -> None:
+        if self._measured and self._measured[0] in self.viewer.layers:
+            action(self.viewer, self._measured[0], *arguments)
+
+    def _watch(self, layer: Any, event: str, callback: Any) -> None:
+        emitter = getattr(layer.events, event)
+        if (emitter, callback) not in self._listeners:
+            self.listen(emitter, callback)
+
+    def _surface_edited(self, event: Any) -> None:
+        if str(event.action).endswith("ed"):  # not while the mouse is still at it
+            self._again.start()
+
+    def _find_again(self) -> None:
+        self._with_image(drawn.forget_surface)
+        self.strip.run()
+
+    def _follow_label(self, *_: Any) -> None:
+        if (layer := self.mask.value) is not None:
+            self.value_picker.value = min(max(1, layer.selected_label), self.value_picker.max)
+            self._watch(layer, "selected_label", self._follow_label)
+
+    def _go_to_row(self, index: int, _: int) -> None:
+        measured = self.results[self.lesion.value]
+        name = list(measured)[index]
+        if name in measured.lines:
+            # The diameter's shadow lies on the thickest slice.
+            line = measured.lines["thickness" if name == "diameter" else name]
+            self._with_image(drawn.go_to, line)
+
+    def _ask_and_save(self) -> None:
+        path, _ = QFileDialog.getSaveFileName(
+            self.native, "Save measurements", "measurements.csv", "CSV (*.csv)"
+        )
+        if path:
+            self.save(path if path.lower().endswith(".csv") else f"{path}.csv")
+
+
+def _measure_parts(
+    labels: Array, label: int, scan: Scan, results: Sequence[Any], surface: np.ndarray | None
+) -> dict[str, Measurements]:
+    return {
+        part: measure(source, value, scan, surface=surface)
+        for part, source, value in _parts(labels, label, results)
+    }
+
+
+def _parts(labels: Array, label: int, results: Sequence[Any]) -> Iterator[tuple[str, Any, int]]:
+    """What to measure. A result stands in for its voxels, with intervals, until they are edited."""
+    segmentation = next((each for each in results if isinstance(each, Segmentation)), None)
+    if segmentation is not None:
+        same = segmentation.labels.shape == labels.shape and (
+            getattr(labels, "name", 0) == getattr(segmentation.labels, "name", 1)
+            or not ((segmentation.labels == label) != (labels == label)).any()
+        )
+        yield WHOLE, segmentation if same else labels, label
+        return
+    lesions = []
+    if isinstance(labels, np.ndarray):
+        outlines = [each for each in results if isinstance(each, Lesion)]
+        lesions = list(islice(lesions_in(labels, label, outlines), MOST_LESIONS + 1))
+    if len(lesions) <= MOST_LESIONS:
+        for number, lesion in enumerate(lesions, 1):
+            yield WHOLE if len(lesions) == 1 else f"Lesion {number}", lesion, 1
+    if len(lesions) != 1:
+        yield WHOLE, labels, label
+
+
+def _table() -> mg.Table:
+    table = mg.Table(gui_only=True, label="", tooltip="Click a length to see its slice.")
+    table.read_only = True
+    view = table.native
+    view.setItemDelegate(QStyledItemDelegate(view))  # magicgui's would reformat the numbers
+    view.setWordWrap(False)
+    view.verticalHeader().hide()
+    view.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
+    view.horizontalHeader().setStretchLastSection(True)
+    view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
+    return table
+
+
+def _fill(table: mg.Table, measured: Measurements) -> None:
+    cells = [[TITLES[name], each.value_text, each.interval_text] for name, each in measured.items()]
+    view = table.native
+    table.value = (cells, list(measured), ["", "Value", "90% interval"])
+    for index, name in enumerate(measured):
+        view.item(index, 0).setToolTip(MEANINGS[name])
+        if name in drawn.COLOURS:
+            view.item(index, 0).setData(Qt.ItemDataRole.DecorationRole, QColor(drawn.COLOURS[name]))
+    view.setColumnHidden(2, measured["thickness"].low is None)
+    view.resizeRowsToContents()
+    view.setMinimumWidth(sum(view.sizeHintForColumn(column) + 4 for column in range(3)))
+    header = view.horizontalHeader().sizeHint().height()
+    view.setFixedHeight(view.verticalHeader().length() + header + 2 * view.frameWidth() + 2)
