@@ -106,7 +106,7 @@ def unpack(arrays: dict[str, Array], record: dict[str, Any], scan: Scan) -> Anal
     record = _restored(record)
 
     def mask(key: str) -> Mask:
-        found = []
+        found: list[Mask] = []
         while (name := f"{key}.{len(found) + 1}" if found else key) in arrays:
             legend = record["legends"][name]
             grid = scan if record["has_image"] else replace(scan, data=arrays[name])

@@ -61,7 +61,7 @@ def calibrate(volume: Volume, dataset: Any) -> None:
         main = max(
             panes, key=lambda p: (bool(p.spacing), np.prod([s.stop - s.start for s in p.box]))
         )
-        alike = [p for p in panes if np.allclose(p.spacing or 0, main.spacing or 0, rtol=1e-3)]
+        alike = [p for p in panes if _alike(p.spacing, main.spacing)]
         if len(alike) < len(panes):
             volume.notes.append("A pane with another scale is left out of the validity mask.")
         volume.spacing = main.spacing
@@ -73,6 +73,10 @@ def calibrate(volume: Volume, dataset: Any) -> None:
             volume.spacing = steps
     if volume.data.ndim == 2:
         _place(volume, dataset, None, dataset.get("ImagePositionPatient"))
+
+
+def _alike(spacing: Any, other: Any) -> bool:
+    return np.allclose(spacing or 0, other or 0, rtol=1e-3)
 
 
 def mask_tissue(volume: Volume, dataset: Any) -> None:
@@ -199,7 +203,7 @@ def arrange_slices(volume: Volume, slices: list[Any]) -> None:
     """Complete the geometry of a series of files."""
     last = Volume(volume.data)
     calibrate(last, slices[-1])
-    if not np.allclose(last.spacing or 0, volume.spacing or 0, rtol=1e-3):
+    if not _alike(last.spacing, volume.spacing):
         raise InputError("Its images have different scales, so they are no volume. Open one.")
     positions = [each.get("ImagePositionPatient") for each in slices]
     _place(volume, slices[0], _step(volume, slices[0], positions), positions[0])

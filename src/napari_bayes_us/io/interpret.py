@@ -103,7 +103,7 @@ def _flatness(data: np.ndarray) -> float:
     """The share of labelled voxels that equal their neighbour."""
     lines = np.moveaxis(data, int(np.argmax(data.shape)), 0)
     marked = lines[1:] != 0
-    return np.count_nonzero((lines[1:] == lines[:-1]) & marked) / max(np.count_nonzero(marked), 1)
+    return float(((lines[1:] == lines[:-1]) & marked).sum() / max(marked.sum(), 1))
 
 
 def mask_from(volume: Volume, white_is_one: bool) -> Mask:
@@ -170,11 +170,11 @@ def one_volume(volume: Volume, variable: str | None) -> Volume:
         volume.time_axis = None if axis == volume.time_axis else volume.time_axis
     if volume.data.ndim - volume.colour == 4 and volume.time_axis == 0:
         count = len(volume.data)
-        if variable not in map(str, range(count)):
+        if not (variable and variable.isdecimal() and int(variable) < count):
             raise SeveralArrays(
                 f"It is 4D, a series of {count} volumes, and a scan must be 2D or 3D. Set "
                 f"`variable` to the number of one volume, from 0 to {count - 1}.",
                 map(str, range(count)),
             )
-        volume.data, volume.time_axis = volume.data[int(variable or 0)], None
+        volume.data, volume.time_axis = volume.data[int(variable)], None
     return volume

@@ -40,7 +40,8 @@ def _arrays(path: Path, variable: str | None) -> dict[str, np.ndarray]:
     names = [top] if top in listing else [name for name in listing if all(listing[name][0])]
     for name in names:
         require_room(listing[name][0], np.uint8)
-    loaded, arrays = loadmat(path, appendmat=False, variable_names=names), {}
+    loaded = loadmat(path, appendmat=False, variable_names=names)
+    arrays: dict[str, np.ndarray] = {}
     for name in names:
         value = loaded[name]
         # MATLAB saves whole doubles in the smallest type that holds them.

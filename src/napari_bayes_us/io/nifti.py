@@ -14,7 +14,7 @@ from napari_bayes_us.io import voxels
 from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import (
-    HEADER_KEY,
+    MARK,
     RAS_TO_LPS,
     Legend,
     Volume,
@@ -28,7 +28,6 @@ from napari_bayes_us.io.volume import (
 )
 from napari_bayes_us.scan import Scan
 
-_MARK = f"{HEADER_KEY}=".encode()
 _LABEL_INTENT = 1002
 _TABLE_TITLE = "# ITK-SnAP Label Description File"
 _TABLE_ROW = re.compile(r'^\s*(\d+)\s+(\d+)\s+(\d+)\s+(\d+)\s+\S+\s+\d\s+\d\s+"(.*)"', re.M)
@@ -62,7 +61,7 @@ def read(path: Path, variable: str | None = None) -> Volume:
     if volume.layers or header["intent_code"] == _LABEL_INTENT:
         volume.kind = "mask"
     contents = (extension.content for extension in header.extensions if extension.code == 6)
-    volume.adopt(next((text[len(_MARK) :] for text in contents if text.startswith(_MARK)), None))
+    volume.adopt(next((text[len(MARK) :] for text in contents if text.startswith(MARK)), None))
     return doubt_unit_spacing(volume, declared=header["sform_code"] + header["qform_code"] > 0)
 
 
@@ -117,7 +116,7 @@ def write(path: Path, item: Scan | Mask, label_table: bool = True) -> None:
     header.set_sform(matrix, "scanner")
     header.set_xyzt_units("mm" if scan.spacing else None)
     header.set_slope_inter(1, 0)
-    header.extensions.append(nibabel.nifti1.Nifti1Extension(6, _MARK + header_text(item).encode()))
+    header.extensions.append(nibabel.nifti1.Nifti1Extension(6, MARK + header_text(item).encode()))
     header.write_to(lead := BytesIO())
     wrapper = voxels.GZIP if path.suffix.lower() == ".gz" else None
     table = _table_paths(path)[0]

@@ -1,4 +1,7 @@
-"""NumPy's .npy. Pickled objects are never loaded."""
+"""NumPy's .npy. Pickled objects are never loaded.
+
+Our settings follow the array, where `numpy.load` does not look.
+"""
 
 from pathlib import Path
 from typing import IO
@@ -10,7 +13,7 @@ from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import voxels
 from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.mask import Mask
-from napari_bayes_us.io.volume import Volume, parts
+from napari_bayes_us.io.volume import MARK, Volume, header_text, parts
 from napari_bayes_us.scan import Scan
 
 
@@ -21,7 +24,10 @@ def read(path: Path, variable: str | None = None) -> Volume:
     if dtype.kind not in "buifc":
         raise InputError(f"It holds {dtype} items, not numbers. Pickled objects are never loaded.")
     data = voxels.read_raw(path, start, shape[::-1] if fortran else shape, dtype)
-    return Volume(data.T if fortran else data)
+    with path.open("rb") as file:
+        file.seek(start + voxels.size_of(data))
+        trailer = file.read() if file.read(len(MARK)) == MARK else None
+    return Volume(data.T if fortran else data).adopt(trailer)
 
 
 def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
@@ -35,3 +41,4 @@ def write(path: Path, item: Scan | Mask) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
         npy.write_array_header_1_0(file, header | {"shape": tuple(map(int, scan.shape))})
         voxels.write_voxels(file, data)
+        file.write(MARK + header_text(item).encode())

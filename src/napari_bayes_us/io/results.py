@@ -76,7 +76,7 @@ def only_label(item: Scan | Mask, label: int | None) -> Scan | Mask:
 
 
 def corrected(result: Any, mask: Mask) -> Any:
-    """A Segmentation or Lesion with the labels of `mask`, and certain wherever they were painted."""
+    """A Segmentation or Lesion with the labels of `mask`, certain wherever they were painted."""
     before, after = item_of(result), mask.labels
     assert isinstance(before, Mask)
     changes: dict[str, Any] = {"scan": mask.scan}

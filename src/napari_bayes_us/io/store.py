@@ -151,7 +151,7 @@ def write(path: Path, whole: Analysis, item: Scan | Mask) -> None:
             import dask.array
 
             # One call, so that arrays which share a graph are computed once.
-            dask.array.store(*zip(*lazy, strict=True), lock=False)
+            dask.array.store([array for array, _ in lazy], [to for _, to in lazy], lock=False)
 
 
 def _chunks(array: Array) -> tuple[int, ...]:

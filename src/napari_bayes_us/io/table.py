@@ -11,9 +11,14 @@ from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.results import kind_of
 
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+_MONTH = (
+    "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    "(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+)
 _NOT_TEXT = re.compile(
-    rf"\s*[=+\-@].*|[\t\r].*|true|false|[\d\s.,:/%$€£()-]*\d[\d\s.,:/%)-]*(?:e[+-]?\d+|[ap]m)?"
+    r"\s*[=+\-@].*|[\t\r].*|true|false"
+    # A plain whole number is left alone: a spreadsheet shows it, and saves it, as it was.
+    r"|(?!(?:0|[1-9]\d{0,10})$)[\s.,$€£(]*\d[\d\s.,:/%)-]*(?:e[+-]?\d+|[ap]m)?"
     rf"|{_MONTH}[\s./-]*\d[\d\s.,/-]*|\d+[\s./-]*{_MONTH}[\d\s.,/-]*",
     re.IGNORECASE | re.DOTALL,
 )
@@ -23,7 +28,7 @@ def write(path: Path, thing: Any) -> None:
     rows = rows_of(thing)
     columns = list(dict.fromkeys(column for row in rows for column in row))
     buffer = io.StringIO()
-    table = [columns, *([row.get(column) for column in columns] for row in rows)]
+    table: list[Any] = [columns, *([row.get(column) for column in columns] for row in rows)]
     csv.writer(buffer).writerows([_as_text(cell) for cell in row] for row in table)
     text = buffer.getvalue()
     with replacing(path) as draft:

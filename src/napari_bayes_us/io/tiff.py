@@ -35,7 +35,7 @@ def read(path: Path, variable: str | None = None) -> Volume:
             data, axes = np.moveaxis(data, axes.index("S"), -1), axes.replace("S", "")
         volume = Volume(data, colour=colour)
         if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not tiff.is_imagej:
-            palette = page.colormap.T
+            palette = np.asarray(page.colormap).T
             volume = from_palette(
                 np.asarray(data), palette >> 8 if palette.max() > 255 else palette
             )
@@ -52,8 +52,8 @@ def read(path: Path, variable: str | None = None) -> Volume:
 def _series_number(tiff: tifffile.TiffFile, variable: str | None) -> int:
     if not tiff.series:
         raise InputError("It is truncated: it holds no image.")
-    if variable in map(str, range(len(tiff.series))) and len(tiff.series) > 1:
-        return int(variable or 0)
+    if variable and variable.isdecimal() and int(variable) < len(tiff.series) > 1:
+        return int(variable)
     if len(tiff.series) > 1 and tiff.series[1].size >= tiff.series[0].size:  # not a thumbnail
         sizes = ", ".join(f"{index} {each.shape}" for index, each in enumerate(tiff.series[:9]))
         raise SeveralArrays(

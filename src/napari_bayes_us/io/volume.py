@@ -1,7 +1,7 @@
 """What a file holds, in terms common to every format."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,6 +13,7 @@ from napari_bayes_us.scan import Array, Scan, Spacing
 
 HEADER_KEY = "bayes_us"
 HEADER_VERSION = 1
+MARK = f"{HEADER_KEY}=".encode()  # starts our header in a format that has no named fields
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {
     **dict.fromkeys(("m", "meter", "metre"), 1e3),
@@ -58,6 +59,8 @@ class Volume:
         header = json.loads(text)
         require_version(header["version"], HEADER_VERSION)
         shape = tuple(header["shape"])
+        if (1, *self.data.shape) == shape:  # TIFF has no axis of length 1
+            self.data, self.spacing = self.data[None], self.spacing and (None, *self.spacing)
         if self.data.shape[: self.data.ndim - self.colour] not in (shape, (1, *shape)):
             return self  # another program carried the header over to other data
         if self.data.ndim - self.colour > len(shape):
@@ -137,7 +140,7 @@ def millimetres(unit: Any) -> float | None:
     return _MM_PER_UNIT.get(word) or (_MM_PER_UNIT.get(word[:-1]) if len(word) > 3 else None)
 
 
-def affine_from(axes: Sequence[Any], origin: Any = ()) -> np.ndarray:
+def affine_from(axes: Iterable[Any], origin: Any = ()) -> np.ndarray:
     """A scan's affine from one step vector per array axis; None for an axis that is not space."""
     affine = np.zeros((4, 4))
     affine[: len(origin), 3], affine[3, 3] = origin, 1

@@ -73,7 +73,7 @@ def _open_scans() -> list[tuple[Any, Scan]]:
     if layers is None:
         return [(None, link.scan) for link in recent_scans()]
     scans = []
-    for layer in sorted(reversed(layers), key=lambda layer: not layer.visible):
+    for layer in sorted(layers, key=lambda layer: layer.visible)[::-1]:
         link = link_of(layer)
         if hasattr(layer, "rgb") and (link is None or link.role == "scan"):
             with suppress(InputError):

@@ -18,7 +18,11 @@ from napari_bayes_us.speckle.field_of_view import field_of_view
 def apply(viewer: Any, image: Image, scan: Scan) -> None:
     """Give `image` the settings of `scan`, which has the same voxels."""
     before = scan_of(image)
-    geometry = {"spacing": scan.spacing, "affine": scan.affine, "time_axis": scan.time_axis}
+    geometry: dict[str, Any] = {
+        "spacing": scan.spacing,
+        "affine": scan.affine,
+        "time_axis": scan.time_axis,
+    }
     followers = [layer for layer in viewer.layers if layer is not image and _follows(layer, image)]
     if (scan.spacing, scan.time_axis) != (before.spacing, before.time_axis):
         for layer in (*followers, image):

@@ -25,25 +25,32 @@ from napari_bayes_us.scan import Scan
 
 
 def write_layers(path: str, layer_data: list[LayerData]) -> list[str]:
-    layers = [_layer(*each) for each in layer_data]
+    try:
+        _write(Path(path), [_layer(*each) for each in layer_data])
+    except InputError as error:
+        # napari takes any ValueError to mean that there is no writer, and drops its message.
+        raise OSError(str(error)) from error
+    return [path]
+
+
+def _write(path: Path, layers: list[Any]) -> None:
     layers = [layer for layer in layers if _role(layer) != "valid"] or layers
     images = [layer for layer in layers if isinstance(layer, Image)]
     masks = {layer: _mask(layer, images) for layer in layers if isinstance(layer, Labels)}
-    if formats.writer_for(Path(path)) is formats.ZARR:
+    if formats.writer_for(path) is formats.ZARR:
         thing, others = _analysis(images, masks)
         formats.write(path, thing, layers=others)
     elif masks:
         first, *rest = masks.values()
         only = next(iter(masks))
         thing = replace(first, overlaps=tuple(mask.on(first.scan) for mask in rest))
-        is_table = not rest and formats.writer_for(Path(path)) is formats.TABLE
+        is_table = not rest and formats.writer_for(path) is formats.TABLE
         result = _result(only) if is_table else None
         formats.write(path, corrected(result, first) if kind_of(result) == "lesion" else thing)
     elif len(images) == 1:
         formats.write(path, scan_of(images[0]))
     else:
         raise InputError("This format holds one image. Select one, or save all as .ome.zarr.")
-    return [path]
 
 
 def _layer(data: Any, keywords: dict[str, Any], kind: str) -> Any:
@@ -85,9 +92,7 @@ def _mask(labels: Labels, chosen: list[Image]) -> Mask:
         for known in recent_scans():
             if (known.scan.shape, known.scale) == (labels.data.shape, tuple(labels.scale)):
                 return painted(labels.data, known.scan, labels)
-    for image in sorted(
-        reversed(scans), key=lambda layer: (layer not in chosen, not layer.visible)
-    ):
+    for image in sorted(scans, key=lambda layer: (layer in chosen, layer.visible))[::-1]:
         if _covers(image, labels):
             return mask_of(labels, image)
     mask = painted(labels.data, None, labels)
