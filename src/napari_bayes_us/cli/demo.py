@@ -1,9 +1,14 @@
 """`bayes-us demo`: segment a simulated 3D skin lesion."""
 
+import os
+import sys
 from argparse import ArgumentParser, Namespace
+from importlib.util import find_spec
 from pathlib import Path
 
-from napari_bayes_us.cli.segment import save_overview, segment_with_bar
+from napari_bayes_us.cli.segment import check_overview, save_overview, segment_with_bar
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.segmentation.options import SegmentOptions
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,9 +28,12 @@ def run(arguments: Namespace) -> None:
     from napari_bayes_us.segmentation.report import report
     from napari_bayes_us.speckle.simulation import LESION, simulate_skin
 
+    if arguments.view:
+        _require_window()
     folder = arguments.folder
     folder.mkdir(parents=True, exist_ok=True)
-    scan, truth = simulate_skin(arguments.seed)
+    check_overview(folder / "overview.png")
+    scan, truth = simulate_skin(SegmentOptions(seed=arguments.seed).seed)
     result = segment_with_bar(scan)
     write(folder / "scan.nrrd", scan)
     write(folder / "labels.seg.nrrd", result)
@@ -39,3 +47,12 @@ def run(arguments: Namespace) -> None:
         from napari_bayes_us.plugin.samples import view
 
         view(scan)
+
+
+def _require_window() -> None:
+    """Without these Qt aborts the process, and says little."""
+    if not any(map(find_spec, ("PySide6", "PyQt6", "PyQt5"))):
+        raise InputError('--view needs Qt: pip install "napari-bayes-us[qt]"')
+    screens = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    if sys.platform == "linux" and not any(map(os.environ.get, screens)):
+        raise InputError("--view needs a screen. Leave it out, and look at overview.png.")

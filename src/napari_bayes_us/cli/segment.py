@@ -1,6 +1,7 @@
 """`bayes-us segment`: label every tissue in a scan."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from napari_bayes_us.scan import Array, Scan
     from napari_bayes_us.segmentation.result import Segmentation
 
-PICTURES = (".png", ".svg", ".pdf")
+OVERVIEW_MARK = "bayes-us overview"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -33,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--roi", help="a mask: only its non-zero voxels are segmented", **files)
     parser.add_argument("--scribbles", help="a mask: label k pins voxels to class k", **files)
     parser.add_argument("--table", help="also save each class's parameters as CSV", **files)
-    parser.add_argument("--overview", help="also save a picture of the middle slice", **files)
+    parser.add_argument("--overview", help="also save a PNG of the middle slice", **files)
     parser.add_argument("--quiet", action="store_true", help="print nothing but errors")
     add_options(parser, SegmentOptions)
     add_scheduler(parser)
@@ -70,11 +71,22 @@ def _check_outputs(arguments: Namespace) -> None:
         other = first_use.setdefault(path.resolve(), name)
         if other != name and name in names[3:] and (other, name) != ("input", "output"):
             raise InputError(f"The {name} would replace the {other}, {path}. Give it another name.")
-    if picture := arguments.overview:
-        if picture.suffix.lower() not in PICTURES:
-            raise InputError(f"--overview must end in {' or '.join(PICTURES)}, unlike {picture}.")
-        if not picture.parent.is_dir():
-            raise InputError(f"There is no folder {picture.parent} for the overview. Make it.")
+    if arguments.table and arguments.table.suffix.lower() != ".csv":
+        raise InputError(f"--table must end in .csv, unlike {arguments.table}.")
+    if arguments.output.suffix.lower() == ".csv":
+        raise InputError("The output holds the labels. Save the parameters with --table.")
+    if arguments.overview:
+        check_overview(arguments.overview)
+
+
+def check_overview(path: Path) -> None:
+    """Refuse to write over a picture that is not one of these, such as a scan."""
+    if path.suffix.lower() != ".png":
+        raise InputError(f"--overview must end in .png, unlike {path}.")
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent} for the overview. Make it first.")
+    if path.exists() and OVERVIEW_MARK.encode() not in path.read_bytes()[:1000]:
+        raise InputError(f"{path} exists and is not an overview. Choose another name.")
 
 
 def _read_mask(path: Path | None, scan: "Scan") -> "Array | None":
@@ -97,10 +109,15 @@ def segment_with_bar(scan: "Scan", quiet: bool = False, **keywords: Any) -> "Seg
     from napari_bayes_us.segmentation.sampler import sample
 
     layout = "{desc} {bar} {n_fmt}/{total_fmt} [{elapsed}]"
-    with tqdm(disable=quiet, leave=False, bar_format=layout, dynamic_ncols=True, total=1) as bar:
-        for state in sample(scan, **keywords):
+    with (
+        tqdm(disable=quiet, leave=False, bar_format=layout, dynamic_ncols=True, total=1) as bar,
+        closing(sample(scan, **keywords)) as states,  # Ctrl+C then saves any checkpoint
+    ):
+        for state in states:
             bar.update(state.iteration - bar.n)
-            if state.message != bar.desc:  # drawn at once, because the next step may be long
+            if (
+                not quiet and state.message != bar.desc
+            ):  # drawn at once, because the next step may be long
                 bar.total = state.total
                 bar.set_description_str(state.message)
         return state.result()
@@ -113,4 +130,4 @@ def save_overview(path: Path, result: "Segmentation") -> None:
 
     with replacing(path) as temporary:
         figure = overview(result, PALETTE)
-        figure.savefig(temporary, format=path.suffix[1:].lower(), dpi=100)
+        figure.savefig(temporary, format="png", dpi=100, metadata={"Title": OVERVIEW_MARK})

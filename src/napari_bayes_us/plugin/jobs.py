@@ -196,7 +196,7 @@ class Job:
         if self._worker.error is not None:
             raise self._worker.error
         if self._delivery is None:
-            self._timer.setInterval(0)
+            self._timer.setInterval(POLL_MS // 3)
             self._value = self._worker.value
             steps = self._on_result(self._value) if self._on_result else None
             self._delivery = steps if isinstance(steps, Generator) else iter(())

@@ -82,7 +82,7 @@ class LawsWidget(Dock):
     def _job(self) -> Job:
         image, options = self.image.chosen(), self.form.values()
         scan = scan_of(image)
-        region = region_of(self.region.value, image, scan.shape)
+        region = region_of(self.region.value, image, self.viewer)
         self._clear()
 
         def compare() -> "tuple[LawComparison, Figure]":

@@ -8,13 +8,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from napari.layers import Image
+from napari.layers import Image, Layer
 
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.plugin.jobs import NO_RESULT, Job, unwrapped
 from napari_bayes_us.plugin.layers import LayerData, layers_of, scan_of
 from napari_bayes_us.plugin.outputs import Outputs
 from napari_bayes_us.plugin.regions import marks_of, region_of
+from napari_bayes_us.plugin.shown_plane import ShownPlane, shown_place
 from napari_bayes_us.scan import Array
 from napari_bayes_us.segmentation.options import SegmentOptions
 
@@ -49,8 +50,8 @@ def live(
         Deleting the layer cancels it.
     """
     viewer, layer = unwrapped(viewer), unwrapped(layer)
-    if layer not in viewer.layers:
-        raise InputError(f"{layer!r} is not a layer of this viewer. Add the scan to it first.")
+    if not isinstance(layer, Layer | str) or layer not in viewer.layers:
+        raise InputError("That is not a layer of this viewer. Add the scan with add_image.")
     layer = viewer.layers[layer] if isinstance(layer, str) else layer
     job = LiveRun(Outputs(viewer, layer), roi, scribbles, options | {"classes": classes}).job
     job.on_progress.append(lambda progress: setattr(viewer, "status", progress.message))
@@ -64,9 +65,13 @@ def warm_up() -> None:
     Job(lambda: _sampler().sample(noise, 2, max_iterations=20, workers=1)).start()
 
 
+@cache
 def _sampler() -> Any:
     """The slow imports, to be made off the UI thread."""
-    import_module("pandas")  # napari needs it for its first Labels layer
+    # napari would fetch these three for its first Labels layer, and stall for a second.
+    import_module("pandas")
+    import_module("skimage.color.colorconv")
+    import_module("vispy.visuals.line.dash_atlas").DashAtlas()
     return import_module("napari_bayes_us.segmentation.sampler")
 
 
@@ -100,8 +105,8 @@ class LiveRun:
             raise InputError(f"“{image.name}” is not an Image layer. Choose the scan itself.")
         self._options = asdict(SegmentOptions.from_keywords(options))
         self._scan = scan_of(image)
-        self._roi = region_of(roi, image, self._scan.shape)
-        self._scribbles = marks_of(scribbles, image)
+        self._roi = region_of(roi, image, outputs.viewer)
+        self._scribbles = marks_of(scribbles, image, outputs.viewer)
         self._outputs = outputs
         self._final: list[tuple[Trace, list[LayerData]]] = []
         self.on_trace: Callable[[Trace], None] = lambda trace: None
@@ -116,7 +121,9 @@ class LiveRun:
             finish=self._finish,
             on_result=self._show_result,
         ).end_with(outputs.viewer, image)
-        self.job.on_end.append(lambda _: outputs.abandon())
+        self.job.on_end.append(self._ended)
+        self._follow_view()
+        outputs.viewer.dims.events.connect(self._follow_view)
 
     # These three run on the worker thread.
 
@@ -125,9 +132,13 @@ class LiveRun:
             self._scan, roi=self._roi, scribbles=self._scribbles, **self._options
         )
 
-    def _frame(self, state: Any) -> tuple[Array, Trace] | None:
-        labels = state.labels
-        return None if labels is None else (labels.copy(), Trace.of(state))
+    def _frame(self, state: Any) -> tuple[Array | None, Trace] | None:
+        labels, place = state.labels, self._place
+        if labels is None:
+            return None
+        if isinstance(labels, np.ndarray) or labels.ndim == 2:
+            return np.asarray(labels), Trace.of(state)
+        return place and ShownPlane(labels, place), Trace.of(state)
 
     def _finish(self, state: Any) -> "Segmentation":
         if state.make_result is None:
@@ -136,11 +147,19 @@ class LiveRun:
         self._final.append((Trace.of(state), layers_of(result, "")))
         return result
 
-    def _show_frame(self, frame: tuple[Array, Trace]) -> None:
+    # The rest runs on the UI thread.
+
+    def _follow_view(self, *_: Any) -> None:
+        self._place = shown_place(self._outputs.viewer, self._outputs.image)
+
+    def _ended(self, _: Job) -> None:
+        self._outputs.viewer.dims.events.disconnect(self._follow_view)
+        self._outputs.abandon()
+
+    def _show_frame(self, frame: tuple[Array | None, Trace]) -> None:
         labels, trace = frame
         outputs = self._outputs
-        # The 3D view would compute the whole of a volume that is too large for memory.
-        if isinstance(labels, np.ndarray) or outputs.viewer.dims.ndisplay == 2:
+        if labels is not None:
             outputs.show_sample(labels)
             if outputs.labels is not self._watched:
                 self._watched = outputs.labels

@@ -27,7 +27,7 @@ class _Written:
         now = self.layer.data
         if self.layer.name != self.name or type(now) is not type(self.data):
             return False
-        if isinstance(now, np.ndarray):
+        if now is self.data or isinstance(now, np.ndarray):
             return now is self.data or np.array_equal(now, self.data)
         return now.name == self.data.name  # painting on a Dask array renames it
 
@@ -97,7 +97,8 @@ class Outputs:
             data, written.layer.metadata = self._earlier
             self._fill(LABELS, data)
         elif written:
-            written.layer.name, written.layer.editable = f"{written.name} (unfinished)", True
+            written.layer.name = f"{written.name} (unfinished)"
+            written.layer.editable = isinstance(written.data, np.ndarray)
             written.name = written.layer.name
         self._live, self._earlier = False, None
 

@@ -7,29 +7,48 @@ from napari.layers import Image, Labels, Layer, Shapes
 
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.plugin.jobs import unwrapped
-from napari_bayes_us.plugin.layers import on_grid
+from napari_bayes_us.plugin.layers import link_of, on_grid
 from napari_bayes_us.scan import Array
 
 ELLIPSE_SIDES = 128
 
 
-def marks_of(marks: Any, image: Image) -> Array | None:
+def marks_of(marks: Any, image: Image, viewer: Any) -> Array | None:
     """A private copy of a Labels layer on `image`'s grid. Arrays and None pass through."""
     marks = unwrapped(marks)
     if not isinstance(marks, Layer):
         return marks
     if not isinstance(marks, Labels):
         raise InputError(f"“{marks.name}” is not a Labels layer. Paint the marks in one.")
+    shape, wanted = (tuple(map(int, each.level_shapes[0])) for each in (marks, image))
+    link = link_of(marks)
+    placed_by_its_file = link is not None and link.mask is not None and link.mask.spacing
+    if shape != wanted and not placed_by_its_file and not _spans_the_scene(marks, viewer):
+        raise InputError(
+            f"“{marks.name}” has shape {shape}, but the scan has shape {wanted}. "
+            "Paint in a layer made with the New labels button."
+        )
     return on_grid(marks, image).copy()  # the user may paint on while the job reads it
 
 
-def region_of(region: Any, image: Image, shape: tuple[int, ...]) -> Array | None:
+def _spans_the_scene(marks: Labels, viewer: Any) -> bool:
+    """Whether it is what New labels makes when the viewer holds several scans."""
+    others = [layer for layer in viewer.layers if layer is not marks]
+    for layers in (others, [layer for layer in others if isinstance(layer, Image)]):
+        scene, own = viewer.layers.get_extent(layers).world, marks.extent
+        if scene.shape == own.world.shape and (abs(scene - own.world) < 0.75 * own.step).all():
+            return True
+    return False
+
+
+def region_of(region: Any, image: Image, viewer: Any) -> Array | None:
     """Like `marks_of`, and also the inside of a Shapes layer, carried through all slices."""
     region = unwrapped(region)
     if not isinstance(region, Shapes):
-        return marks_of(region, image)
+        return marks_of(region, image, viewer)
     from skimage.draw import polygon2mask
 
+    shape = tuple(map(int, image.level_shapes[0]))
     inside = np.zeros((1,) * len(shape), bool)
     for corners, kind in zip(region.data, region.shape_type, strict=True):
         if kind in ("line", "path"):

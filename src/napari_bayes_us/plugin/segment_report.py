@@ -58,7 +58,7 @@ class ReportTabs(QTabWidget):
     def show_trace(self, trace: Trace, colours: list[QColor]) -> None:
         if not trace.values:
             return
-        for name in trace.values.keys() - self.traces.keys():
+        for name in (name for name in trace.values if name not in self.traces):
             meaning = _meaning(symbol(name))
             self.traces[name] = Chart(symbol(name), f"{meaning} One line per class and chain.")
         for name, chart in self.traces.items():

@@ -1,8 +1,11 @@
 """The half of a job that runs off the UI thread. It knows nothing of Qt."""
 
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple
+
+FRAME_SHARE = 0.2  # the most of its time that a worker spends on making frames
 
 
 class Progress(NamedTuple):
@@ -52,7 +55,7 @@ class Worker(threading.Thread):
     def _follow(
         self, states: Iterator[Any], frame: Callable[[Any], Any], finish: Callable[[Any], Any]
     ) -> Any:
-        state = None
+        state, rested = None, 0.0
         for state in states:
             if not threading.main_thread().is_alive():  # Python is waiting for us, to exit
                 return None
@@ -61,8 +64,12 @@ class Worker(threading.Thread):
             self.progress = Progress(
                 *(getattr(state, name, blank) for name, blank in Progress._field_defaults.items())
             )
-            if self.frame_wanted.is_set() and (shown := frame(state)) is not None:
+            start = time.monotonic()
+            if start < rested or not self.frame_wanted.is_set():
+                continue
+            if (shown := frame(state)) is not None:
                 self.frame_wanted.clear()
                 self.has_shown = True
                 self.newest[:] = [shown]
+                rested = start + (time.monotonic() - start) / FRAME_SHARE
         return None if self._abandoned else finish(state)

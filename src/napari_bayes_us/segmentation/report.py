@@ -23,7 +23,7 @@ def table_cells(result: Segmentation) -> list[list[str]]:
 
 
 def _estimate(mean: float, deviation: float) -> str:
-    return f"{mean:.4g} ± {deviation:.2g}" if np.isfinite(mean) else "–"
+    return f"{mean:#.4g} ± {deviation:.2g}".replace(". ", " ") if np.isfinite(mean) else "–"
 
 
 def findings(result: Segmentation) -> list[str]:
@@ -35,8 +35,10 @@ def findings(result: Segmentation) -> list[str]:
         origin = "fitted" if result.options.dynamic_range is None else "given"
         lines.append(f"Dynamic range: {result.dynamic_range:.0f} dB ({origin})")
     if result.class_evidence:
-        each = (f"{k}: {score:.4g}" for k, score in sorted(result.class_evidence.items()))
-        lines.append(f"Chose {result.classes} classes. Log evidence by count: {', '.join(each)}")
+        each = (
+            f"{score:.0f} for {k} classes" for k, score in sorted(result.class_evidence.items())
+        )
+        lines.append(f"Log evidence: {', '.join(each)}")
     return lines
 
 
