@@ -14,6 +14,7 @@ from napari_bayes_us.scan import Array
 
 LARGEST_SLAB = 2**25  # voxels; larger slabs are no faster
 BYTES_PER_LINE = 64
+PAIRS = 2**15  # of points, compared at a time
 
 
 @dataclass(frozen=True)
@@ -112,15 +113,22 @@ class Extent:
         points = np.concatenate(ends)
         if len(points) > 100:
             points = points[spatial.ConvexHull(points, qhull_options="QJ").vertices]
-        best, line = -1.0, points[:2]
-        for start in range(0, len(points), 64):
-            apart = abs(points[start : start + 64, None] - points[start:]) * spacing
-            # Going from centres out to faces lengthens one axis by a voxel.
-            squared = (apart**2).sum(-1, keepdims=True) + (2 * apart + spacing) * spacing
-            if squared.max() > best:
-                first, second, axis = np.unravel_index(squared.argmax(), squared.shape)
-                best, line = squared.max(), points[[start + first, start + second]]
-                line[:, axis] += np.copysign(0.5, line[1, axis] - line[0, axis]) * np.array([-1, 1])
+        places = points * spacing
+        # Both ends lie far from the middle, if the segment is to beat one that is easy to find.
+        radii = np.linalg.norm(places - (places.min(0) + places.max(0)) / 2, axis=1)
+        known = np.linalg.norm(places - places[radii.argmax()], axis=1).max()
+        far = radii + radii.max() + spacing.max() >= known
+        points, places = points[far], places[far]
+        best, line, rows = -1.0, points[:2], 1 + PAIRS // len(points)
+        # Going from centres out to faces lengthens the segment by a voxel along one axis.
+        for step in np.eye(len(spacing)):
+            for start in range(0, len(points), rows):
+                moved = places[start : start + rows] + step * spacing
+                squared = spatial.distance.cdist(moved, places, "sqeuclidean")
+                first, second = np.unravel_index(squared.argmax(), squared.shape)
+                if squared[first, second] > best:
+                    best = squared[first, second]
+                    line = np.array([points[start + first] + step / 2, points[second] - step / 2])
         return line[line[:, -1].argsort()]
 
 

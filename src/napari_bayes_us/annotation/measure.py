@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_bayes_us.annotation.extent import Extent, Region, extent_of
-from napari_bayes_us.annotation.intervals import Z90, evidence, interval
+from napari_bayes_us.annotation.intervals import clues_to, with_intervals
 from napari_bayes_us.annotation.measurement import Measurement, Measurements, MeasureOptions
 from napari_bayes_us.annotation.prompts import Box
 from napari_bayes_us.annotation.subject import Subject, subject_of
@@ -19,6 +19,7 @@ from napari_bayes_us.speckle.fitting import Echoes, fit_law, part_of
 
 LARGEST_WINDOW = 2**22  # voxels in which the echoes are judged
 BYTES_PER_VOXEL = 64
+Z90 = 1.645
 
 
 def measure(
@@ -100,26 +101,19 @@ def _measure(subject: Subject, surface: np.ndarray | None, budget: int) -> Measu
     )
 
     law = dict.fromkeys(("alpha", "gamma"), Measurement(np.nan))
+    clues: dict[str, float] = {}
     if subject.has_image:
         window = _window(scan.shape, extent, lines["thickness"][0], most_voxels)
         mask, echoes = region.read(window), Echoes.of(part_of(scan, window))
         touches = touches or _leaves_view(mask, echoes.inside)
         law = subject.law or _fitted_law(echoes, mask, subject.probability is not None) or law
         if subject.probability is not None:
-            clues = evidence(
-                echoes,
-                mask,
-                np.asarray(subject.probability[window]),
-                scan.depth_axis,
-                steps,
-                lines["diameter"],
-            )
-            for name, each in quantities.items():
-                low, high = interval(subject.kind, name, each.value, clues)
-                quantities[name] = replace(each, low=low, high=high)
+            probability = np.asarray(subject.probability[window])
+            clues = clues_to(mask, probability, echoes, scan.depth_axis)
+            quantities = with_intervals(quantities, f"{subject.kind} {scan.ndim}D", clues)
     quantities |= law
     quantities |= {"pieces": Measurement(extent.pieces), "touches_border": Measurement(touches)}
-    return Measurements(quantities, lines, surface, surface_source)
+    return Measurements(quantities, lines, surface, surface_source, clues)
 
 
 def _lengths(

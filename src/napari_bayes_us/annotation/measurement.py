@@ -105,12 +105,14 @@ class Measurements(Mapping[str, Measurement]):
         surface: Points on the skin surface, in voxel coordinates. Moved and passed back as
             `surface`, they correct it.
         surface_source: "found", "given", or "top" where the scan starts in tissue.
+        clues: The numbers that the intervals were predicted from.
     """
 
     quantities: dict[str, Measurement]
     lines: dict[str, "np.ndarray"] = field(repr=False)
     surface: "np.ndarray" = field(repr=False)
     surface_source: str
+    clues: dict[str, float] = field(repr=False)
 
     def __getitem__(self, name: str) -> Measurement:
         if name not in self.quantities:

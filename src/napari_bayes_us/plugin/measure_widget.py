@@ -83,11 +83,15 @@ class MeasureWidget(Dock):
             text="Find it again", tooltip="Drop your line, and find the skin automatically."
         )
         self.save_button = mg.PushButton(text="Save as CSV…", tooltip="Save these measurements.")
-        self._actions = row(self.draw_button, self.find_button)
-        self.extend([self.image, self.mask, self.value_picker, self.strip])
-        self.extend(
-            row(part) for part in (self.lesion, self.table, self._actions, self.save_button)
-        )
+        self._choice = row(self.lesion)
+        self._report = [
+            row(self.table),
+            row(self.draw_button, self.find_button),
+            row(self.save_button),
+        ]
+        self.min_width = 350  # for the table's three columns
+        self.extend([self.image, self.mask, self.value_picker, self.strip, self._choice])
+        self.extend(self._report)
 
         self._again = QTimer(self.native)
         self._again.setSingleShot(True)
@@ -128,15 +132,15 @@ class MeasureWidget(Dock):
     def _forget(self) -> None:
         """Numbers of an earlier label must not stand beside a new label's name or error."""
         self.results, self._measured = {}, None
-        for part in (self.lesion, self.table, self._actions, self.save_button):
+        for part in (self._choice, *self._report):
             part.native.setVisible(False)
 
     def _show(self, image: Image, label: int, results: dict[str, Measurements]) -> None:
         self.results, self._measured = results, (image, label)
         with self.lesion.changed.blocked():
             self.lesion.reset_choices()
-        self.lesion.native.setVisible(len(results) > 1)
-        for part in (self.table, self._actions, self.save_button):
+        self._choice.native.setVisible(len(results) > 1)
+        for part in self._report:
             part.native.setVisible(True)
         self._show_chosen()
 
@@ -244,6 +248,5 @@ def _fill(table: mg.Table, measured: Measurements) -> None:
             view.item(index, 0).setData(Qt.ItemDataRole.DecorationRole, QColor(drawn.COLOURS[name]))
     view.setColumnHidden(2, measured["thickness"].low is None)
     view.resizeRowsToContents()
-    view.setMinimumWidth(sum(view.sizeHintForColumn(column) + 4 for column in range(3)))
     header = view.horizontalHeader().sizeHint().height()
     view.setFixedHeight(view.verticalHeader().length() + header + 2 * view.frameWidth() + 2)

@@ -63,6 +63,15 @@ class Echoes:
             grey_map = fit_grey_map(lines, speckle, values.dtype, dynamic_range)
         return cls(values, inside, np.array([grain.width for grain in speckle]), grey_map)
 
+    def levels(self, box: tuple[slice, ...]) -> np.ndarray:
+        """Log amplitude in `box`, up to a factor and an offset; its mean where it is unknown."""
+        values, known = self.values[box], self.inside[box]
+        if self.grey_map is None:
+            known = known & (values > 0)
+            values = np.log(np.where(known, values, 1))
+        values = values.astype(np.float32, copy=False)
+        return np.where(known, values, values.mean(where=known) if known.any() else 0)
+
     def histogram(self, region: np.ndarray) -> Histogram:
         values = self.values[region & self.inside]
         if values.size < FEWEST_VOXELS:

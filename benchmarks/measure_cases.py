@@ -1,0 +1,87 @@
+"""Cases with known truth, for fitting and judging the intervals of `measure`."""
+
+from dataclasses import replace
+
+import numpy as np
+import scenes
+from common import yardstick
+from scipy import ndimage
+
+import napari_bayes_us as bus
+from napari_bayes_us.annotation.intervals import DEPTHS
+
+phantoms, prompts = yardstick("phantoms"), yardstick("prompts")
+PSF = np.array([0.5, 1.5, 2.5])
+
+
+def _shape(rng):
+    if rng.random() < 0.35:
+        return (16, 200, 450)
+    return tuple(rng.integers((10, 110, 160), (25, 230, 400)).tolist())
+
+
+def skin(seed):
+    """The shared phantom, at any contrast, attenuation, pulse width and shape."""
+    rng = np.random.default_rng(seed)
+    contrast = rng.choice([5, 10, rng.uniform(4, 16)], p=(0.25, 0.4, 0.35))
+    attenuation = rng.choice([0, 12, rng.uniform(0, 14)])
+    psf = PSF * rng.choice([1, 2 ** rng.uniform(-1, 1)], p=(0.35, 0.65))
+    levels = (-contrast, -contrast / 2, 0)
+    image, truth = phantoms.skin(seed, _shape(rng), levels, tuple(psf), attenuation)
+    image = phantoms.display(image) if rng.random() < 0.35 else image
+    return bus.Scan(image, spacing=phantoms.SKIN_SPACING_MM), truth, 1
+
+
+def simulated(seed):
+    """Heavy-tailed speckle, in any signal kind and often under gel."""
+    rng = np.random.default_rng(seed)
+    signal, gel = rng.choice(["envelope", "display", "rf"]), rng.random() < 0.5
+    return *bus.simulate_skin(
+        seed, _shape(rng), signal, gel=gel, attenuation_db=rng.uniform(0, 9)
+    ), 1
+
+
+def scene(seed):
+    """A bright or a small lesion, or a curved gain, in another kind of speckle."""
+    make = (scenes.bright_lesion, scenes.small_lesion, scenes.curved_gain)[seed % 3]
+    image, truth = make(seed, _shape(np.random.default_rng(seed)))
+    return bus.Scan(image, spacing=phantoms.SKIN_SPACING_MM), truth, 3 if seed % 3 == 0 else 1
+
+
+def mottled(seed):
+    """Uneven tissue and a soft edge, as in a patient."""
+    rng = np.random.default_rng(seed)
+    shape = tuple(rng.integers((16, 90, 120), (40, 160, 220)).tolist())
+    truth = bus.simulate_skin(seed, shape)[1]
+    levels = np.array([-1, -0.5, 0])[truth - 1] * rng.uniform(5, 14)
+    levels = ndimage.gaussian_filter(levels, PSF * rng.uniform(0, 2))
+    patches = ndimage.gaussian_filter(rng.normal(size=shape), PSF * rng.uniform(2, 5), mode="wrap")
+    levels += patches / patches.std() * rng.uniform(0.5, 2.5)
+    image = scenes.speckle(rng, truth, (0, 0, 0), levels)
+    return bus.Scan(image, spacing=(0.06, 0.015, 0.02)), truth, 1
+
+
+def flat(case):
+    """The slice where the lesion is largest."""
+    scan, truth, label = case
+    index = (truth == label).sum((1, 2)).argmax()
+    return bus.Scan(scan.data[index], scan.signal, scan.spacing[1:]), truth[index], label
+
+
+def outlined(scan, mask, seed):
+    """From the benchmark's box and one dab."""
+    marks = prompts.first_scribbles(mask, one_slice=mask.ndim == 3)
+    return bus.outline(scan, prompts.loose_box(mask, seed), marks)
+
+
+def true_measurements(scan, truth, label):
+    """Of the true label, below the true surface. Where the truth has 0 at the top, that is gel."""
+    surface = 0 if truth.dtype == bool else (truth > 0).argmax(-2)
+    return bus.measure(truth, label, replace(scan, data=truth), surface=surface)
+
+
+def error(name, measured, true):
+    """In the form that `intervals.error_bounds` predicts."""
+    if name in DEPTHS:
+        return (true[name].value - measured[name].value) / measured["thickness"].value
+    return np.log(true[name].value / measured[name].value)
