@@ -240,7 +240,7 @@ def _checked_affine(given: Any, ndim: int) -> np.ndarray:
         affine[[0, 1, 3], 1:], affine[2, 0] = plane, 1
     if affine.shape != (4, 4) or not np.isfinite(affine).all():
         raise problem
-    if not np.allclose(affine[3], (0, 0, 0, 1)) or np.linalg.det(affine) == 0:
+    if np.abs(affine[3] - (0, 0, 0, 1)).max() > 1e-8 or np.linalg.det(affine) == 0:
         raise problem
     return affine
 

@@ -188,6 +188,12 @@ def test_truncated_and_impossible_files(tmp_path, pixels):
         bus.read(save(tmp_path / "huge.dcm", pixels, Rows=60000, Columns=60000))
 
 
+def test_a_banner_that_names_the_patient_is_blanked(tmp_path, pixels):
+    fields = {"BurnedInAnnotation": "YES", "SequenceOfUltrasoundRegions": [region(0, 6, 29, 19)]}
+    scan = bus.read(save(tmp_path / "a.dcm", pixels, **fields))
+    assert not scan.data[:, :6].any() and np.array_equal(scan.data[:, 6:], pixels[:, 6:])
+
+
 def test_the_patient_reaches_no_output(tmp_path, pixels, capsys):
     import gzip
 

@@ -1,6 +1,6 @@
 """DICOM ultrasound: one image, a cine loop, an Enhanced US Volume, or a series of files.
 
-Only pixels and geometry are taken from a file, so nothing about the patient can reach an output.
+Only pixels and geometry are taken from a file, so no header field can reach an output.
 """
 
 from collections.abc import Callable
@@ -30,10 +30,10 @@ def read(path: Path, variable: str | None = None) -> Volume:
         _refuse_private_volume(path, dataset)
     data = _frames(path, dataset)
     volume = Volume(data, signal="display", depth_axis=-2)
-    dicom_geometry.calibrate(volume, dataset)
+    panes = dicom_geometry.calibrate(volume, dataset)
     if data.ndim == 3:
         dicom_geometry.arrange_frames(volume, dataset)
-    dicom_geometry.mask_tissue(volume, dataset)
+    dicom_geometry.mask_tissue(volume, dataset, panes)
     return volume
 
 
@@ -61,9 +61,9 @@ def read_series(paths: list[Path], variable: str | None) -> Volume:
     first = _slice_of_series(slices, 0)
     data = stack(paths[0].parent, len(slices), partial(_slice_of_series, slices), first)
     volume = Volume(data, signal="display", depth_axis=-2)
-    dicom_geometry.calibrate(volume, slices[0])
+    panes = dicom_geometry.calibrate(volume, slices[0])
     dicom_geometry.arrange_slices(volume, slices)
-    dicom_geometry.mask_tissue(volume, slices[0])
+    dicom_geometry.mask_tissue(volume, slices[0], panes)
     return volume
 
 

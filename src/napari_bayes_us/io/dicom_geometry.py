@@ -43,8 +43,8 @@ def _regions(dataset: Any) -> list[_Region]:
     return regions
 
 
-def calibrate(volume: Volume, dataset: Any) -> None:
-    """Set the spacing within a frame, and `valid` to the boxes that it holds for."""
+def calibrate(volume: Volume, dataset: Any) -> list[_Region]:
+    """Set the spacing within a frame, and return the panes of tissue that it holds for."""
     regions = _regions(dataset)
     images = [region for region in regions if region.is_image]
     panes = [region for region in images if region.is_tissue] or images
@@ -56,7 +56,7 @@ def calibrate(volume: Volume, dataset: Any) -> None:
         volume.notes.append(
             "The image was resized after its calibration, so its spacing is unknown."
         )
-        return
+        return []
     if panes:
         main = max(
             panes, key=lambda p: (bool(p.spacing), np.prod([s.stop - s.start for s in p.box]))
@@ -65,7 +65,7 @@ def calibrate(volume: Volume, dataset: Any) -> None:
         if len(alike) < len(panes):
             volume.notes.append("A pane with another scale is left out of the validity mask.")
         volume.spacing = main.spacing
-        volume.valid = [p.box for p in alike], [r.box for r in regions if not r.is_image]
+        panes = alike
     if volume.spacing is None:
         stated = _field(dataset, 0, "PixelMeasuresSequence", "PixelSpacing")
         steps = tuple(map(float, stated or ()))
@@ -73,17 +73,27 @@ def calibrate(volume: Volume, dataset: Any) -> None:
             volume.spacing = steps
     if volume.data.ndim == 2:
         _place(volume, dataset, None, dataset.get("ImagePositionPatient"))
+    return panes
 
 
 def _alike(spacing: Any, other: Any) -> bool:
     return np.allclose(spacing or 0, other or 0, rtol=1e-3)
 
 
-def mask_tissue(volume: Volume, dataset: Any) -> None:
-    if volume.valid is not None:
-        volume.valid = (
-            partial(_tissue, volume.data, *volume.valid) if volume.data.ndim < 4 else None
-        )
+def mask_tissue(volume: Volume, dataset: Any, panes: list[_Region]) -> None:
+    """Set the validity mask, and blank the margins if the file says that they name the patient."""
+    regions = _regions(dataset) if panes else []
+    if dataset.get("BurnedInAnnotation") == "YES":
+        if regions:
+            kept = np.zeros(volume.data.shape[-2:], bool)
+            for region in regions:
+                kept[region.box] = True
+            volume.data = volume.data * kept
+        done = "The margins were blanked" if regions else "It stays in any saved copy of the image"
+        volume.notes.append(f"The file says that the patient is named in the picture. {done}.")
+    if panes and volume.data.ndim < 4:
+        others = [region.box for region in regions if not region.is_image]
+        volume.valid = partial(_tissue, volume.data, [pane.box for pane in panes], others)
 
 
 def _tissue(data: Array, panes: list[Any], others: list[Any]) -> np.ndarray:

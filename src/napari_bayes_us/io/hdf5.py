@@ -28,7 +28,7 @@ def read(path: Path, variable: str | None = None) -> Volume:
         if uff.objects(file):
             return uff.read(file, variable, lambda node: _array(path, node))
         node = file[choose(_shapes(file), variable)]
-        if "probe_geometry" in node.parent.parent or "probe_geometry" in node.parent:  # PICMUS
+        if isinstance(node, h5py.Group) and "probe_geometry" in node.parent:  # PICMUS
             raise InputError(CHANNEL_DATA)
         volume = Volume(_array(path, node))
         if "MATLAB_class" in node.attrs:  # MATLAB lists its axes backwards
@@ -71,6 +71,9 @@ def _block(node: Any, key: Any) -> np.ndarray:
 def _array(path: Path, node: Any) -> Array:
     dataset = _real_part(node)
     voxels.require_possible(dataset.shape)
+    start = dataset.id.get_offset()  # None unless the values lie in one piece
+    if start is not None and node is dataset and dataset.dtype.kind in "uif":
+        return voxels.read_raw(path, start, dataset.shape, dataset.dtype)
     if voxels.size_of(dataset) <= voxels.LAZY_BYTES:
         return _block(node, ...)
     dtype = _block(node, (slice(0, 1),) * dataset.ndim).dtype

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io.mask import Mask, whole_numbers
+from napari_bayes_us.io.mask import Mask, distinct, whole_numbers
 from napari_bayes_us.io.variables import SeveralArrays
 from napari_bayes_us.io.volume import Legend, Volume
 from napari_bayes_us.io.voxels import glimpse, grey
@@ -89,14 +89,14 @@ def looks_like_labels(volume: Volume) -> bool:
     if data.dtype.kind not in "buif" or data.ndim - volume.colour not in (2, 3):
         return False
     block = glimpse(data)
-    values = np.unique(block)
+    values = distinct(block)
     if not np.isfinite(values).all() or values[0] < 0 or (values % 1).any():
         return False
     if not isinstance(data, np.ndarray):  # a blank middle says nothing of the rest
         return 1 < len(values) <= _FEW_VALUES and _flatness(block) > 0.9
     if len(values) > _FEW_VALUES:
         return False
-    return len(np.unique(data[data != 0])) <= _FEW_VALUES or _flatness(data) > 0.9
+    return len(distinct(data)) <= _FEW_VALUES or _flatness(data) > 0.9
 
 
 def _flatness(data: np.ndarray) -> float:
@@ -117,7 +117,7 @@ def mask_from(volume: Volume, white_is_one: bool) -> Mask:
         if white in (255, 65535) and not ((labels > 0) & (labels < white)).any():
             labels, legends = (labels > 0).view(np.uint8), [Legend()]
     if volume.kind != "mask" and isinstance(labels, np.ndarray) and labels.max() > _FEW_VALUES:
-        many = len(np.unique(labels[labels > 0])) > _FEW_VALUES
+        many = len(distinct(labels)) > _FEW_VALUES
         if many and _flatness(labels) < 0.6:
             raise InputError("It holds a scan, not labels. Open it with `read`.")
     grid = Scan(

@@ -87,9 +87,7 @@ class Mask:
 
     def values(self) -> list[int]:
         """The label values that are named or in use, without the background."""
-        labels = self.labels
-        used = np.unique(labels[labels > 0] if isinstance(labels, np.ndarray) else labels)
-        return sorted({*map(int, np.asarray(used)), *self.names} - {0})
+        return sorted({*map(int, distinct(self.labels)), *self.names} - {0})
 
     def listed(self) -> list[int]:
         """`values`, except that lazy labels with names are not computed just to list them."""
@@ -131,6 +129,14 @@ class Mask:
             )
         overlaps = tuple(layer.on(scan) for layer in self.overlaps)
         return replace(self, labels=labels, scan=scan, overlaps=overlaps)
+
+
+def distinct(labels: Array) -> np.ndarray:
+    """`numpy.unique` for arrays with long runs, of which only the starts are sorted."""
+    if not isinstance(labels, np.ndarray):
+        return np.asarray(np.unique(labels))
+    flat = labels.ravel("K")
+    return np.union1d(flat[:1], flat[1:].take(np.flatnonzero(flat[1:] != flat[:-1])))
 
 
 def whole_numbers(given: Any) -> Array:

@@ -50,7 +50,7 @@ def read(path: Path, variable: str | None = None, always_lazy: bool = True) -> V
     root = zarr.open(path, mode="r")
     if isinstance(root, zarr.Array):
         return Volume(_array(path, always_lazy))
-    if record := _record(path):
+    if record := _record(root):
         arrays = {IMAGE: _array(path / "0", always_lazy)}
         if analysis.VALID in record["arrays"]:
             arrays[analysis.VALID] = _array(path / _place(analysis.VALID))
@@ -66,8 +66,8 @@ def read(path: Path, variable: str | None = None, always_lazy: bool = True) -> V
     return ome.volume_of(_array(path / finest, always_lazy), metadata)
 
 
-def _record(path: Path) -> Any:
-    record: Any = zarr.open(path, mode="r").attrs.get(HEADER_KEY)
+def _record(root: Any) -> Any:
+    record = root.attrs.get(HEADER_KEY)
     if record:
         require_version(record["version"], analysis.FORMAT_VERSION)
     return record
@@ -75,7 +75,7 @@ def _record(path: Path) -> Any:
 
 def load(path: Path) -> Analysis:
     path = path.resolve()
-    if record := _record(path):
+    if record := _record(zarr.open(path, mode="r")):
         arrays = {key: _array(path / _place(key)) for key in record["arrays"]}
         return analysis.unpack(arrays, record, analysis.unpack_scan(arrays, record, path))
 
@@ -95,7 +95,7 @@ def require_replaceable(path: Path, source: Any, item: Scan | Mask | None) -> No
     """Only an empty folder or a store of ours may go, and never the scan that it holds."""
     record = None
     with suppress(Exception):
-        record = _record(path)
+        record = _record(zarr.open(path, mode="r"))
     if record is None:
         if any(path.iterdir()):
             raise InputError(f"{path} is a folder that is not ours. Choose another name.")

@@ -3,14 +3,15 @@
 import os
 import tempfile
 import weakref
-import zlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+from isal import isal_zlib as zlib  # the same streams as zlib, two to five times as fast
 
 from napari_bayes_us import budget
 from napari_bayes_us.errors import InputError
@@ -87,7 +88,22 @@ def read_raw(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype) -
     offset = path.stat().st_size - needed if offset < 0 else offset
     if needed > LAZY_BYTES:
         return lazy(_Raw(path, shape, dtype, offset))
-    return np.fromfile(path, dtype, prod(shape), offset=offset).reshape(shape)
+    data = np.empty(needed, np.uint8)
+
+    def fill(start: int, stop: int) -> None:
+        with path.open("rb") as file:
+            file.seek(offset + start)
+            if file.readinto(data[start:stop].data) != stop - start:
+                raise InputError("It was truncated while it was being read.")
+
+    if needed < 2**23:
+        fill(0, needed)
+    else:  # copying from the page cache is work for a core, so two share it
+        with ThreadPoolExecutor(1) as pool:
+            rest = pool.submit(fill, needed // 2, needed)
+            fill(0, needed // 2)
+            rest.result()
+    return data.view(dtype).reshape(shape)
 
 
 def read_deflated(

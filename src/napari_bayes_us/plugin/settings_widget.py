@@ -17,13 +17,13 @@ from napari_bayes_us.plugin.options_form import let_shrink
 from napari_bayes_us.scan import Scan
 
 _SIGNALS = {
-    "display": "B-mode picture",
+    "display": "B-mode",
     "envelope": "Envelope",
     "rf": "RF",
     "iq": "IQ",
 }
 _AXES = ("Slices", "Rows", "Columns")
-_STEPS = ("Between slices", "Pixel height", "Pixel width")
+_STEPS = ("Slice step", "Pixel height", "Pixel width")
 
 
 class ScanSettingsWidget(Dock):
@@ -52,12 +52,12 @@ class ScanSettingsWidget(Dock):
         )
         self.depth_axis = mg.ComboBox(
             choices=self._axis_choices,
-            label="Depth runs along",
+            label="Depth axis",
             tooltip="The direction of the beam. In an upright image, depth runs down the rows.",
         )
         self.time_axis = mg.ComboBox(
-            choices=lambda _: [("None: it is a volume", -1), *self._axis_choices()],
-            label="Time runs along",
+            choices=lambda _: [("None", -1), *self._axis_choices()],
+            label="Time axis",
             tooltip="A cine loop's frames are time. For a sweep, type the step between slices.",
         )
         tip = (
