@@ -115,9 +115,7 @@ def segment_with_bar(scan: "Scan", quiet: bool = False, **keywords: Any) -> "Seg
     ):
         for state in states:
             bar.update(state.iteration - bar.n)
-            if (
-                not quiet and state.message != bar.desc
-            ):  # drawn at once, because the next step may be long
+            if not quiet and state.message != bar.desc:  # at once: the next step may be long
                 bar.total = state.total
                 bar.set_description_str(state.message)
         return state.result()

@@ -170,6 +170,7 @@ class LayerPicker(mg.ComboBox):
 
     def chosen(self) -> Any:
         """The layer, or an error that asks for one."""
+        self.reset_choices()  # a closed dock no longer hears of deletions
         if self.value is None:
             raise InputError(f"Choose a layer under “{self.label}”. Open one first if need be.")
         return self.value

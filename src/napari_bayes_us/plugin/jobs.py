@@ -22,6 +22,7 @@ from typing import Any, Self
 from napari.layers import Layer
 from napari.qt import get_qapp
 from napari.utils.notifications import notification_manager, show_error
+from qtpy.compat import isalive
 from qtpy.QtCore import QCoreApplication, QEventLoop, QTimer
 
 from napari_bayes_us.errors import InputError
@@ -90,6 +91,7 @@ class Job:
         self._worker = Worker(work, frame, finish)
         self._delivery: Iterator[None] | None = None
         self._value: Any = None
+        self._window: Any = None
         self._drawn_at: float | None = None
         self._next_frame = self._last_cost = 0.0
         self._polling = False
@@ -100,7 +102,7 @@ class Job:
         return self in running
 
     def end_with(self, viewer: Any, *layers: Layer | None) -> Self:
-        """Cancel the job when one of `layers` is deleted from `viewer`."""
+        """Cancel the job when one of `layers` is deleted from `viewer`, or its window closes."""
         watched = [unwrapped(layer) for layer in layers]
         removed = unwrapped(viewer).layers.events.removed
 
@@ -110,6 +112,8 @@ class Job:
 
         removed.connect(check)
         self.on_end.append(lambda _: removed.disconnect(check))
+        # Closing a window by its button leaves the layers in place, and napari sends no event.
+        self._window = getattr(getattr(unwrapped(viewer), "window", None), "_qt_window", None)
         return self
 
     def start(self) -> Self:
@@ -165,7 +169,9 @@ class Job:
         self._polling = True
         try:
             _postpone_collection()
-            if self._worker.is_alive():
+            if self._window is not None and not isalive(self._window):
+                self.cancel("Stopped, because the window was closed.")
+            elif self._worker.is_alive():
                 self._show_newest()
             else:
                 self._deliver()
@@ -214,7 +220,7 @@ class Job:
         self._worker.abandon()
         self.error = error
         callbacks, self.on_end, self.on_progress = self.on_end, [], []
-        self._on_result = self._on_frame = self._delivery = None
+        self._on_result = self._on_frame = self._delivery = self._window = None
         try:
             for callback in callbacks:
                 callback(self)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from importlib import import_module
@@ -154,7 +155,8 @@ class LiveRun:
 
     def _ended(self, _: Job) -> None:
         self._outputs.viewer.dims.events.disconnect(self._follow_view)
-        self._outputs.abandon()
+        with suppress(RuntimeError):  # the window has gone, and Qt's side of the layers too
+            self._outputs.abandon()
 
     def _show_frame(self, frame: tuple[Array | None, Trace]) -> None:
         labels, trace = frame

@@ -32,9 +32,10 @@ def marks_of(marks: Any, image: Image, viewer: Any) -> Array | None:
 
 
 def _spans_the_scene(marks: Labels, viewer: Any) -> bool:
-    """Whether it is what New labels makes when the viewer holds several scans."""
+    """Whether it could come from New labels, which spans the selected layer or all of them."""
     others = [layer for layer in viewer.layers if layer is not marks]
-    for layers in (others, [layer for layer in others if isinstance(layer, Image)]):
+    images = [layer for layer in others if isinstance(layer, Image)]
+    for layers in (others, images, *([image] for image in images)):
         scene, own = viewer.layers.get_extent(layers).world, marks.extent
         if scene.shape == own.world.shape and (abs(scene - own.world) < 0.75 * own.step).all():
             return True

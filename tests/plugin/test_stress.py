@@ -1,0 +1,114 @@
+"""Two docks at once, with Run, Stop, deleting and closing in random order."""
+
+import gc
+import os
+import random
+import threading
+import weakref
+
+import numpy as np
+import psutil
+import pytest
+
+import napari_bayes_us as bus
+from napari_bayes_us.plugin import jobs
+from napari_bayes_us.plugin.segment_widget import EstimatedBetaWidget, SupervisedWidget
+
+PATIENCE = 120
+# napari collects garbage after each deleted layer, which makes rounds in a window slow.
+WINDOW_ROUNDS = int(os.environ.get("BAYES_US_STRESS_ROUNDS", "4"))
+
+
+def ours():
+    return [thread for thread in threading.enumerate() if thread.name.startswith("bayes-us")]
+
+
+def test_two_docks_at_once_give_what_each_gives_alone(viewer):
+    scans = [bus.simulate_skin(seed, (4, 60, 80))[0].data for seed in (0, 1)]
+    docks = SupervisedWidget(viewer), EstimatedBetaWidget(viewer)
+    for dock, data in zip(docks, scans, strict=True):
+        dock.image.value = viewer.add_image(data)
+        dock.form.set_values(iterations=60)
+    started = [dock.strip.run() for dock in docks]
+    for job, dock, data, beta in zip(started, docks, scans, (1.0, "estimate"), strict=True):
+        job.result(PATIENCE)
+        shown = viewer.layers[f"{dock.image.value.name} labels"].data
+        assert np.array_equal(shown, bus.segment(data, beta=beta, iterations=60).labels)
+
+
+def one_round(viewer, qtbot, rng, data, attach):
+    """Returns weak references to the arrays that were on show."""
+    image, arrays, steps = viewer.add_image(data.copy()), [], []
+
+    def delete(layer):
+        if layer in viewer.layers:
+            viewer.layers.remove(layer)
+
+    docks = SupervisedWidget(viewer), EstimatedBetaWidget(viewer)
+    for dock in docks:
+        dock.form.set_values(iterations=rng.choice((10, 1_000_000)), chains=2)
+        run, stop = dock.strip.run_button.native.click, dock.strip.stop_button.native.click
+        steps += [run, stop, attach(dock)]
+        run()
+    steps += [lambda: delete(image), lambda: viewer.layers and delete(viewer.layers[-1])]
+    for step in rng.sample(steps, len(steps)):
+        qtbot.wait(rng.choice((1, 1, 5, 50)))
+        arrays += [weakref.ref(layer.data) for layer in viewer.layers]
+        step()
+    assert not jobs.running
+    assert not any(dock.strip.status.is_error and dock.image.value for dock in docks)
+    viewer.layers.clear()
+    return arrays
+
+
+def stress(viewer, qtbot, idle, rounds, attach, monkeypatch):
+    crashes, rng = [], random.Random(0)
+    monkeypatch.setattr(jobs.notification_manager, "receive_error", lambda *e: crashes.append(e))
+    data = bus.simulate_skin(0, (4, 60, 80))[0].data
+    SupervisedWidget(viewer)
+    idle()
+    arrays, sizes = [], []
+    for number in range(1, rounds + 1):
+        arrays += one_round(viewer, qtbot, rng, data, attach)
+        if number in (rounds // 2, rounds):
+            qtbot.waitUntil(lambda: not ours(), timeout=PATIENCE * 1000)
+            qtbot.wait(20)
+            gc.collect()
+            gc.collect()  # Qt's objects let go of ours only once they are gone themselves
+            sizes.append(psutil.Process().memory_info().rss / 1e6)
+    assert not crashes
+    assert len({id(array()) for array in arrays if array() is not None}) <= 2
+    assert sizes[1] - sizes[0] < 30
+
+
+def test_a_hundred_rounds_leave_nothing_behind(viewer, qtbot, idle, monkeypatch):
+    from qtpy.QtWidgets import QWidget
+
+    frame = QWidget()
+
+    def attach(dock):
+        dock.native.setParent(frame)
+        return lambda: dock.native.setParent(None)
+
+    stress(viewer, qtbot, idle, 100, attach, monkeypatch)
+
+
+@pytest.mark.window
+def test_rounds_in_a_window_leave_nothing_behind(window, qtbot, idle, monkeypatch):
+    def attach(dock):
+        return window.window.add_dock_widget(dock, tabify=True).destroyOnClose
+
+    stress(window, qtbot, idle, WINDOW_ROUNDS, attach, monkeypatch)
+
+
+@pytest.mark.window
+def test_closing_the_window_ends_its_runs(qtbot):
+    import napari
+
+    window = napari.Viewer()
+    job = bus.live(
+        window, window.add_image(bus.simulate_skin(0, (60, 80))[0].data), iterations=10**6
+    )
+    qtbot.waitUntil(lambda: len(window.layers) > 1, timeout=PATIENCE * 1000)
+    window.window._qt_window.close()
+    qtbot.waitUntil(lambda: not job.running and not ours(), timeout=20_000)
