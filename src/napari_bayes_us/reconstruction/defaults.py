@@ -31,8 +31,8 @@ PILOT_VOXELS, PILOTS = 1 << 19, 8
 # than its pulse does.
 AXIAL_DOUBT, LATERAL_DOUBT = 0.07, 2.0
 MOST_ZONES, ZONE_KERNELS, ZONE_VOXELS = 8, 3, 20_000  # a zone holds at least so many of each
-MAIN_LOBE = 0.15  # of the speckle spectrum's peak
-SPECKLE_FLOOR = 0.1
+MAIN_LOBE = 0.1  # of the speckle spectrum's peak
+SPECKLE_FLOOR = 0.25  # of that peak; stops the finest grain from passing as detail
 
 
 def pilots(model: Model, most: int = PILOTS) -> list[Box]:

@@ -50,6 +50,8 @@ def prepare(
         noise_spectrum=arrays.noise_spectrum,
         noise_covariance=arrays.noise_covariance,
     )
+    if arrays.shape is not None and arrays.operator is None and arrays.subsampling is None:
+        raise InputError("shape is used only with operator or subsampling. Leave it out.")
     if arrays.missing is not None:
         missing = _broadcast("missing", arrays.missing, scan.shape).astype(bool)
         scan = replace(scan, data=np.where(missing, np.float32("nan"), scan.data))
@@ -60,6 +62,12 @@ def prepare(
     if arrays.subsampling is not None:
         scan, factors = _on_fine_grid(scan, arrays.subsampling, arrays.shape)
     result = scan if arrays.operator is None else _image_for(scan, arrays.operator, arrays.shape)
+    if arrays.subsampling is not None:  # the noise is described on the grid that was acquired
+        if arrays.noise_variances is not None:
+            variances = _broadcast("noise_variance", arrays.noise_variances, acquired.shape)
+            arrays = replace(arrays, noise_variances=_stretched(variances, factors, scan.shape))
+        elif _correlated_subsampling(arrays):
+            scan, arrays = acquired, replace(arrays, operator=_selection(scan.shape, factors))
     model, fields = _as_given(scan, result, arrays, options)
     if in_log:
         sizes = defaults.grain_sizes(acquired, model, arrays.wire) * factors
@@ -84,6 +92,7 @@ def _one_of(what: str, **given: Any) -> None:
 def _in_log(scan: Scan, arrays: Arrays, options: ReconstructOptions) -> bool:
     possible = scan.signal in ("envelope", "display")
     possible = possible and arrays.psf is None and arrays.operator is None
+    possible = possible and not _correlated_subsampling(arrays)
     if possible and options.domain != "linear" and scan.signal == "envelope":
         # Values that are often negative are no envelope. A few come from interpolation.
         sample = np.asarray(scan.data[tuple(slice(None, None, 1 + n // 64) for n in scan.shape)])
@@ -204,19 +213,33 @@ def _on_fine_grid(scan: Scan, subsampling: Any, shape: Shape | None) -> tuple[Sc
         raise InputError(f"Subsampling an image of shape {shape} does not give {scan.shape}.")
     require_possible(shape)
 
-    def stretched(array: Array) -> Array:
-        for axis, factor in enumerate(factors):
-            array = np.repeat(array, factor, axis=axis)
-        return array[tuple(map(slice, shape))]
-
-    data = stretched(scan.data)
+    data = _stretched(scan.data, factors, shape)
     for index, factor in zip(np.ix_(*map(np.arange, shape)), factors, strict=True):
         data = np.where(index % factor == 0, data, np.float32("nan"))
     spacing = scan.spacing and tuple(
         h and h / f for h, f in zip(scan.spacing, factors, strict=True)
     )
-    valid = None if scan.valid is None else stretched(scan.valid)
+    valid = None if scan.valid is None else _stretched(scan.valid, factors, shape)
     return replace(scan, data=data, spacing=spacing, valid=valid), factors
+
+
+def _stretched(array: Array, factors: np.ndarray, shape: Shape) -> Array:
+    for axis, factor in enumerate(factors):
+        array = np.repeat(array, factor, axis=axis)
+    return array[tuple(map(slice, shape))]
+
+
+def _correlated_subsampling(arrays: Arrays) -> bool:
+    correlated = arrays.noise_spectrum is not None or arrays.noise_covariance is not None
+    return correlated and arrays.subsampling is not None
+
+
+def _selection(shape: Shape, factors: np.ndarray) -> Any:
+    """Subsampling as a sparse matrix."""
+    from scipy import sparse
+
+    kept = np.arange(prod(shape)).reshape(shape)[tuple(slice(None, None, f) for f in factors)]
+    return sparse.eye_array(prod(shape), format="csr")[kept.ravel()]
 
 
 def _image_for(scan: Scan, operator: Any, shape: Shape | None) -> Scan:

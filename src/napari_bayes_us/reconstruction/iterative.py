@@ -15,7 +15,7 @@ from napari_bayes_us.reconstruction.solver import NULL, Solver, shared_null_spac
 from napari_bayes_us.reconstruction.tuning import Given, Modes, Moments, inseparable, tune
 
 STD_ERROR = 0.06  # draws are added until the standard deviations are typically this close
-FEWEST_DRAWS, MOST_DRAWS = 16, 160
+FEWEST_DRAWS, MOST_DRAWS = 8, 160
 DATA = -1  # its key among the probes' last solutions, from which the next solves start
 PROBED_FREEDOM = 8000  # probes × degrees of freedom; gives the trace to 1.6% or better
 
@@ -140,6 +140,6 @@ class Iterative(Solver):
                 explained = squared(np.abs(shared) / np.sqrt(theirs))
                 unexplained = max(1 - float(np.mean((explained / own)[wanted] ** 2)), 0)
                 error = (unexplained / (2 * parts * (draws - 2))) ** 0.5
-                if error <= STD_ERROR:
+                if error <= STD_ERROR * min(1, (draws / 16) ** 2):  # few draws only if nearly exact
                     break
         return explained / theirs * known + np.maximum(own - explained, 0) / draws, error

@@ -4,12 +4,20 @@ import numpy as np
 
 
 def widths(response: np.ndarray) -> tuple[float, ...]:
-    """The full width at half maximum through the peak, per axis, in voxels."""
+    """The full width at half maximum along each axis, in voxels.
+
+    The response is summed over the other axes, since a smoothing prior leaves a narrow spike on a
+    wide skirt. An oscillating response would cancel, so it is cut through its peak.
+    """
     size = np.abs(response)
     peak = np.unravel_index(size.argmax(), size.shape)
+    oscillates = abs(response.sum()) < 0.1 * size.sum()
     result = []
-    for axis, centre in enumerate(peak):
+    for axis in range(response.ndim):
         line = size[(*peak[:axis], slice(None), *peak[axis + 1 :])]
+        if not oscillates:
+            line = np.abs(np.moveaxis(response, axis, 0).reshape(len(line), -1).sum(axis=1))
+        centre = int(line.argmax())
         result.append(_half_width(line[centre:]) + _half_width(line[centre::-1]))
     return tuple(result)
 

@@ -118,6 +118,11 @@ class Reconstruction:
             response = response / (response.sum() or 1)
         return resolution.contrast_kept(response, diameter, self.scan.steps)
 
+    def lesion_summary(self, diameter: float) -> str:
+        """`contrast_kept` as a sentence."""
+        kept = self.contrast_kept(diameter)
+        return f"A lesion {diameter:g} {self.unit} wide keeps {kept:.0%} of its contrast."
+
     def sample(self, count: int = 1, seed: int = 0) -> Array:
         """Images drawn from the posterior, of shape (count, *shape)."""
         if count < 1:

@@ -53,21 +53,25 @@ def core_shape(shape: Shape, halo: Shape, voxels: int, least: int) -> Shape:
     It is cut no finer than `least`, and so may hold more.
     """
 
+    def side(n: int, count: int) -> int:
+        step = 16 if n > 96 * count else 4  # round sizes divide into a store's chunks
+        return min(n, step * ceil(n / count / step))
+
     def padded(n: int, h: int, count: int) -> int:
-        return n if count == 1 else min(n, ceil(n / count) + min(count - 1, 2) * h)
+        return min(n, side(n, count) + min(ceil(n / side(n, count)) - 1, 2) * h)
 
     counts = [1] * len(shape)
     while prod(map(padded, shape, halo, counts)) > voxels:
         choices = []
         for axis, (n, h, count) in enumerate(zip(shape, halo, counts, strict=True)):
-            for more in (count + 1 + count // 8, count + 2):
+            for more in (count + 1 + count // 8, count + 2, 2 * count):
                 gain = np.log(padded(n, h, count) / padded(n, h, more))
                 if gain > 0 and n / more >= least:
                     choices.append((np.log(more / count) / gain, -n / count, axis, more))
         if not choices:
             break
         *_, axis, counts[axis] = min(choices)
-    return tuple(ceil(n / count) for n, count in zip(shape, counts, strict=True))
+    return tuple(map(side, shape, counts))
 
 
 def cut(box: Box, core: Shape) -> list[Box]:
