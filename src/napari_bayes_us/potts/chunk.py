@@ -157,6 +157,9 @@ class Chunk:
     def counts(self) -> np.ndarray:
         return self.histogram
 
+    def clear_tally(self) -> None:
+        self.tally[...] = 0
+
     def copy_chain(self, source: int, target: int) -> None:
         self.labels[target], self.histogram[target] = self.labels[source], self.histogram[source]
 

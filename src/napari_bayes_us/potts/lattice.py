@@ -141,6 +141,9 @@ class Lattice:
         """
         return sum(self._with_halos("conditionals", 2, weights, betas)).T / FIXED_POINT
 
+    def clear_tally(self) -> None:
+        self._all("clear_tally")
+
     def copy_chain(self, source: int, target: int) -> None:
         self._all("copy_chain", source, target)
         self._recount()

@@ -6,14 +6,16 @@ import numpy as np
 
 from napari_bayes_us.potts.lattice import Lattice
 from napari_bayes_us.segmentation import granularity
-from napari_bayes_us.segmentation.evidence import log_evidence
+from napari_bayes_us.segmentation.evidence import NEGLIGIBLE, log_evidence
 from napari_bayes_us.segmentation.likelihood import Likelihood
 from napari_bayes_us.segmentation.options import SegmentOptions
+from napari_bayes_us.segmentation.survey import Survey
 from napari_bayes_us.speckle.laws import LAWS
 
 MOVES = 2  # of each parameter per iteration
 ACCEPTANCE = 0.44  # the best rate for a random walk in one dimension
 BETA_EVERY = 5  # iterations; simulating the prior costs as much as three of them
+BETA_EVERY_IF_SMALL, SMALL = 2, 300_000  # single voxels, and few enough to afford more moves
 BETA_FITS = (0, 1, 2, 4, 7, 11)  # iterations at which pseudo-likelihood sets β, as the labels form
 SAME_LEVEL, SAME_SIZE = 0.1, 1.3  # nepers, and a ratio: chains this close are in one mode
 
@@ -30,15 +32,15 @@ class Chains:
     """The state of a run. Adaptation, restarts and renumbering happen in burn-in only."""
 
     def __init__(
-        self, lattice: Lattice, likelihood: Likelihood, couplings: tuple[float, ...],
+        self, lattice: Lattice, likelihood: Likelihood, survey: Survey,
         parameters: np.ndarray, betas: np.ndarray, scribbled: list[int], options: SegmentOptions,
         rng: np.random.Generator,
     ) -> None:  # fmt: skip
-        self.lattice, self.likelihood, self.couplings = lattice, likelihood, couplings
+        self.lattice, self.likelihood, self.survey = lattice, likelihood, survey
         self.scribbled, self.options, self.rng = scribbled, options, rng
         self.parameters, self.betas = parameters, betas
         self.information = np.ones(len(betas))
-        self.iteration = self.restarts = 0
+        self.iteration, self.restarts, self.burn_in = 0, 0, options.discarded
         self.steps = np.full(parameters.shape, 1.5)
         self.weights = self._update(np.zeros((0, *parameters.shape)))[2]
         self.parameter_trace = np.empty((0, *parameters.shape))
@@ -46,13 +48,13 @@ class Chains:
 
     @property
     def kept(self) -> int:
-        return max(0, self.iteration - self.options.discarded)
+        return max(0, self.iteration - self.burn_in)
 
     def advance(self) -> None:
         """One iteration of every chain."""
-        burn_in, done = self.options.discarded, self.iteration
+        burn_in, done = self.burn_in, self.iteration
         settling = done < burn_in
-        if done in (burn_in // 3, burn_in):
+        if done in (self.options.discarded // 3, burn_in):
             self._restart_strays()
         keys = granularity.sweep_keys(self.rng, len(self.betas))
         self.lattice.sweep(self.weights, self.betas, keys, keep=not settling)
@@ -67,6 +69,15 @@ class Chains:
         self.parameter_trace[done], self.beta_trace[done] = self.parameters, self.betas
         self.iteration += 1
 
+    def prolong_burn_in(self, iterations: int) -> None:
+        """Discard what was kept and settle for longer, unless the user set the lengths."""
+        options, end = self.options, self.iteration + iterations
+        free = options.iterations is None and options.burn_in is None
+        if free and self.burn_in < end <= options.max_iterations // 2:
+            if self.kept:
+                self.lattice.clear_tally()
+            self.burn_in = end
+
     def _update(self, jumps: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         return self.likelihood.update(self.parameters, self.lattice.histogram, jumps, self.rng)
 
@@ -77,7 +88,7 @@ class Chains:
         jumps = (
             self.rng.standard_normal((moves, *self.steps.shape)) * self.steps / np.sqrt(sizes + 1)
         )
-        if self.iteration < min(12, self.options.discarded):  # the start may be far off
+        if self.iteration < min(12, self.burn_in):  # the start may be far off
             far = np.array([0.1, 0.03, 0.01])[:, None, None, None]
             self._update(far * self.rng.standard_normal((3, *self.steps.shape)))
         accepted, _, self.weights = self._update(jumps)
@@ -86,22 +97,25 @@ class Chains:
             np.clip(self.steps, 1e-3, 30, out=self.steps)
 
     def _move_betas(self, settling: bool) -> None:
-        options, done = self.options, self.iteration
+        options, done, grid = self.options, self.iteration, self.survey.grid
+        small = grid.volume == 1 and np.prod(grid.shape) <= SMALL
         if done in BETA_FITS and (settling or done == 0):
             fitted, self.information = granularity.fit_pseudolikelihood(self.lattice, self.betas, 3)
             if options.beta_start is None:
                 self.betas = fitted
-        elif done % BETA_EVERY == 0:
+        elif done % (BETA_EVERY_IF_SMALL if small else BETA_EVERY) == 0:
             if settling and done % (10 * BETA_EVERY) == 0:
                 self.information = granularity.fit_pseudolikelihood(self.lattice, self.betas)[1]
-            self.betas = granularity.move(
+            self.betas, far = granularity.move(
                 options.beta_method, self.lattice, self.betas, self.information, settling, self.rng
             )
+            if far and grid.volume == 1:
+                self.prolong_burn_in(3 * BETA_EVERY)
 
     def _restart_strays(self) -> None:
         """Put every chain's classes in order, and copy the best chain over any in a worse mode."""
         sizes = self.lattice.histogram.sum(axis=2)
-        sites, few = sizes[0].sum(), sizes[0].sum() * 2e-4
+        sites, few = sizes[0].sum(), sizes[0].sum() * NEGLIGIBLE
         for chain, parameters in enumerate(self.parameters):
             levels = self.likelihood.table.mean_log(parameters)
             order = class_order(levels, sizes[chain] <= few, self.scribbled)
@@ -112,11 +126,11 @@ class Chains:
         if len(sizes) == 1:
             return
         fit = self._update(np.zeros((0, *self.steps.shape)))[1]
-        evidence = log_evidence(self.lattice, self.couplings, self.betas, self.weights, fit)
+        evidence = log_evidence(self.lattice, self.survey, self.betas, self.weights, fit)
         best, levels = int(np.argmax(evidence)), self.likelihood.table.mean_log(self.parameters)
-        padded = sizes + 5 * few + 20
+        padded = sizes + 2 * few + 20
         elsewhere = np.abs(np.log(padded / padded[best])) > np.log(SAME_SIZE)
-        elsewhere |= (np.abs(levels - levels[best]) > SAME_LEVEL) & (sizes[best] > 5 * few + 200)
+        elsewhere |= (np.abs(levels - levels[best]) > SAME_LEVEL) & (sizes[best] > 2 * few + 200)
         for chain in np.flatnonzero(
             elsewhere.any(axis=1) | (evidence[best] - evidence > sites**0.5)
         ):

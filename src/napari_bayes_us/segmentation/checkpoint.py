@@ -78,6 +78,7 @@ class Checkpoint:
         except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
             raise InputError(f"{self.path} is damaged ({error}). {remedy}") from error
         chains.iteration, chains.restarts = header["iteration"], header["restarts"]
+        chains.burn_in = header["burn_in"]
         chains.rng.bit_generator.state = header["generator"]
 
     def save_if_due(self) -> None:
@@ -95,6 +96,7 @@ class Checkpoint:
             "fingerprint": self.fingerprint,
             "iteration": chains.iteration,
             "restarts": chains.restarts,
+            "burn_in": chains.burn_in,
             "generator": chains.rng.bit_generator.state,
             "parts": self._parts(),
         }

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 LARGEST_RHAT = 1.05
+DRIFTING_RHAT = 1.2
 FEWEST_DRAWS = 100
 FEWEST_BETA_DRAWS = 50
 SHORTEST = 8  # draws per chain for either figure to be defined
@@ -20,6 +21,9 @@ class Diagnostics(NamedTuple):
         laws = [name for name in self.rhat if name != "beta"]
         settled = all(self.rhat[n] < LARGEST_RHAT and self.ess[n] >= FEWEST_DRAWS for n in laws)
         return settled and not (with_beta and self.ess["beta"] < FEWEST_BETA_DRAWS)
+
+    def drifting(self) -> bool:
+        return any(value > DRIFTING_RHAT for name, value in self.rhat.items() if name != "beta")
 
 
 def diagnose(draws: dict[str, np.ndarray], occupied: np.ndarray) -> Diagnostics:

@@ -10,6 +10,7 @@ import numpy as np
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.segmentation.grid import Box, pool
+from napari_bayes_us.segmentation.slopes import power_with_slopes
 from napari_bayes_us.speckle.display import GreyMap
 from napari_bayes_us.speckle.envelope import envelope
 from napari_bayes_us.speckle.field_of_view import field_of_view
@@ -41,6 +42,7 @@ class Echoes:
     scribbles: Array | None
     grey: GreyMap | None = None
     unit: float = 1.0  # a typical amplitude, which keeps powers within float32
+    slope_scales: tuple[float, ...] = ()  # see `slopes`; empty to use amplitudes alone
 
     @classmethod
     def of(cls, scan: Scan, roi: Array | Box | None, scribbles: Array | None) -> "Echoes":
@@ -82,33 +84,41 @@ class Echoes:
         finite = np.isfinite(self.values)
         return finite if self.region is None else np.logical_and(finite, self.region)
 
+    def amplitudes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of loaded echoes: float32 amplitudes over `unit`, and where there is an echo (else 0)."""
+        inside = self.inside()
+        values = self.values if inside.all() else np.where(inside, self.values, 0)
+        if self.grey is not None:
+            clipped = np.clip(values, self.grey.black, self.grey.white)
+            return np.exp(self.grey.log_amplitude(clipped)) * inside, inside
+        require_non_negative(values)
+        if values.dtype.kind == "f":
+            inside &= values != 0
+        else:  # a count of 0 is an amplitude under one half
+            values = np.maximum(values, np.float32(0.5))
+        scaled = np.divide(values, self.unit, dtype=np.result_type(values, np.float32))
+        return np.clip(scaled, 1e-17, 1e17).astype(np.float32, copy=False) * inside, inside
+
     def cells(self, cell: tuple[int, ...]) -> Cells:
         """Of loaded echoes: each cell's level and what it says."""
         inside, volume = self.inside(), int(np.prod(cell))
-        values = self.values if inside.all() else np.where(inside, self.values, 0)
 
         def count(voxels: np.ndarray) -> np.ndarray:
             return voxels if volume == 1 else pool(voxels.astype(np.uint16), cell)
 
-        heard = inside
-        if self.grey is not None:
-            black, white = self.grey.black, self.grey.white
-            power = np.exp(2 * self.grey.log_amplitude(np.clip(values, black, white)))
-            low, high = values <= black, values >= white
-        else:
-            require_non_negative(values)
-            amplitude = np.divide(values, self.unit, dtype=np.result_type(values, np.float32))
-            low, high = values == 0, None
-            if values.dtype.kind != "f":  # a count of 0 is an amplitude under one half
-                amplitude[low] = 0.5 / self.unit
-            else:
-                heard, low = inside & ~low, None
-            power = np.square(np.clip(amplitude, 1e-17, 1e17).astype(np.float32, copy=False))
-
-        present = count(inside)
-        counted = present if heard is inside else count(heard)
+        amplitude, heard = self.amplitudes()
+        present, counted = count(inside), count(heard)
         with np.errstate(divide="ignore", invalid="ignore"):
-            level = 0.5 * np.log(pool(power * heard, cell) / counted, dtype=np.float32)
+            power = pool(np.square(amplitude), cell) / counted
+            if self.slope_scales:
+                both = power_with_slopes(power, amplitude, cell, self.slope_scales)
+                power = np.where(counted == volume, both, power)
+            level = 0.5 * np.log(power, dtype=np.float32)
+        low = high = None
+        if self.grey is not None:
+            low, high = self.values <= self.grey.black, self.values >= self.grey.white
+        elif self.values.dtype.kind != "f":
+            low = self.values == 0
         kind = np.zeros(level.shape, np.uint8)
         if low is not None:
             kind[count(low & inside) > counted / np.float32(2)] = Kind.AT_MOST

@@ -8,23 +8,29 @@ import numpy as np
 
 from napari_bayes_us.potts.lattice import Lattice
 from napari_bayes_us.segmentation.options import LARGEST_BETA
+from napari_bayes_us.segmentation.survey import Survey
 
+NEGLIGIBLE = 1e-3  # a class with a smaller share of the cells counts as unused
+FACE = 0.7  # nats for a face between unlike cells
 BETAS = np.linspace(0, LARGEST_BETA, 201)[:, None]
 
 
 def log_evidence(
-    lattice: Lattice, couplings: tuple[float, ...], betas: np.ndarray, weights: np.ndarray,
+    lattice: Lattice, survey: Survey, betas: np.ndarray, weights: np.ndarray,
     log_likelihood: np.ndarray,
 ) -> np.ndarray:  # fmt: skip
     """For each chain, up to a constant that is the same for every labelling of these cells."""
     sizes = lattice.histogram.sum(axis=2)
-    sites, shape = sizes[0].sum(), np.array(lattice.plan.layout.shape)
+    sites, shape = sizes[0].sum(), np.array(survey.grid.shape)
     like, every = lattice.like_coupling(), lattice.total_coupling
-    strengths = np.array(couplings) * (shape > 1)
+    used = np.count_nonzero(sizes > NEGLIGIBLE * sites, axis=1)
+    occam = 1.5 * used * np.log(sites)
+    if survey.grid.volume > 1:
+        return log_likelihood - FACE * (every - like) - occam
+    strengths = np.array(survey.couplings) * (shape > 1)
     edges = strengths * (1 - 1 / shape)
     edges = every * edges / max(edges.sum(), 1e-9) / np.maximum(strengths, 1e-9)  # per axis
 
-    used = np.count_nonzero(sizes, axis=1)
     others = used - 1
     disordered = sites * np.log(used) + sum(
         count * np.log((np.exp(BETAS * strength) + others) / used)
@@ -32,5 +38,4 @@ def log_evidence(
     )
     ordered = BETAS * every + sites * np.log1p(others * np.exp(-2 * BETAS * strengths.sum()))
     log_prior = (BETAS * like - np.maximum(disordered, ordered)).max(axis=0)
-    occam = 1.5 * used * np.log(sites)
     return log_likelihood + log_prior - lattice.conditionals(betas, weights)[0] - occam

@@ -7,9 +7,8 @@ import numpy as np
 from numpy.polynomial import Legendre, legendre
 
 DEGREE = 3
-# Prior deviation of each coefficient in nepers, against the scatter of a row's mean level.
-DEVIATIONS = np.array([2.0, 0.3, 0.1])
-ROW_SCATTER = 0.05
+DEVIATIONS = np.array([1.0, 0.25, 0.08])  # of each coefficient's prior, in nepers
+INDEPENDENT_DEPTHS = 6  # tissue varies over long stretches, so rows count for about this many
 
 
 class GainModel:
@@ -18,20 +17,29 @@ class GainModel:
     def __init__(self, depths: np.ndarray) -> None:
         self.domain = (depths[0] - 0.5, depths[-1] + 0.5)
         self.basis = legendre.legvander(np.interp(depths, self.domain, (-1, 1)), DEGREE)[:, 1:]
-        self.penalty = np.diag(len(depths) * (ROW_SCATTER / DEVIATIONS) ** 2) / 50
 
     def curve(self, coefficients: np.ndarray) -> Legendre:
         return Legendre([0, *coefficients], self.domain)
 
-    def fit(self, counts: np.ndarray, sums: np.ndarray) -> np.ndarray:
-        """Least squares for gain plus a level per class, from (row, class) counts and sums."""
-        scale = len(counts) / max(counts.sum(), 1e-9)
-        counts, sums = counts * scale, sums * scale
-        sizes = np.maximum(counts.sum(axis=0), 1e-9)
-        shared = self.basis.T @ counts
-        normal = (self.basis.T * counts.sum(axis=1)) @ self.basis - (shared / sizes) @ shared.T
-        target = self.basis.T @ sums.sum(axis=1) - (shared / sizes) @ sums.sum(axis=0)
-        return np.linalg.solve(normal + self.penalty, target)
+    def fit(
+        self, rows: np.ndarray, groups: np.ndarray, levels: np.ndarray, counts: np.ndarray
+    ) -> np.ndarray:
+        """Least squares for the gain, with a free mean for each group. Arguments are per item."""
+        sizes = np.maximum(np.bincount(groups, counts), 1e-9)
+        in_row = np.bincount(rows, counts, len(self.basis))
+
+        def within_groups(values: np.ndarray) -> np.ndarray:
+            """Each row's sum of `values` less their group's mean."""
+            means = np.bincount(groups, counts * values) / sizes
+            return np.bincount(rows, counts * (values - means[groups]), len(in_row))
+
+        design = np.stack([within_groups(term[rows]) for term in self.basis.T], axis=1)
+        normal, target = self.basis.T @ design, within_groups(levels)
+        penalty = np.diag(in_row.sum() / INDEPENDENT_DEPTHS / DEVIATIONS**2)
+        loose = np.linalg.solve(normal + 1e-5 * penalty, self.basis.T @ target)
+        # The more the rows scatter round that fit, the less its bends are to be believed.
+        scatter = np.sum((target - design @ loose) ** 2 / np.maximum(in_row, 1)) / in_row.sum()
+        return np.linalg.solve(normal + (1e-5 + scatter) * penalty, self.basis.T @ target)
 
     def from_steps(self, steps: np.ndarray) -> np.ndarray:
         """The gain that explains most row-to-row `steps` in level, ignoring those at boundaries."""

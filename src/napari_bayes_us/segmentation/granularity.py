@@ -14,6 +14,7 @@ from napari_bayes_us.segmentation.options import LARGEST_BETA
 # Both in units of the noise in the simulated statistic, so that any size of lattice mixes alike.
 TOLERANCE = 1.2
 STEP = 2.0
+FAR = 4.0
 
 
 def sweep_keys(rng: np.random.Generator, chains: int) -> np.ndarray:
@@ -43,11 +44,11 @@ def move(
     While `settling` (in burn-in), a chain that is far off takes a Newton step instead. The
     likelihood-free move alone would never accept anything from there.
     """
-    if method == "pseudolikelihood":
-        if settling:
-            betas, _ = fit_pseudolikelihood(lattice, betas)
-        return _pseudolikelihood_move(lattice, betas, rng)
     noise = np.sqrt(information)
+    if method == "pseudolikelihood":
+        fitted = fit_pseudolikelihood(lattice, betas)[0] if settling else betas
+        far = np.abs(fitted - betas) * noise > 2 * FAR
+        return _pseudolikelihood_move(lattice, fitted, rng), bool(far.any())
     proposed = betas + STEP / noise * rng.standard_normal(len(betas))
     proposed = LARGEST_BETA - np.abs(proposed % (2 * LARGEST_BETA) - LARGEST_BETA)
     excess = lattice.simulate(proposed, sweep_keys(rng, len(betas)))
@@ -56,10 +57,10 @@ def move(
     else:
         accepted = (proposed - betas) * excess < rng.standard_exponential(len(betas))
     moved = np.where(accepted, proposed, betas)
-    if settling:
-        newton = proposed - np.clip(excess / (2 * information), -0.2, 0.2)
-        moved = np.where(np.abs(excess) > 4 * noise, np.clip(newton, 0, LARGEST_BETA), moved)
-    return moved
+    newton = np.clip(proposed - np.clip(excess / (2 * information), -0.2, 0.2), 0, LARGEST_BETA)
+    # The proposal's own offset explains an excess of about 2 · information · offset.
+    far = settling & (np.abs(excess) > FAR * noise) & (np.abs(newton - betas) * noise > FAR / 2)
+    return np.where(far, newton, moved), bool(far.any())
 
 
 def _pseudolikelihood_move(

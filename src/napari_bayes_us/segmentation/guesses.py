@@ -45,6 +45,10 @@ class Guesser:
             return np.float32(0)
         return (self.gains.basis @ gain).astype(np.float32)[self.rows]
 
+    def rough(self) -> Guess:
+        """Three classes, which is enough to tell boundaries from texture."""
+        return next(self._all_guesses(3))
+
     def guesses(self, classes: int) -> list[Guess]:
         distinct: list[Guess] = []
         for guess in self._all_guesses(classes):
@@ -125,8 +129,10 @@ class Guesser:
             place = row * classes + np.searchsorted(cuts, value - offsets[row])
             sizes = np.bincount(place, counts, size).reshape(-1, classes)
             sums = np.bincount(place, counts * value, size).reshape(-1, classes)
-            if self.gains is not None and turn > 2:
-                gain = self.gains.fit(sizes, sums)
+            if self.gains is not None and turn > 2 and turn % 2:
+                rows, groups = np.nonzero(sizes)
+                found = sizes[rows, groups]
+                gain = self.gains.fit(rows, groups, sums[rows, groups] / found, found)
                 offsets = self.gains.basis @ gain
             total = sizes.sum(axis=0)
             means = (sums.sum(axis=0) - offsets @ sizes) / np.maximum(total, 1)

@@ -56,7 +56,7 @@ class SegmentOptions(Options):
         kind=int, high=1_000_000,
     )  # fmt: skip
     max_iterations: int = option(
-        2000, "Iteration cap", "A run that has not converged ends here, and says so.",
+        1000, "Iteration cap", "A run that has not converged ends here, and says so.",
         kind=int, low=10, high=1_000_000,
     )  # fmt: skip
     chains: int = option(

@@ -54,7 +54,9 @@ def _sample_counts(
     read: Callable[[int, int], np.ndarray], grid: Grid, classes: int, box: Box
 ) -> Any:
     side = box[grid.lead]
-    labels = read(side.start, side.stop)[(slice(None), *grid.led(box)[1:])]
+    labels = read(side.start, min(side.stop, grid.shape[grid.lead]))[
+        (slice(None), *grid.led(box)[1:])
+    ]
     numbers = np.arange(1, classes + 1, dtype=np.uint8).reshape(-1, *[1] * len(box))
     return np.moveaxis(labels, 0, grid.lead) == numbers
 
@@ -89,14 +91,18 @@ class Tallies:
         numbers = np.arange(1, plan.classes).reshape(-1, *[1] * len(grid.shape))
         step = max(storage.read_voxels // 8, IN_CACHE) * grid.volume
         for planes in grid.pieces(0, grid.shape[grid.lead], step):
-            counts = lattice.tally(*planes) if kept else lattice.labels(*planes) == numbers
+            labels = lattice.labels(*planes)
+            counts = (
+                lattice.tally(*planes) if kept else (labels == numbers).astype(plan.tally_dtype)
+            )
+            counts[0, labels == 0] = np.iinfo(counts.dtype).max  # marks the outside
             stored[(slice(None), *grid.along_lead(*planes))] = np.moveaxis(counts, 1, 1 + grid.lead)
         return cls(stored, kept * plan.chains or 1, np.arange(plan.classes))
 
     def __call__(self, box: Box) -> np.ndarray:
         counts = self.stored[(slice(None), *box)]
         rest = self.total - counts.sum(axis=0, dtype=counts.dtype, keepdims=True)
-        return np.concatenate([counts, rest])[self.order]
+        return np.concatenate([counts, rest])[self.order] * (counts[0] <= self.total)
 
 
 def paint_labels(painter: Painter, storage: Storage) -> tuple[Any, np.ndarray]:

@@ -1,18 +1,26 @@
-"""From counts on cells to smooth probabilities and labels on the scan's own grid."""
+"""From counts on cells to smooth probabilities and labels on the scan's own grid.
+
+Where cells are single voxels the probabilities are the plain frequencies. Larger cells are spread
+over their voxels by a Gaussian, after two corrections of known biases in where a boundary falls.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from napari_bayes_us.potts.narrow import compiled
 from napari_bayes_us.segmentation.echoes import Echoes
 from napari_bayes_us.segmentation.grid import Box, Grid
 
-BLUR = 0.8  # of a cell: the deviation of the Gaussian that spreads its count over voxels
-TAPS = 6
-FAVOUR = 0.8
-SHARP = 1.0
+BLUR, TAPS = 0.9, 6  # in cells: the deviation and the width of the Gaussian
+FAVOUR = 0.7  # log odds per neper of contrast
+RELIEF, RELIEF_BLUR, RELIEF_REACH = 0.55, 2.0, 4  # an exponent; a deviation and a radius in cells
+TINY = np.finfo(np.float32).tiny
+SHARPNESS = (
+    3  # the Gaussian is wider than the doubt about a boundary; odds are raised to this power
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +44,13 @@ class Painter:
 
     def probabilities(self, box: Box) -> np.ndarray:
         weights, inside, scribbles = self._weights(box)
-        if SHARP != 1 and self.grid.volume > 1:
-            weights **= SHARP
+        if self.grid.volume > 1:
+            weights /= np.maximum(weights.max(axis=0), TINY)
+            np.power(weights, SHARPNESS, out=weights)
         if scribbles is not None:
             marked = scribbles > 0
             weights[:, marked] = scribbles[marked] == np.arange(1, len(weights) + 1)[:, None]
-        weights /= np.maximum(weights.sum(axis=0), np.finfo(np.float32).tiny)
+        weights /= np.maximum(weights.sum(axis=0), TINY)
         return np.multiply(weights, inside, out=weights)
 
     def _weights(self, box: Box) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -51,12 +60,8 @@ class Painter:
             for side, whole, size, cells in zip(box, grid.box, grid.cell, grid.shape, strict=True)
         ]
         cells = tuple(slice(int(index.min()), int(index.max()) + 1) for index, _ in spreads)
-        weights = self.counts(cells).astype(np.float32, order="C")
-        if grid.volume > 1:
-            # The probe's blur spreads bright tissue's power into dark, which moves the boundary
-            # that the data suggest by a distance in proportion to the contrast.
-            favour = np.exp(-FAVOUR * (self.levels - self.levels.min())).astype(np.float32)
-            weights *= favour.reshape(-1, *[1] * len(box))
+        weights = self._corrected(cells) if grid.volume > 1 else self.counts(cells)
+        weights = weights.astype(np.float32, order="C")
         for axis in reversed(range(len(box))):
             (index, taps), shape = spreads[axis], weights.shape
             if grid.cell[axis] > 1 or len(index) != shape[axis + 1]:
@@ -64,6 +69,24 @@ class Painter:
                 spread = _expand(stacked, (index - cells[axis].start).astype(np.uint32), taps)
                 weights = spread.reshape(*shape[: axis + 1], len(index), *shape[axis + 2 :])
         return weights, echoes.inside(), echoes.scribbles
+
+    def _corrected(self, cells: Box) -> np.ndarray:
+        wider = tuple(slice(max(0, s.start - RELIEF_REACH), s.stop + RELIEF_REACH) for s in cells)
+        counts = self.counts(wider).astype(np.float32)
+        # Both the prior and the spreading wear away small and thin regions. Favouring the class
+        # that is rare nearby gives that back, and leaves a straight boundary where it is.
+        nearby = ndimage.gaussian_filter(
+            counts, RELIEF_BLUR, mode="nearest", radius=RELIEF_REACH, axes=range(1, counts.ndim)
+        )
+        counts *= (nearby / np.maximum(sum(nearby), TINY) + np.float32(0.1)) ** -RELIEF
+        # The probe's blur spreads bright tissue's power into dark, which moves the boundary that
+        # the data suggest by a distance in proportion to the contrast.
+        contrast = np.minimum(self.levels - self.levels.min(), 30)
+        counts *= np.exp(-FAVOUR * contrast).astype(np.float32).reshape(-1, *[1] * len(cells))
+        own = (
+            slice(s.start - w.start, s.stop - w.start) for s, w in zip(cells, wider, strict=True)
+        )
+        return counts[(slice(None), *own)]
 
 
 def _spread(voxels: np.ndarray, size: int, cells: int) -> tuple[np.ndarray, np.ndarray]:

@@ -21,6 +21,7 @@ from napari_bayes_us.segmentation.class_count import choose_classes
 from napari_bayes_us.segmentation.codebook import CODES
 from napari_bayes_us.segmentation.diagnostics import Diagnostics, diagnose
 from napari_bayes_us.segmentation.echoes import Echoes
+from napari_bayes_us.segmentation.evidence import NEGLIGIBLE
 from napari_bayes_us.segmentation.grid import Box
 from napari_bayes_us.segmentation.likelihood import LOCATION
 from napari_bayes_us.segmentation.loading import SiteReader, nearest_labels
@@ -58,7 +59,7 @@ class Run:
         most = options.chains * (options.most_iterations - options.discarded)
         plan = Plan(
             Layout(grid.led(grid.shape)), pack_axes(grid.led(self.survey.couplings)), classes,
-            CODES, options.chains, np.uint16 if most < 2**16 else np.uint32,
+            CODES, options.chains, np.uint16 if most < 2**16 - 1 else np.uint32,
         )  # fmt: skip
         return plan, Chunking.of(plan, options.workers or _cores(), budget, self.client)
 
@@ -104,7 +105,7 @@ class Run:
         given = options.beta_start if options.beta == "estimate" else options.beta
         betas = np.array([start.beta if given is None else given for start in starts], float)
         self.chains = Chains(
-            self.lattice, self.likelihood, found.grid.led(found.couplings), parameters, betas,
+            self.lattice, self.likelihood, found, parameters, betas,
             self.scribbled, options, self.rng,
         )  # fmt: skip
 
@@ -126,7 +127,7 @@ class Run:
     def diagnose(self) -> Diagnostics:
         chains = self.chains
         sizes = chains.lattice.histogram.sum(axis=2).min(axis=0)
-        occupied = sizes >= min(max(10, sizes.sum() * 2e-4), sizes.max())
+        occupied = sizes >= min(max(10, sizes.sum() * 2 * NEGLIGIBLE), sizes.max())
         return diagnose(chains.trace(chains.iteration - chains.kept, chains.iteration), occupied)
 
     def result(self, status: str) -> Segmentation:

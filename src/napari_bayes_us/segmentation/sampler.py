@@ -11,7 +11,7 @@ from napari_bayes_us.potts.hosts import WorkerLostError
 from napari_bayes_us.scan import Array, Scan, as_scan
 from napari_bayes_us.segmentation.checkpoint import Checkpoint
 from napari_bayes_us.segmentation.grid import Box
-from napari_bayes_us.segmentation.options import SegmentOptions
+from napari_bayes_us.segmentation.options import LARGEST_BETA, SegmentOptions
 from napari_bayes_us.segmentation.result import Segmentation
 from napari_bayes_us.segmentation.run import Run
 from napari_bayes_us.segmentation.state import State
@@ -130,8 +130,12 @@ def _ending(run: Run) -> str | None:
     capped, check = chains.iteration >= options.max_iterations, FIRST_CHECK
     while check < chains.kept:
         check += check // 4
-    # Where labels sit on single voxels, β is a parameter of interest and must be known too.
-    with_beta = run.survey.grid.volume == 1
-    if (capped or chains.kept == check) and run.diagnose().converged(with_beta):
-        return "converged"
+    if capped or chains.kept == check:
+        found = run.diagnose()
+        # On single voxels β is a finding too, unless it only presses on the end of its range.
+        with_beta = run.survey.grid.volume == 1 and chains.betas.mean() < 0.95 * LARGEST_BETA
+        if found.converged(with_beta):
+            return "converged"
+        if chains.kept >= 2 * chains.burn_in and found.drifting():
+            chains.prolong_burn_in(10)
     return "capped" if capped else None

@@ -9,24 +9,25 @@ from collections.abc import Generator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import gammaincinv
+from scipy import ndimage
 
 from napari_bayes_us.potts.chunk import Plan, Sites
 from napari_bayes_us.potts.lattice import Chunking, Lattice
 from napari_bayes_us.potts.layout import Layout, pack_axes
 from napari_bayes_us.segmentation import granularity
+from napari_bayes_us.segmentation.cell_noise import cell_evidence, fit_looks
 from napari_bayes_us.segmentation.codebook import CODES, Codebook
 from napari_bayes_us.segmentation.echoes import Kind
-from napari_bayes_us.segmentation.evidence import log_evidence
-from napari_bayes_us.segmentation.gain import GainModel
+from napari_bayes_us.segmentation.evidence import FACE, log_evidence
+from napari_bayes_us.segmentation.gain import DEGREE, GainModel
 from napari_bayes_us.segmentation.guesses import Guess, Guesser
 from napari_bayes_us.segmentation.likelihood import Likelihood
 from napari_bayes_us.segmentation.options import SegmentOptions
 from napari_bayes_us.segmentation.survey import Survey
 
 ROUNDS, SWEEPS_PER_ROUND = 3, 5
-LOOKS = 2 ** (np.arange(21) / 4)
-_LOWER_SPREADS = 0.5 * np.log(gammaincinv(LOOKS, 0.5) / gammaincinv(LOOKS, 0.1))
+COOLING = 3
+GAIN_CELLS = 45_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,24 +55,22 @@ class Pilot:
         self.guesser = Guesser(survey, self.gains)
         self.inside = survey.sample.kind != Kind.OUTSIDE
         sample, known = survey.sample, self.guesser.known
-        self.rows = np.broadcast_to(self.guesser.rows, known.shape)[known]
-        self.levels = sample.level[known]
-        spread = self.guesser.smoothed(sample.level, 2 * self.guesser.reach)
+        levels = sample.level[known]
+        looks = evidence = 1.0
+        if not self.independent:
+            broad = self.guesser.smoothed(sample.level, 2 * self.guesser.reach)
+            rough = self.guesser.rough()
+            looks = fit_looks((sample.level - broad)[known])
+            flat = np.where(known, self.flattened(rough.gain), np.nan)
+            evidence = cell_evidence(survey, flat, rough.labels)
         self.likelihood = Likelihood(
             options.law,
             Codebook.covering(sample, survey.snap if self.gains is None else None),
-            self.looks((sample.level - spread)[known]),
-            survey.evidence,
-            float(np.quantile(self.levels[:: 1 + self.levels.size // 8000], 0.05)),
+            looks,
+            evidence,
+            float(np.quantile(levels[:: 1 + levels.size // 8000], 0.05)),
             float(np.log(survey.echoes.unit)),
         )
-
-    def looks(self, residuals: np.ndarray) -> float:
-        """From the spread below the median, which a heavy upper tail hardly touches."""
-        if self.independent:
-            return 1.0
-        low, middle = np.quantile(residuals[:: 1 + residuals.size // 20_000], [0.1, 0.5])
-        return float(LOOKS[np.argmin(np.abs(np.log(_LOWER_SPREADS / max(middle - low, 1e-3))))])
 
     def flattened(self, gain: np.ndarray) -> np.ndarray:
         return self.survey.sample.level - self.guesser.gain_at_cells(gain)
@@ -116,11 +115,11 @@ class Pilot:
     def splits(self, labels: np.ndarray, gain: np.ndarray, new: int, classes: int) -> list[Guess]:
         """Class `new` seeded where levels are far below their class's mean, or far above."""
         means = np.nan_to_num(np.r_[0, self.class_means(labels, gain, classes)]).astype(np.float32)
-        misfit = self.guesser.smoothed(
-            self.flattened(gain) - means[labels], 1.5 * self.guesser.reach
-        )
+        residual = (self.flattened(gain) - means[labels]) * self.guesser.known
+        misfit = self.guesser.smoothed(residual, 1.5 * self.guesser.reach)
         extremes = np.quantile(misfit[self.guesser.known][::3], [0.002, 0.998])
-        regions = misfit < 0.65 * extremes[0], misfit > 0.65 * extremes[1]
+        regions = [misfit < 0.65 * extremes[0], misfit > 0.65 * extremes[1]]
+        regions += _odd_region(labels, residual)
         return [Guess(np.where(region, np.uint8(new), labels), gain) for region in regions]
 
     def settle(self, guess: Guess, classes: int, rounds: int = ROUNDS) -> Start:
@@ -139,9 +138,14 @@ class Pilot:
                 lattice.sweep(weights, betas, granularity.sweep_keys(self.rng, 1), keep=False)
             labels = lattice.labels(0, len(labels))
             if self.gains is not None and turn < rounds - 1:
-                gain = self._fit_gain(self.gains, labels, classes)
+                gain = self._fit_gain(self.gains, labels)
         fit, weights = self._refit(parameters, lattice)
-        evidence = log_evidence(lattice, self.survey.couplings, betas, weights, fit)
+        if self.survey.grid.volume > 1:  # cooled, so that chance flips do not blur the ranking
+            for _ in range(3):
+                keys = granularity.sweep_keys(self.rng, 1)
+                lattice.sweep(weights**COOLING, np.array([COOLING * FACE]), keys, keep=False)
+            fit, weights = self._refit(parameters, lattice)
+        evidence = log_evidence(lattice, self.survey, betas, weights, fit)
         return Start(labels, gain, parameters[0], float(betas[0]), float(evidence[0]))
 
     def _refit(self, parameters: np.ndarray, lattice: Lattice) -> tuple[np.ndarray, np.ndarray]:
@@ -150,15 +154,21 @@ class Pilot:
         jumps = sizes * self.rng.standard_normal((len(sizes), *parameters.shape))
         return self.likelihood.update(parameters, lattice.histogram, jumps, self.rng)[1:]
 
-    def _fit_gain(self, gains: GainModel, labels: np.ndarray, classes: int) -> np.ndarray:
-        place, size = (
-            self.rows * classes + (labels[self.guesser.known] - 1),
-            len(gains.basis) * classes,
+    def _fit_gain(self, gains: GainModel, labels: np.ndarray) -> np.ndarray:
+        """From the slope within each unbroken stretch of one class along a beam line.
+
+        Comparing separate layers of one class instead would let the gain mimic the layers.
+        """
+        axis = self.survey.depth_axis
+        every = 1 + labels.size // GAIN_CELLS
+        lines, known, levels = (
+            np.moveaxis(each, axis, -1).reshape(-1, labels.shape[axis])[::every]
+            for each in (labels, self.guesser.known, self.survey.sample.level)
         )
-        counts, sums = (
-            np.bincount(place, w, size).reshape(-1, classes) for w in (None, self.levels)
-        )
-        return gains.fit(counts, sums)
+        stretches = np.cumsum(np.diff(lines, axis=1, prepend=np.uint8(255)) != 0)[known.ravel()]
+        if not stretches.size:
+            return np.zeros(DEGREE)
+        return gains.fit(np.nonzero(known)[1], stretches, levels[known], np.ones(len(stretches)))
 
     def _numbered(self, labels: np.ndarray, classes: int) -> np.ndarray:
         """`labels` renumbered to agree with the scribbles as far as they can, and then pinned."""
@@ -187,7 +197,7 @@ class Pilot:
         classes = len(start.parameters)
         if self.gains is not None:
             start = self.settle(Guess(start.labels, start.gain), classes, 2)
-            gain = self._fit_gain(self.gains, start.labels, classes)
+            gain = self._fit_gain(self.gains, start.labels)
             if np.ptp(self.gains.basis @ gain) < 0.06:  # half a decibel: within the fit's error
                 gain, self.gains = 0 * gain, None
             start = replace(start, gain=gain)
@@ -197,6 +207,20 @@ class Pilot:
             self.likelihood = replace(
                 self.likelihood,
                 codebook=Codebook.covering(sample, None if start.gain.any() else self.survey.snap),
-                looks=self.looks((sample.level - means[start.labels])[self.guesser.known]),
+                looks=fit_looks((sample.level - means[start.labels])[self.guesser.known]),
             )
         return start
+
+
+def _odd_region(labels: np.ndarray, residual: np.ndarray) -> list[np.ndarray]:
+    """The connected region, if any, that differs most from the rest of its class."""
+    best, odd = 0.0, []
+    for label in range(1, int(labels.max()) + 1):
+        regions = ndimage.label(labels == label)[0]
+        sizes, sums = (np.bincount(regions.ravel(), w)[1:] for w in (None, residual.ravel()))
+        if len(sizes) > 1:
+            gains = sums**2 / (sizes * (1 - sizes / sizes.sum())) * (sizes >= 8)
+            gains[np.argmax(sizes)] = 0
+            if gains.max() > best:
+                best, odd = gains.max(), [regions == 1 + np.argmax(gains)]
+    return odd

@@ -10,13 +10,13 @@ from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.segmentation.echoes import Cells, Echoes, Kind, require_non_negative
 from napari_bayes_us.segmentation.grid import Grid
 from napari_bayes_us.segmentation.options import SegmentOptions
+from napari_bayes_us.segmentation.slopes import fit_slope_scales
 from napari_bayes_us.speckle.display import fit_grey_map
 from napari_bayes_us.speckle.lines import sample_lines
-from napari_bayes_us.speckle.size import grains
+from napari_bayes_us.speckle.size import RAYLEIGH_SPREAD, Grain, grains
 
 SAMPLE_CELLS = 80_000
 SAMPLE_VOXELS = 16_000_000
-CELL_PER_GRAIN = 1.0
 LONGEST_CELL = 16
 
 
@@ -41,18 +41,6 @@ class Survey:
     couplings: tuple[float, ...]
     sample: Cells
     strides: tuple[int, ...]
-
-    @property
-    def evidence(self) -> float:
-        """What a cell counts for: the share of its voxels' correlations that stay within it."""
-        share = 1.0
-        for width, size, cells in zip(self.widths, self.grid.cell, self.grid.shape, strict=True):
-            if width:
-                lags = np.arange(1 - size * cells, size * cells)
-                correlation = 0.5 ** ((2 * lags / width) ** 2)
-                within = np.sum(correlation * np.maximum(size - np.abs(lags), 0))
-                share *= within / (size * correlation.sum())
-        return float(share)
 
     @property
     def sample_depths(self) -> np.ndarray:
@@ -87,15 +75,25 @@ def survey(scan: Scan, echoes: Echoes, options: SegmentOptions) -> Survey:
     widths = (0.0,) * scan.ndim if independent else tuple(grain.width for grain in speckle)
     grid = Grid(box, _cell(widths, cropped.values.shape, scan.time_axis))
     strides = _strides(grid)
-    sample = echoes[box].map(lambda array: _thinned(array, grid, strides)).cells(grid.cell)
+    thinned = echoes[box].map(lambda array: _thinned(array, grid, strides))
+    if grid.volume > 1 and _fully_developed(speckle, echoes):
+        scales = fit_slope_scales(thinned.amplitudes()[0], grid.cell)
+        echoes, thinned = (replace(each, slope_scales=scales) for each in (echoes, thinned))
+    sample = thinned.cells(grid.cell)
     _require_contrast(sample)
     couplings = (1.0,) * scan.ndim if independent else _couplings(grid, scan.spacing)
     return Survey(echoes, grid, scan.depth_axis % scan.ndim, widths, couplings, sample, strides)
 
 
+def _fully_developed(speckle: list[Grain], echoes: Echoes) -> bool:
+    """Whether the speckle still has its natural spread, which smoothing would have narrowed."""
+    scale = echoes.grey.nepers_per_grey if echoes.grey else 1
+    return any(grain.spread * scale > 0.85 * RAYLEIGH_SPREAD for grain in speckle)
+
+
 def _cell(widths: tuple[float, ...], shape: tuple[int, ...], time_axis: int | None) -> tuple:
     sizes = [
-        int(np.clip(round(CELL_PER_GRAIN * width), 1, min(LONGEST_CELL, max(1, length // 8))))
+        int(np.clip(round(width + 0.1), 1, min(LONGEST_CELL, max(1, length // 8))))
         for width, length in zip(widths, shape, strict=True)
     ]
     if time_axis is not None:

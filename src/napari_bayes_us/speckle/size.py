@@ -81,12 +81,16 @@ def _grain(levels: np.ndarray, compressed: bool) -> Grain:
         width = 2 * np.sqrt(np.log(2) / -np.log(correlation)) if correlation > 0.03 else 0
         return Grain(float(width), sill(1) ** 0.5)
 
-    half_widths, shares = [1.0], [share]
-    while shares[-1] < _SHARE_AT_HALF and half_widths[-1] < min(WIDEST, longest) / 2:
-        half_widths.append(float(np.ceil(half_widths[-1] * 1.2)))
-        shares.append(np.nan_to_num(variogram(half_widths[-1]) / sill(half_widths[-1])))
-    if shares[-1] >= _SHARE_AT_HALF:
-        half_width = float(np.interp(_SHARE_AT_HALF, shares[-2:], half_widths[-2:]))
-    else:  # it never levels off: take the sharpest bend
-        half_width = half_widths[int(np.argmax(shares))]
-    return Grain(2 * half_width, sill(half_width) ** 0.5)
+    def share_at(half_width: float) -> float:
+        return float(np.nan_to_num(variogram(half_width) / sill(half_width)))
+
+    half_width = 1.0
+    while half_width < min(WIDEST, longest) / 2:
+        if share > 0.35 and share_at(2 * half_width) - share < 0.1:
+            break  # the speckle has decorrelated, and anatomy keeps the variogram rising
+        wider = float(np.ceil(1.2 * half_width))
+        if share_at(wider) >= _SHARE_AT_HALF:
+            half_width = np.interp(_SHARE_AT_HALF, (share, share_at(wider)), (half_width, wider))
+            break
+        half_width, share = wider, share_at(wider)
+    return Grain(float(2 * half_width), sill(half_width) ** 0.5)
