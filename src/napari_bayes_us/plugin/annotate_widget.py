@@ -12,7 +12,7 @@ from napari_bayes_us.annotation.outline_options import OutlineOptions
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.plugin import accepted, lesion_views
 from napari_bayes_us.plugin.annotator import Annotator, warm_up
-from napari_bayes_us.plugin.draft_layers import BOX, COLOURS, DAB, ERASE, EXCLUDE
+from napari_bayes_us.plugin.draft_layers import BOX, COLOURS, DAB, ERASE, EXCLUDE, DraftLayers
 from napari_bayes_us.plugin.forms import Dock, Fold, LayerPicker, OptionsForm, Status, is_scan, row
 from napari_bayes_us.plugin.jobs import Job, unwrapped
 from napari_bayes_us.plugin.layers import scan_of
@@ -40,12 +40,13 @@ class AnnotateWidget(Dock):
         self._keys = Shortcuts(self.status)
         self._names = [DEFAULT_LABEL]
         self._surface: Any = None
-        self._leftovers: list[Any] = []
+        self._layers: DraftLayers | None = None
         self._wants_start = False
         self._later = QTimer(self.native)  # layers cannot come and go while napari is moving one
         self._later.setSingleShot(True)
         self._later.timeout.connect(self._keys.guarded(self._settle))
         self._build()
+        self.min_height = 215  # another dock must not squeeze the message out of sight
         self.listen(self.viewer.layers.events.removed, self._layer_removed)
         self.listen(self.viewer.layers.events.inserted, self._layer_inserted)
         self.listen(self.viewer.layers.selection.events.active, self._refresh)
@@ -67,7 +68,7 @@ class AnnotateWidget(Dock):
         for tool, each in self.tools.items():
             each.native.setCheckable(True)
             underline = f"border-bottom: 3px solid {COLOURS.get(tool, 'gray')}"
-            each.native.setStyleSheet(f"QPushButton:checked {{{underline}; font-weight: bold}}")
+            each.native.setStyleSheet(f"QPushButton:checked {{{underline}}}")
         self.label_name = mg.ComboBox(
             choices=lambda _: list(self._names),
             tooltip="What to call the lesion. Type a new name for another kind.",
@@ -121,7 +122,7 @@ class AnnotateWidget(Dock):
         if self.annotator and self.annotator.image is image and self.annotator.labels is labels:
             self._wants_start = False
             return self.annotator
-        self.end()
+        self._stop()
         if labels is None:
             labels = accepted.add_labels(self.viewer, image, Work.blank(scan_of(image)))
         with self.image.changed.blocked(), self.target.changed.blocked():
@@ -129,13 +130,11 @@ class AnnotateWidget(Dock):
             self.target.reset_choices()
             self.target.value = labels
         self._wants_start = False
-        self.annotator = annotator = Annotator(
-            self.viewer, image, labels, self.form.values, self._say
-        )
-        for layer in annotator.layers.all:
+        layers = self._layers_for(image)
+        annotator = Annotator(self.viewer, image, labels, layers, self.form.values, self._say)
+        self.annotator = annotator
+        for layer in layers.all:
             self._keys.bind(layer)
-            layer.events.mode.connect(self._refresh)
-        annotator.layers.marks.events.selected_label.connect(self._refresh)
         self._keys.bind(labels, UNDO, REDO)
         self._offer(*accepted.names_in(labels).values())
         self._refresh()
@@ -197,11 +196,26 @@ class AnnotateWidget(Dock):
             return self.start(self.image.value, self.target.value)
         return self.annotator
 
+    def _layers_for(self, image: Any) -> DraftLayers:
+        if self._surface is not None:
+            self._surface.close()
+        if self._layers is None or not self._layers.can_move_to(image):
+            self._remove_layers()
+            self._layers = layers = DraftLayers(self.viewer, image.ndim)
+            marks = layers.marks.events
+            for event in (layers.box.events.mode, marks.mode, marks.selected_label):
+                event.connect(self._refresh)
+        return self._layers
+
+    def _remove_layers(self) -> None:
+        layers, self._layers = self._layers, None
+        if layers is not None:
+            layers.remove()
+
     def _stop(self) -> None:
         annotator, self.annotator, self._wants_start = self.annotator, None, False
         if annotator is not None:
             annotator.close()
-            self._leftovers += annotator.layers.all
         self._keys.release()
         self._keys.bind(self.viewer)
         image = self.image.value
@@ -210,13 +224,12 @@ class AnnotateWidget(Dock):
         )
 
     def _settle(self) -> None:
-        if self._surface is not None and self.annotator is None:
-            self._surface.close()
-        while self._leftovers:
-            if (layer := self._leftovers.pop()) in self.viewer.layers:
-                self.viewer.layers.remove(layer)
         if self._wants_start and self.image.value is not None:
             self._started()
+        elif self.annotator is None:
+            if self._surface is not None:
+                self._surface.close()
+            self._remove_layers()
 
     def _image_changed(self, *_: Any) -> None:
         self.target.reset_choices()

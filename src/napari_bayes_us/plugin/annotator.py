@@ -44,6 +44,7 @@ class Annotator:
         viewer: Any,
         image: Any,
         labels: Any,
+        layers: DraftLayers,
         options: Callable[[], dict[str, Any]],
         say: Callable[..., None],
     ) -> None:
@@ -54,7 +55,8 @@ class Annotator:
         steps = int(np.clip(HISTORY_BYTES // labels.data.size, 5, 100))
         self._undone: list[_Step] = []
         self._done: deque[_Step] = deque(maxlen=steps)
-        self.layers = DraftLayers(viewer, image)
+        self.layers = layers
+        layers.lay_over(image)
         # napari announces an edit while it is still making it, so look a moment later.
         self._soon = QTimer()
         self._soon.setSingleShot(True)
@@ -65,6 +67,7 @@ class Annotator:
             (self.layers.marks.events.paint, self._marks_changed),
             (self.layers.marks.events.data, self._marks_changed),
             (labels.events.paint, self._labels_painted),
+            (image.events.metadata, self.refine),  # its spacing or signal kind was corrected
         ]
         for event, callback in self._links:
             event.connect(callback)
@@ -229,7 +232,8 @@ class Annotator:
     def _show(self, lesion: Lesion) -> None:
         self.lesion = lesion
         self.layers.show_outline(lesion.mask)
-        self._say(f"Outlined {_size(lesion)}. Dab where it is wrong, or accept it.")
+        advice = " ".join(lesion.notes) or "Dab where it is wrong, or press Enter to accept."
+        self._say(f"Outlined {_size(lesion)}. {advice}")
 
     def _ended(self, job: Job) -> None:
         if job is self._job and job.error is not None:

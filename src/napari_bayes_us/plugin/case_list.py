@@ -36,6 +36,7 @@ class CaseList(mg.Container):
         tree.header().setStretchLastSection(False)
         tree.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         tree.setColumnWidth(1, tree.fontMetrics().horizontalAdvance(f"MMM {store.IN_PROGRESS}"))
+        tree.setMinimumHeight(120)
         tree.itemClicked.connect(on_click)
         self.native.layout().addWidget(tree)
 

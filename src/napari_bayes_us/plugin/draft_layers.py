@@ -18,41 +18,47 @@ TEMPORARY = "bayes_us_draft"
 class DraftLayers:
     """They lie exactly over the scan, so their coordinates are its voxels."""
 
-    def __init__(self, viewer: Any, image: Any) -> None:
+    def __init__(self, viewer: Any, ndim: int) -> None:
         self._viewer = viewer
-        shape = image.data.shape[: image.ndim]
-        size = min(shape[-2:])
-
-        def placed() -> dict[str, Any]:
-            geometry = geometry_of(image)
-            return geometry | {"metadata": geometry["metadata"] | {TEMPORARY: True}}
 
         def blank(name: str, colours: dict[int, str], opacity: float) -> Labels:
             colormap = DirectLabelColormap(color_dict={None: "transparent", **colours})
-            data = np.zeros(shape, np.uint8)
-            return Labels(data, name=name, colormap=colormap, opacity=opacity, **placed())
+            data = np.zeros((1,) * ndim, np.uint8)
+            return Labels(data, name=name, colormap=colormap, opacity=opacity)
 
         self.outline = blank("Outline", {1: COLOURS["outline"]}, 1.0)
-        self.outline.contour = max(1, round(size / 300))
-        self.outline.editable = False
         self.marks = blank("Marks", {LESION: COLOURS[DAB], NOT_LESION: COLOURS[EXCLUDE]}, 0.6)
-        self.marks.brush_size = max(3, round(size / 40))
-        self.box = Shapes(
-            ndim=image.ndim,
-            name="Box",
-            edge_color=COLOURS[BOX],
-            face_color="transparent",
-            edge_width=max(0.5, size / 400),
-            **placed(),
-        )
+        self.box = Shapes(ndim=ndim, name="Box", edge_color=COLOURS[BOX], face_color="transparent")
         self.all = (self.outline, self.box, self.marks)
+        self._usual_brush = self.marks.brush_size
+
+    def lay_over(self, image: Any) -> None:
+        """Show them blank over a scan. napari takes a second to replace them, so they are kept."""
+        shape, layers = image.data.shape[: image.ndim], self._viewer.layers
+        size = min(shape[-2:])
+        self.outline.data, self.marks.data = np.zeros(shape, np.uint8), np.zeros(shape, np.uint8)
+        self.show(Draft())
+        self.outline.contour = max(1, round(size / 300))
+        self.box.current_edge_width = max(0.5, size / 400)
+        if self.marks.brush_size == self._usual_brush:  # else the user has chosen one
+            self.marks.brush_size = self._usual_brush = max(3, round(size / 40))
         for layer in self.all:
-            viewer.add_layer(layer)
+            geometry = geometry_of(image)
+            layer.metadata = geometry.pop("metadata") | {TEMPORARY: True}
+            for name, value in geometry.items():
+                now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
+                if not np.array_equal(now, value):
+                    setattr(layer, name, value)
+            if layer not in layers:
+                layers.append(layer)
+        if layers.index(image) > layers.index(self.outline):
+            layers.move_multiple([layers.index(layer) for layer in self.all], len(layers))
+
+    def can_move_to(self, image: Any) -> bool:
+        return self.marks.ndim == image.ndim and all(x in self._viewer.layers for x in self.all)
 
     def remove(self) -> None:
-        for layer in self.all:
-            if layer in self._viewer.layers:
-                self._viewer.layers.remove(layer)
+        remove_layers(self._viewer, *self.all)
 
     @property
     def tool(self) -> str | None:
@@ -108,6 +114,13 @@ class DraftLayers:
             self.outline.visible = True
         elif self.outline.data.any():
             self.outline.data = np.zeros_like(self.outline.data)
+
+
+def remove_layers(viewer: Any, *layers: Any) -> None:
+    with viewer.layers.batched_update():  # napari collects garbage once, not for each layer
+        for layer in layers:
+            if layer in viewer.layers:
+                viewer.layers.remove(layer)
 
 
 def _rectangle(box: Box) -> np.ndarray:

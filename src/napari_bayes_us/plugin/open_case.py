@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from napari.layers import Image
 from qtpy.QtCore import QTimer
 
 from napari_bayes_us.plugin import accepted
+from napari_bayes_us.plugin.draft_layers import TEMPORARY
 from napari_bayes_us.plugin.jobs import EXPECTED
 from napari_bayes_us.plugin.layers import layers_of, scan_of
 from napari_bayes_us.workflows.case import Case
@@ -34,7 +36,9 @@ class OpenCase:
         self.viewer, self.worklist, self.case = viewer, worklist, case
         self._saved, self._on_save = work, on_save
         data, keywords, _ = layers_of(work.scan, case.alias or case.path.name)[0]
-        self.image = viewer.add_image(data, **keywords)
+        self.image = Image(data, **keywords)
+        below = [at for at, layer in enumerate(viewer.layers) if TEMPORARY not in layer.metadata]
+        viewer.layers.insert(max(below, default=-1) + 1, self.image)
         self.labels = accepted.add_labels(viewer, self.image, work)
         self._soon = QTimer()
         self._soon.setSingleShot(True)

@@ -12,9 +12,10 @@ from napari_bayes_us.annotation.prompts import checked_prompts
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
 from napari_bayes_us.plugin.case_list import CaseList
+from napari_bayes_us.plugin.draft_layers import TEMPORARY, remove_layers
 from napari_bayes_us.plugin.forms import Dock, RunStrip, Status, row
 from napari_bayes_us.plugin.jobs import EXPECTED, Job, unwrapped
-from napari_bayes_us.plugin.layers import link_of
+from napari_bayes_us.plugin.links import link_of
 from napari_bayes_us.plugin.open_case import OpenCase
 from napari_bayes_us.plugin.shortcuts import Shortcuts
 from napari_bayes_us.workflows import store
@@ -76,12 +77,10 @@ class WorklistWidget(Dock):
         self._put_away()
         self.worklist = worklist
         self.cases.fill([(case.alias or case.name, worklist.status(case)) for case in worklist])
-        self.strip.status.say("")
+        self.strip.status.say(worklist.left_out_text() if worklist.left_out else "")
         with suppress(OSError):  # only the Resume button depends on it
             store.write_json(_recent_file(), {"work": str(worklist.work)})
         self.go_to(worklist.bookmark)
-        if worklist.left_out and not self.status.is_error:
-            self.status.say(f"{self.status.text} {worklist.left_out_text()}")
 
     def go_to(self, position: int) -> None:
         """Save this case and show another. If saving fails, this case stays."""
@@ -186,12 +185,10 @@ class WorklistWidget(Dock):
             raise InputError(f"This case could not be saved, so it stays open: {error}") from error
         leaving, self.current = self.current, None
         leaving.release()
-        self._annotate.end()
-        for layer in (leaving.labels, leaving.image):
-            self.viewer.layers.remove(layer)
+        remove_layers(self.viewer, leaving.labels, leaving.image)
         for layer in self.viewer.layers:  # other docks' results must not pass for the next case's
             if (link := link_of(layer)) and link.scan.source == leaving.case.path.resolve():
-                layer.visible = False
+                layer.visible = TEMPORARY in layer.metadata
 
     def _layer_leaving(self, event: Any) -> None:
         layer = self.viewer.layers[event.index]
@@ -228,6 +225,7 @@ class WorklistWidget(Dock):
         self.previous_button.enabled = self.position > 0
         has_labels = self.current is not None and self.current.labels.data.any()
         self.confirm_button.text = "Looks right" if has_labels else "No lesion"
+        self.confirm_button.enabled = self.current is not None
 
 
 def export_folder_in(chosen: Path) -> Path:

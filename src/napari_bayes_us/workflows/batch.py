@@ -124,7 +124,7 @@ def _run_case(case: Case, saved: CaseStore, settings: Settings, threads: Any = N
         recipe = _recipe(case, corrected, settings)
         if record.get("status") == AUTOMATIC and record.get("recipe") == recipe:
             return Outcome(case, UP_TO_DATE, record["remark"])
-        work, remark = _analyse(read_scan(case, corrected), case, settings, threads)
+        work, remark = _analyse(read_scan(case, saved, corrected), case, settings, threads)
         if saved.record().get("status") in BY_A_PERSON:  # annotated in napari meanwhile
             return Outcome(case, KEPT)
         fields = {"reading": reading, "recipe": recipe, "remark": remark, "problem": ""}

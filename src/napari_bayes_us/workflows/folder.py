@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io.formats import is_scan_file
+from napari_bayes_us.io.formats import is_scan_file, stem
 from napari_bayes_us.workflows.case import Case
 
 INDEX, MANIFEST = "worklist.json", "export.json"
@@ -38,7 +38,7 @@ def find_cases(root: Path) -> tuple[list[Case], list[Case]]:
 
 
 def _stem(path: Path) -> str:
-    return Path(path.name.casefold().removesuffix(".gz")).stem
+    return stem(path).casefold()
 
 
 def _natural(case: Case) -> tuple[list[int | str], str]:

@@ -8,11 +8,13 @@ import hashlib
 import json
 import re
 import uuid
+import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -28,6 +30,7 @@ VERSION = 1
 TO_DO, IN_PROGRESS, DONE, NO_LESION = "to do", "in progress", "done", "no lesion"
 AUTOMATIC, FAILED = "automatic", "failed"
 BY_A_PERSON = (IN_PROGRESS, DONE, NO_LESION)
+_TISSUE_AREA = "tissue-area.npz"
 _OURS = re.compile(r"(labels|outline|draft)-[0-9a-f]{12}\..*")
 
 
@@ -126,6 +129,18 @@ class CaseStore:
             if _OURS.fullmatch(file.name) and file.name not in (labels, draft, *outlines):
                 file.unlink(missing_ok=True)
 
+    def save_tissue_area(self, valid: Array | None) -> None:
+        """Store a validity mask that a person painted, or forget it."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if valid is None:
+            (self.folder / _TISSUE_AREA).unlink(missing_ok=True)
+        else:
+            _write_parts({"valid": np.asarray(valid)}, self.folder / _TISSUE_AREA)
+
+    def with_tissue_area(self, scan: Scan) -> Scan:
+        path = self.folder / _TISSUE_AREA
+        return replace(scan, **_read_parts(path)) if path.exists() else scan
+
     def load(self, scan: Scan) -> Work:
         """The stored work, or a blank one."""
         record = self.record()
@@ -170,8 +185,13 @@ def _write_parts(parts: dict[str, Any], path: Path) -> None:
 
 
 def _read_parts(path: Path) -> dict[str, Any]:
-    with np.load(path) as file:
-        parts = {name: part if part.ndim else part.item() for name, part in file.items()}
+    try:
+        with np.load(path) as file:
+            parts = {name: part if part.ndim else part.item() for name, part in file.items()}
+    except (ValueError, EOFError, BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is damaged. Restore it from a backup.") from error
+    if "notes" in parts:
+        parts["notes"] = tuple(parts["notes"].tolist())
     if "box" in parts:
         parts["box"] = tuple(slice(*ends) for ends in parts["box"].tolist())
     return parts

@@ -73,7 +73,7 @@ class Worklist:
         saved = self.store(case)
         record = saved.record()
         reading = record.get("reading", {}) | case.reading | record.get("corrections", {})
-        return saved.load(read_scan(case, reading))
+        return saved.load(read_scan(case, saved, reading))
 
     def save(self, case: Case, work: Work, no_lesion: bool = False) -> None:
         """Store a person's work, all or nothing. A batch never replaces it.
@@ -91,10 +91,12 @@ class Worklist:
         saved.save(work, status=status, reading=reading, problem="")
 
     def correct(self, case: Case, before: Scan, after: Scan) -> None:
-        """Remember how a person changed a scan's spacing, signal kind or beam axis."""
+        """Remember how a person changed a scan's spacing, signal kind, beam axis or tissue area."""
+        saved = self.store(case)
+        if after.valid is not before.valid and not np.array_equal(before.valid, after.valid):
+            saved.save_tissue_area(after.valid)
         changed = [n for n in _CORRECTABLE if getattr(before, n) != getattr(after, n)]
         if changed:
-            saved = self.store(case)
             earlier = saved.record().get("corrections", {})
             saved.note(corrections=earlier | {name: getattr(after, name) for name in changed})
 
@@ -141,10 +143,10 @@ class Worklist:
             write_json(self.work / INDEX, current)
 
 
-def read_scan(case: Case, reading: dict[str, Any]) -> Scan:
+def read_scan(case: Case, saved: CaseStore, reading: dict[str, Any]) -> Scan:
     if case.problem:
         raise InputError(case.problem)
-    return read(case.path, **reading)
+    return saved.with_tissue_area(read(case.path, **reading))
 
 
 def problem_text(error: Exception) -> str:
