@@ -49,14 +49,17 @@ LIBRARIES = {
     ".dcm": ("pydicom", dicom),
 }
 FIRST_SLICE = """
-import sys, time, numpy
+import sys, time, numpy, npe2
+npe2.PluginManager.instance().discover()
 from napari.components import ViewerModel
 viewer = ViewerModel()
 viewer.add_image(numpy.eye(9))
 viewer.layers.clear()
-start = time.perf_counter()
-viewer.open(sys.argv[1], plugin="napari-bayes-us")
-print(time.perf_counter() - start)
+for _ in range(2):
+    start = time.perf_counter()
+    viewer.open(sys.argv[1], plugin="napari-bayes-us")
+    print(time.perf_counter() - start)
+    viewer.layers.clear()
 """
 
 
@@ -117,7 +120,7 @@ def first_slice(folder):
         done = subprocess.run(
             [sys.executable, "-c", FIRST_SLICE, path], capture_output=True, check=True
         )
-        yield path.suffix, float(done.stdout)
+        yield path.suffix, *map(float, done.stdout.split())
 
 
 def main(parts):
@@ -144,7 +147,9 @@ def main(parts):
             rows = (writing(folder / name, scan, labels) for name in names)
             print_table(["Labels as", "SimpleITK ms", "Our ms", "Ratio"], rows)
         if "large" in parts:
-            print_table(["4.3 GB volume", "Seconds to the first slice"], first_slice(folder))
+            print_table(
+                ["4.3 GB volume", "First slice, s", "Modules loaded, s"], first_slice(folder)
+            )
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from pydicom.dataset import Dataset
 
 import napari_bayes_us as bus
 from napari_bayes_us.cli import main
-from napari_bayes_us.io.formats import WRITE_SUFFIXES
+from napari_bayes_us.io.known import WRITE_SUFFIXES
 
 MARKER = "Zzyzx"
 

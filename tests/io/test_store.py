@@ -20,7 +20,6 @@ DERIVED = {
     "make_probabilities": ["probabilities"],
     "details": ["std", "std_error", "residual", "log_evidence", "resolution"],
     "source": [],
-    "notes": [],
 }
 
 
@@ -127,6 +126,7 @@ def test_stores_of_every_released_format_open_whole(tmp_path, version):
 
     assert (lesion.mask == square).mean() > 0.95 and lesion.probability[15, 20] > 0.9
     assert lesion.box == (slice(7, 25), slice(11, 29)) and lesion.scribbles.sum() == 4
+    assert lesion.notes == ("Check it.",)
     area = bus.measure(lesion)["area"]
     assert area.low <= area.value <= area.high and area.value == pytest.approx(2.88, rel=0.3)
 

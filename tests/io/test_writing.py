@@ -22,7 +22,7 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("suffix", STREAMED)
-def test_lazy_arrays_stream_and_are_computed_once(tmp_path, speckle, suffix):
+def test_lazy_arrays_stream_and_are_computed_once(tmp_path, speckle, everything_is_large, suffix):
     values, calls = speckle((7, 20, 30)), []
     lazy = da.from_array(values, ((3, 2, 2), 13, 30))
     lazy = lazy.map_blocks(lambda block: calls.append(1) or block, meta=values[:0])

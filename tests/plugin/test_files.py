@@ -11,7 +11,7 @@ from scipy.io import savemat
 from scipy.spatial.transform import Rotation
 
 import napari_bayes_us as bus
-from napari_bayes_us.io import formats
+from napari_bayes_us.io import known
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.plugin.layers import geometry_of, layers_of, on_grid, scan_of, to_world
 
@@ -62,8 +62,8 @@ def test_the_manifest_lists_the_table_of_formats():
     manifest = yaml.safe_load(files("napari_bayes_us").joinpath("napari.yaml").read_text("utf-8"))
     (reader,), (writer,) = (manifest["contributions"][part] for part in ("readers", "writers"))
     patterns = {each[1:] for each in reader["filename_patterns"] if "[" not in each}
-    assert patterns == set(formats.READ_SUFFIXES)
-    assert set(writer["filename_extensions"]) == set(formats.WRITE_SUFFIXES)
+    assert patterns == set(known.READ_SUFFIXES)
+    assert set(writer["filename_extensions"]) == set(known.WRITE_SUFFIXES)
 
 
 @pytest.mark.parametrize("suffix", [".seg.nrrd", ".nii.gz", ".mha"])

@@ -180,7 +180,8 @@ def _held(probabilities: Array, labels: Array) -> Array:
 
 def _pack_lesion(lesion: Any) -> tuple[dict[str, Array], dict[str, Any]]:
     arrays = {PROBABILITIES: lesion.probability, SCRIBBLES: _marks(lesion.scribbles)}
-    return arrays, {"box": lesion.box and [[side.start, side.stop] for side in lesion.box]}
+    box = lesion.box and [[side.start, side.stop] for side in lesion.box]
+    return arrays, {"box": box, "notes": lesion.notes}
 
 
 def _unpack_lesion(scan: Scan, arrays: dict[str, Array], values: dict[str, Any]) -> Any:
@@ -190,6 +191,7 @@ def _unpack_lesion(scan: Scan, arrays: dict[str, Array], values: dict[str, Any])
         scan=scan,
         mask=arrays[LABELS] > 0,
         probability=_held(arrays[PROBABILITIES], arrays[LABELS]),
+        notes=tuple(values["notes"]),
         box=values["box"] and tuple(slice(*side) for side in values["box"]),
         scribbles=arrays.get(SCRIBBLES),
     )

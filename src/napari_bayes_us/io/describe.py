@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_bayes_us import budget
-from napari_bayes_us.io import formats
+from napari_bayes_us.io import formats, known
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.results import item_of, kind_of
 from napari_bayes_us.io.variables import SeveralArrays
@@ -21,7 +21,7 @@ def describe(path: Path, variable: str | None = None, **settings: Any) -> str:
     data, scan = parts(item)
     steps = " × ".join(f"{step:.5g}" if step else "time" for step in scan.spacing or ())
     lines: list[tuple[str, object]] = [
-        ("Format", formats.reader_for(path.expanduser()).name),
+        ("Format", known.reader_for(path.expanduser()).name),
         ("Holds", kind_of(found.thing)),
         ("Shape", f"{scan.shape}, {data.dtype}, {budget.size_text(size_of(data))}"),
         ("Spacing", f"{steps} mm" if steps else "no calibration: sizes are in pixels"),

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io import formats
+from napari_bayes_us.io import known
 from napari_bayes_us.io.stack import stack
 from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.io.voxels import grey
@@ -15,7 +15,7 @@ from napari_bayes_us.io.voxels import grey
 
 def read(path: Path, variable: str | None = None) -> Volume:
     files = [each for each in path.iterdir() if not each.name.startswith(".") and each.is_file()]
-    return read_slices(sorted(filter(formats.is_scan_file, files), key=natural_order), variable)
+    return read_slices(sorted(filter(known.is_scan_file, files), key=natural_order), variable)
 
 
 def natural_order(path: Path) -> list[str | int]:
@@ -25,11 +25,11 @@ def natural_order(path: Path) -> list[str | int]:
 
 
 def read_slices(paths: list[Path], variable: str | None = None) -> Volume:
-    kinds = {formats.reader_for(path) for path in paths}
-    if formats.DICOM in kinds:
-        dicoms = [path for path in paths if formats.reader_for(path) is formats.DICOM]
-        return formats.DICOM.module.read_series(dicoms, variable)
-    paths = [path for path in paths if formats.reader_for(path) in (formats.PICTURE, formats.TIFF)]
+    kinds = {known.reader_for(path) for path in paths}
+    if known.DICOM in kinds:
+        dicoms = [path for path in paths if known.reader_for(path) is known.DICOM]
+        return known.DICOM.module.read_series(dicoms, variable)
+    paths = [path for path in paths if known.reader_for(path) in (known.PICTURE, known.TIFF)]
     if not paths:
         raise InputError("It holds no DICOM, PNG, JPEG, BMP or TIFF slices. Open a file in it.")
     stems = {path.stem for path in paths}
@@ -48,8 +48,8 @@ def read_slices(paths: list[Path], variable: str | None = None) -> Volume:
 
 
 def _read(path: Path) -> Volume:
-    with formats.naming(Path(path.name)):
-        return formats.reader_for(path).module.read(path)
+    with known.naming(Path(path.name)):
+        return known.reader_for(path).module.read(path)
 
 
 def _slice(paths: list[Path], volume: Volume | None, index: int) -> np.ndarray:

@@ -1,11 +1,6 @@
-"""The one table of formats, and `read`, `load` and `write` over it."""
+"""`read`, `load` and `write`, for every format in `known`."""
 
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from importlib import import_module
-from os import W_OK, access
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,47 +8,38 @@ from napari_bayes_us import budget
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import interpret
 from napari_bayes_us.io.analysis import Analysis
+from napari_bayes_us.io.destination import check_destination
+from napari_bayes_us.io.known import (
+    FOLDER,
+    NIFTI,
+    PICTURE,
+    SURFACE,
+    TABLE,
+    TIFF,
+    ZARR,
+    is_scan_file,
+    naming,
+    reader_for,
+    stem,
+    volume_in,
+    writer_for,
+)
 from napari_bayes_us.io.mask import Colour, Mask
 from napari_bayes_us.io.results import item_of, kind_of, only_label
-from napari_bayes_us.io.variables import SeveralArrays
 from napari_bayes_us.io.volume import Volume, parts
 from napari_bayes_us.io.voxels import size_of
 from napari_bayes_us.scan import Scan
 
-
-@dataclass(frozen=True)
-class Format:
-    """A module of `io` with `read(path, variable)`, `write(path, item)` or both."""
-
-    name: str
-    module_name: str
-    reads: tuple[str, ...] = ()
-    writes: tuple[str, ...] = ()
-
-    @property
-    def module(self) -> Any:
-        return import_module(f"{__package__}.{self.module_name}")
-
-
-ZARR = Format("OME-Zarr", "store", (".zarr",), (".ome.zarr", ".zarr"))
-NIFTI = Format("NIfTI", "nifti", (".nii.gz", ".nii"), (".nii.gz", ".nii"))
-DICOM = Format("DICOM", "dicom", (".dcm", ".dicom", ".ima"))
-FOLDER = Format("a folder of slices", "folder")
-PICTURE = Format("a picture", "pictures", (".png", ".jpg", ".jpeg", ".bmp"), (".png",))
-TIFF = Format("TIFF", "tiff", (".tif", ".tiff"), (".tif", ".tiff"))
-TABLE = Format("CSV", "table", writes=(".csv",))
-SURFACE = Format("a surface", "surface", writes=(".stl", ".ply"))
-FORMATS = (
-    Format("NRRD", "nrrd_files", (".nrrd", ".nhdr"), (".seg.nrrd", ".nrrd", ".nhdr")),
-    Format("MetaImage", "metaimage", (".mha", ".mhd"), (".mha", ".mhd")),
-    Format("MAT", "matlab", (".mat",)),
-    Format("HDF5", "hdf5", (".h5", ".hdf5", ".hdf", ".uff")),
-    Format("NumPy", "npy", (".npy",), (".npy",)),
-    Format("NumPy", "npz", (".npz",)),
-    *(ZARR, NIFTI, DICOM, TIFF, PICTURE, SURFACE, TABLE),
-)
-READ_SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.reads)
-WRITE_SUFFIXES = tuple(suffix for each in FORMATS for suffix in each.writes)
+__all__ = [
+    "check_destination",
+    "is_scan_file",
+    "load",
+    "open_any",
+    "open_slices",
+    "read",
+    "stem",
+    "write",
+]
 
 
 def read(
@@ -82,7 +68,7 @@ def read(
     """
     path = Path(path).expanduser()
     with naming(path):
-        volume = _volume(path, variable)
+        volume = volume_in(path, variable)
         if volume.kind == "mask":
             raise InputError("It holds labels, not a scan. Open it with `load`.")
         return interpret.scan_from(volume, path.resolve(), signal, spacing, depth_axis)
@@ -105,7 +91,7 @@ def load(path: str | Path, scan: Scan | None = None, variable: str | None = None
         if variable is None and reader_for(path) is ZARR:
             thing = ZARR.module.load(path).thing
         else:
-            volume = _volume(path, variable)
+            volume = volume_in(path, variable)
             if volume.kind == "scan":
                 raise InputError("It holds a scan, not labels. Open it with `read`.")
             thing = _mask(path, volume)
@@ -119,7 +105,7 @@ def open_any(path: str | Path, variable: str | None = None, **settings: Any) -> 
         as_is = all(value is None for value in (variable, *settings.values()))
         if as_is and reader_for(path) is ZARR:
             return ZARR.module.load(path)
-        volume = _volume(path, variable)
+        volume = volume_in(path, variable)
         may_be_mask = settings.get("signal") is None and interpret.looks_like_labels(volume)
         if volume.kind == "mask" or may_be_mask:
             return Analysis(_mask(path, volume, settings.get("spacing")))
@@ -194,112 +180,6 @@ def write(
     return path
 
 
-def check_destination(
-    path: str | Path, source: str | Path | None = None, item: Scan | Mask | None = None
-) -> None:
-    """Raise now if `write` would refuse `path`, so that no long run is wasted.
-
-    Args:
-        path: The file to be written.
-        source: The file that the input was read from.
-        item: What will be written, if that is known.
-    """
-    path = Path(path).expanduser()
-    form, folder = writer_for(path), path.resolve().parent
-    if not folder.is_dir():
-        raise InputError(f"Cannot write {path.name}: the folder {folder} does not exist.")
-    if not access(folder, W_OK) or (path.exists() and not access(path, W_OK)):
-        raise InputError(f"Cannot write {path}: it is read-only. Choose another place.")
-    if not path.exists():
-        return
-    if form is ZARR and path.is_dir():
-        ZARR.module.require_replaceable(path, source, item)
-    elif path.is_dir() or form is ZARR:
-        raise InputError(f"{path} exists and is not ours to replace. Choose another name.")
-    elif (source and Path(source).exists() and path.samefile(source)) or _holds_scan(path, item):
-        raise InputError(f"{path} is a scan, and scans are never replaced. Choose another name.")
-
-
-def _holds_scan(path: Path, item: Scan | Mask | None) -> bool:
-    """Whether writing would destroy a scan. One of our own scans may give way to another."""
-    with suppress(InputError), naming(path):
-        try:
-            volume = _volume(path, None)
-        except SeveralArrays:
-            return True
-        if volume.ours and not isinstance(item, Mask):
-            return False
-        return not interpret.looks_like_labels(volume)
-    return False
-
-
-def reader_for(path: Path) -> Format:
-    if not path.exists():
-        raise InputError("There is no such file or folder.")
-    if path.is_dir():
-        is_store = any((path / name).exists() for name in ("zarr.json", ".zgroup", ".zarray"))
-        return ZARR if is_store else FOLDER
-    for each in FORMATS:
-        if path.name.lower().endswith(each.reads):
-            return each
-    if is_dicom(path):
-        return DICOM
-    raise InputError(f"Its format is not known. These can be read: {', '.join(READ_SUFFIXES)}.")
-
-
-def writer_for(path: Path) -> Format:
-    for each in FORMATS:
-        if path.name.lower().endswith(each.writes):
-            return each
-    raise InputError(f"Cannot write {path.name}. End its name with: {', '.join(WRITE_SUFFIXES)}.")
-
-
-def is_scan_file(path: Path) -> bool:
-    """Whether `path` is a file or store in a format that `read` knows, without opening it."""
-    try:
-        return reader_for(path) is not FOLDER and not path.name.lower().endswith(".seg.nrrd")
-    except (InputError, OSError):
-        return False
-
-
-def stem(path: Path) -> str:
-    """The name without its format's suffixes."""
-    known = "|".join(map(re.escape, (*READ_SUFFIXES, ".ome", ".seg", ".igs", ".seq")))
-    return re.sub(f"({known})+$", "", path.name, flags=re.IGNORECASE) or path.name
-
-
-def is_dicom(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(132)[128:] == b"DICM"
-
-
-def _volume(path: Path, variable: str | None) -> Volume:
-    form = reader_for(path)
-    if path.is_file() and not path.stat().st_size:
-        raise InputError("It is empty: it was truncated, or never finished. Copy it again.")
-    return interpret.one_volume(form.module.read(path.absolute(), variable), variable)
-
-
 def _mask(path: Path, volume: Volume, spacing: Any = None) -> Mask:
     volume.spacing = volume.spacing if spacing is None else spacing
     return interpret.mask_from(volume, white_is_one=reader_for(path) in (PICTURE, TIFF, FOLDER))
-
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Turn whatever a format's library raises into an error that names the file."""
-    try:
-        yield
-    except InputError as error:
-        error.args = (f"{path}: {error}",)
-        raise
-    except ImportError:
-        raise
-    except PermissionError as error:
-        raise InputError(f"{path}: You have no permission to read it.") from error
-    except Exception as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).strip()
-        raise InputError(
-            f"{path}: It is truncated, damaged or not what its name says "
-            f"({cause or type(error).__name__}). Copy or export it again."
-        ) from error

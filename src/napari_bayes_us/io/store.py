@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from math import prod
+from os import cpu_count
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from napari_bayes_us.io.volume import HEADER_KEY, Volume, parts, require_version
 from napari_bayes_us.scan import Array, Scan
 
 _CHUNK_VOXELS = 2**21
+_WORKING_BYTES = 2**30
 
 
 @dataclass(eq=False)
@@ -141,6 +144,7 @@ def write(path: Path, whole: Analysis, item: Scan | Mask) -> None:
                 dtype=array.dtype,
                 chunks=_chunks(array),
                 compressors=BloscCodec(cname="zstd", clevel=1),
+                config={"write_empty_chunks": True},  # looking for them costs more than it saves
                 dimension_names=ome.axis_names(scan, classes) if _is_image(key) else None,
             )
             if hasattr(array, "dask"):
@@ -148,10 +152,19 @@ def write(path: Path, whole: Analysis, item: Scan | Mask) -> None:
             elif array.size:
                 target[...] = array
         if lazy:
-            import dask.array
+            _store_together(*map(list, zip(*lazy, strict=True)))
 
-            # One call, so that arrays which share a graph are computed once.
-            dask.array.store([array for array, _ in lazy], [to for _, to in lazy], lock=False)
+
+def _store_together(arrays: list[Array], targets: list[Any]) -> None:
+    """One computation, so that shared work is done once, on as many threads as memory allows."""
+    import dask.array
+
+    in_hand = sum(prod(array.chunksize) * array.dtype.itemsize for array in arrays)
+    threads = min(
+        dask.config.get("num_workers", None) or cpu_count() or 1, _WORKING_BYTES // in_hand
+    )
+    with dask.config.set(num_workers=max(threads, 1)):
+        dask.array.store(arrays, targets, lock=False)
 
 
 def _chunks(array: Array) -> tuple[int, ...]:
@@ -160,7 +173,7 @@ def _chunks(array: Array) -> tuple[int, ...]:
     chunks: list[int] = []
     for axis in reversed(range(array.ndim)):
         block, in_plane = max(blocks[axis], 1), len(chunks) < 2
-        side = min(block, 1024 if in_plane else max(1, _CHUNK_VOXELS // int(np.prod(chunks))))
+        side = min(block, 1024 if in_plane else max(1, _CHUNK_VOXELS // prod(chunks)))
         side = 1 if len(chunks) == 3 else side
         if block < array.shape[axis]:  # two tasks must never write one chunk
             side = next(n for n in range(side, 0, -1) if block % n == 0)

@@ -161,5 +161,7 @@ def write(path: Path, item: Scan | Mask) -> None:
             resolution=resolution,
             metadata=metadata,
             compression="zlib" if isinstance(item, Mask) else None,
+            compressionargs={"level": 1},
+            maxworkers=1,
             extratags=[(_OUR_TAG, "s", 0, header_text(item), True)],
         )

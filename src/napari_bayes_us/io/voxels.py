@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from math import prod
 from pathlib import Path
 from typing import IO, Any
@@ -160,14 +161,30 @@ def _inflated(path: Path, offset: int, size: int) -> Iterator[bytes]:
 
 
 def slabs(array: Array) -> Iterator[np.ndarray]:
-    """`array` in C order and little-endian, a few slices at a time."""
+    """`array` in C order and little-endian, a few slices at a time. No block is computed twice."""
+    dtype = array.dtype.newbyteorder("<")
     most = max(1, SLAB_BYTES * array.shape[0] // size_of(array))
-    start = 0
-    for length in array.chunks[0] if hasattr(array, "dask") else array.shape[:1]:
-        for first in range(start, start + length, most):
-            slab = np.asarray(array[first : min(first + most, start + length)])
-            yield np.ascontiguousarray(slab, array.dtype.newbyteorder("<"))
-        start += length
+    rows = array.chunks[0] if hasattr(array, "dask") else array.shape[:1]
+    for start, stop in pairwise(accumulate(rows, initial=0)):
+        if hasattr(array, "dask") and stop - start > most and array.numblocks[1] > 1:
+            yield from _by_way_of_disk(array[start:stop].astype(dtype), most)
+            continue
+        for first in range(start, stop, most):
+            yield np.ascontiguousarray(np.asarray(array[first : min(first + most, stop)]), dtype)
+
+
+def _by_way_of_disk(row: Array, most: int) -> Iterator[np.ndarray]:
+    """Slices through a row of blocks that is too large to hold."""
+    budget.require_disk(size_of(row), Path(tempfile.gettempdir()))
+    line = size_of(row[0, 0])
+    with tempfile.TemporaryFile() as file:
+        for start, stop in pairwise(accumulate(row.chunks[1], initial=0)):
+            for index, strip in enumerate(np.asarray(row[:, start:stop])):
+                file.seek((index * row.shape[1] + start) * line)
+                file.write(strip.tobytes())
+        file.seek(0)
+        while piece := file.read(most * row.shape[1] * line):
+            yield np.frombuffer(piece, row.dtype).reshape(-1, *row.shape[1:])
 
 
 def write_voxels(

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io import formats
+from napari_bayes_us.io import formats, known
 from napari_bayes_us.io.analysis import Analysis
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.results import item_of, kind_of
@@ -25,7 +25,7 @@ def read_layers(path: str | list[str]) -> list[LayerData]:
     paths = [Path(each) for each in (path if isinstance(path, list) else [path])]
     if len(paths) > 1:
         return _layers(formats.open_slices(paths), paths[0].parent.name)
-    name = formats.stem(paths[0])
+    name = known.stem(paths[0])
     try:
         return _layers(formats.open_any(paths[0]), name)
     except SeveralArrays as several:

@@ -8,7 +8,7 @@ import numpy as np
 from napari.layers import Image, Labels, Layer
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io import formats
+from napari_bayes_us.io import formats, known
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.results import corrected, kind_of
 from napari_bayes_us.plugin.layers import (
@@ -37,14 +37,14 @@ def _write(path: Path, layers: list[Any]) -> None:
     layers = [layer for layer in layers if _role(layer) != "valid"] or layers
     images = [layer for layer in layers if isinstance(layer, Image)]
     masks = {layer: _mask(layer, images) for layer in layers if isinstance(layer, Labels)}
-    if formats.writer_for(path) is formats.ZARR:
+    if known.writer_for(path) is known.ZARR:
         thing, others = _analysis(images, masks)
         formats.write(path, thing, layers=others)
     elif masks:
         first, *rest = masks.values()
         only = next(iter(masks))
         thing = replace(first, overlaps=tuple(mask.on(first.scan) for mask in rest))
-        is_table = not rest and formats.writer_for(path) is formats.TABLE
+        is_table = not rest and known.writer_for(path) is known.TABLE
         result = _result(only) if is_table else None
         formats.write(path, corrected(result, first) if kind_of(result) == "lesion" else thing)
     elif len(images) == 1:
@@ -89,9 +89,9 @@ def _mask(labels: Labels, chosen: list[Image]) -> Mask:
         if twins := [layer for layer in group if same_place(layer, labels)]:
             return painted(labels.data, _one_scan(labels, twins), labels)
     if everything is None and not chosen:
-        for known in recent_scans():
-            if (known.scan.shape, known.scale) == (labels.data.shape, tuple(labels.scale)):
-                return painted(labels.data, known.scan, labels)
+        for recent in recent_scans():
+            if (recent.scan.shape, recent.scale) == (labels.data.shape, tuple(labels.scale)):
+                return painted(labels.data, recent.scan, labels)
     for image in sorted(scans, key=lambda layer: (layer in chosen, layer.visible))[::-1]:
         if _covers(image, labels):
             return mask_of(labels, image)

@@ -24,11 +24,12 @@ def things():
     marks[15, 18:22] = 1
     settings = {"classes": 2, "beta": 1.0, "iterations": 20, "burn_in": 10, "chains": 2, "seed": 7}
     edge = Mask(np.eye(32, 40, dtype=int), scan, {1: "edge"})
+    lesion = bus.outline(scan, box=(slice(7, 25), slice(11, 29)), scribbles=marks)
     return {
         "scan": replace(scan, data=values * np.complex64(1j), signal="iq"),
         "mask": Mask(square, scan, {1: "lésion"}, {1: (1, 0, 0.5)}, overlaps=(edge,)),
         "segmentation": bus.segment(scan, scribbles=marks, speckle="independent", **settings),
-        "lesion": bus.outline(scan, box=(slice(7, 25), slice(11, 29)), scribbles=marks),
+        "lesion": replace(lesion, notes=("Check it.",)),
         "reconstruction": bus.reconstruct(scan),
     }
 
