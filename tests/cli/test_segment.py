@@ -42,7 +42,7 @@ def test_auto_prints_the_evidence_and_a_display_image_its_range(scan, capsys):
     assert segment("b.png", "out.png", "--classes", "auto", *SHORT) == 0
     printed = capsys.readouterr().out
     assert "dB (fitted)" in printed
-    assert "2 classes" in printed and "4 classes" in printed
+    assert "number of classes: 2: " in printed and "| 4: " in printed
 
 
 def test_masks_come_from_files(scan, capsys):

@@ -28,6 +28,7 @@ class Waiting(Dock):
 def test_a_form_starts_at_the_defaults_and_holds_words_numbers_and_blanks():
     form = OptionsForm(SegmentOptions)
     assert form.values() == asdict(SegmentOptions())
+    assert form.controls["burn_in"].native.text() == "automatic"
     changed = {"classes": "auto", "beta": 0.7, "burn_in": 0, "memory": "2GB", "law": "weibull"}
     form.set_values(**changed)
     assert form.values() == asdict(SegmentOptions(**changed))

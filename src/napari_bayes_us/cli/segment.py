@@ -51,7 +51,7 @@ def run(arguments: Namespace) -> None:
     for path in filter(None, (arguments.output, arguments.table)):
         check_destination(path, arguments.input)
     scan = read_scan(arguments)
-    masks = {name: _read_mask(getattr(arguments, name), scan) for name in ("roi", "scribbles")}
+    masks = {name: read_mask(getattr(arguments, name), scan) for name in ("roi", "scribbles")}
     with cluster(arguments):  # a lazy result is computed as it is written
         result = segment_with_bar(scan, quiet=arguments.quiet, **masks, **options)
         write(arguments.output, result)
@@ -89,7 +89,8 @@ def check_overview(path: Path) -> None:
         raise InputError(f"{path} exists and is not an overview. Choose another name.")
 
 
-def _read_mask(path: Path | None, scan: "Scan") -> "Array | None":
+def read_mask(path: Path | None, scan: "Scan") -> "Array | None":
+    """The labels in a file, on the grid of `scan`."""
     from napari_bayes_us.io.formats import load
     from napari_bayes_us.io.mask import Mask
     from napari_bayes_us.io.results import item_of
@@ -100,6 +101,9 @@ def _read_mask(path: Path | None, scan: "Scan") -> "Array | None":
     if not isinstance(mask, Mask):
         raise InputError(f"{path} holds no mask. Give a file of labels on the scan's grid.")
     return mask.on(scan).labels
+
+
+_read_mask = read_mask
 
 
 def segment_with_bar(scan: "Scan", quiet: bool = False, **keywords: Any) -> "Segmentation":

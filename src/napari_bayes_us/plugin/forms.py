@@ -186,7 +186,8 @@ class Fold(mg.Container):
         self.opened.native.setCheckable(True)
         self.opened.native.setStyleSheet("QPushButton {text-align: left; background: none}")
         self.opened.native.toggled.connect(self._toggle)
-        self.body = mg.Container(widgets=list(widgets))
+        self.body = mg.Container()
+        self.body.extend(widgets)
         self.margins = self.body.margins = NO_MARGINS
         self.body.native.layout().setSpacing(4)
         self.extend([self.opened, self.body])
@@ -271,7 +272,9 @@ class RunStrip(mg.Container):
         return job.start()
 
     def stop(self) -> None:
-        if self.job is not None:
+        if self.job is not None and self.job.stoppable:
+            self.stop_button.enabled = False
+            self._show_progress(Progress("Stopping…"))
             self.job.stop()
 
     def cancel(self) -> None:

@@ -101,6 +101,11 @@ class Job:
     def running(self) -> bool:
         return self in running
 
+    @property
+    def stoppable(self) -> bool:
+        """False once there is nothing left to do but show the result."""
+        return self.running and self._worker.is_alive()
+
     def end_with(self, viewer: Any, *layers: Layer | None) -> Self:
         """Cancel the job when one of `layers` is deleted from `viewer`, or its window closes."""
         watched = [unwrapped(layer) for layer in layers]
@@ -135,9 +140,9 @@ class Job:
 
         A plain function, or an iterator with nothing to show yet, is cancelled.
         """
-        if self._worker.has_shown or not self._worker.is_alive():
+        if self._worker.has_shown:
             self._worker.stopping.set()
-        else:
+        elif self.stoppable:
             self.cancel()
 
     def cancel(self, reason: str = NO_RESULT) -> None:
@@ -182,7 +187,7 @@ class Job:
 
     def _show_newest(self) -> None:
         worker, now = self._worker, time.monotonic()
-        if worker.progress != self.progress:
+        if worker.progress != self.progress and not worker.stopping.is_set():
             self.progress = worker.progress
             for callback in self.on_progress:
                 callback(self.progress)

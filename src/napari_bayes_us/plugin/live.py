@@ -13,7 +13,7 @@ from napari.layers import Image, Layer
 
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.plugin.jobs import NO_RESULT, Job, unwrapped
-from napari_bayes_us.plugin.layers import LayerData, layers_of, scan_of
+from napari_bayes_us.plugin.layers import layers_of, scan_of
 from napari_bayes_us.plugin.outputs import Outputs
 from napari_bayes_us.plugin.regions import marks_of, region_of
 from napari_bayes_us.plugin.shown_plane import ShownPlane, shown_place
@@ -109,7 +109,6 @@ class LiveRun:
         self._roi = region_of(roi, image, outputs.viewer)
         self._scribbles = marks_of(scribbles, image, outputs.viewer)
         self._outputs = outputs
-        self._final: list[tuple[Trace, list[LayerData]]] = []
         self.on_trace: Callable[[Trace], None] = lambda trace: None
         self.on_result: Callable[[Segmentation], None] = lambda result: None
         for marks in (roi, scribbles):
@@ -144,9 +143,8 @@ class LiveRun:
     def _finish(self, state: Any) -> "Segmentation":
         if state.make_result is None:
             raise CancelledError(NO_RESULT)
-        result = state.result()
-        self._final.append((Trace.of(state), layers_of(result, "")))
-        return result
+        self._last_trace = Trace.of(state)
+        return state.result()
 
     # The rest runs on the UI thread.
 
@@ -169,10 +167,11 @@ class LiveRun:
         self.on_trace(trace)
 
     def _show_result(self, result: "Segmentation") -> Iterator[None]:
-        trace, layers = self._final.pop()
-        steps = self._outputs.show_result(layers)
-        next(steps)
-        self.on_trace(trace)
+        # Probabilities take several times as long as the labels, so the labels go first.
+        rest = Job(lambda: layers_of(result, "")).start()
+        rest.shows_errors = False
+        self._show_frame((result.labels, self._last_trace))
         self.on_result(result)
-        yield
-        yield from steps
+        while rest.running:
+            yield
+        yield from self._outputs.show_result(rest.result())

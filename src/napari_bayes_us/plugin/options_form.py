@@ -9,7 +9,8 @@ from qtpy.QtWidgets import QSizePolicy
 
 from napari_bayes_us.options import Option, Options
 
-LARGEST_SPIN = 2**31 - 1
+LARGEST_SPIN = 2**32
+LONGEST_MENU = 20
 
 
 class OptionsForm:
@@ -48,8 +49,8 @@ class OptionsForm:
                 value = value.strip() or spec.default
                 with suppress(ValueError, TypeError):  # the option judges words and mistakes
                     value = (spec.kind or str)(value) if isinstance(value, str) else value
-            elif isinstance(control, mg.SpinBox) and value < spec.low:
-                value = spec.words[0] if spec.words else None
+            elif isinstance(control, mg.FloatSpinBox) and spec.kind is int:
+                value = round(value) if value >= spec.low else next(iter(spec.words), None)
             values[name] = spec.checked(f"“{spec.label}”", value)
         return values
 
@@ -58,7 +59,7 @@ class OptionsForm:
             control, value = self.controls[name], self._specs[name].checked(name, value)
             if isinstance(control, mg.LineEdit):
                 value = "" if value is None else str(value)
-            elif isinstance(control, mg.SpinBox) and not isinstance(value, int):
+            elif isinstance(control, mg.FloatSpinBox) and not isinstance(value, int | float):
                 value = control.min
             control.value = value
 
@@ -68,21 +69,24 @@ def _control(name: str, spec: Option) -> Any:
     blanks = [*spec.words, *(["automatic"] if spec.default is None else [])]
     if spec.kind is bool:
         return mg.CheckBox(**common)
-    if spec.kind is None:
-        words = [(word, word) for word in spec.words]
+    if spec.kind is None or (spec.kind is int and spec.words and spec.high <= LONGEST_MENU):
+        numbers = range(int(spec.low), int(spec.high) + 1) if spec.kind else ()
+        entries = [(str(entry), entry) for entry in (*spec.words, *numbers)]
         blank = [("automatic", None)] if spec.default is None else []
-        menu = mg.ComboBox(choices=[*blank, *words], **common)
+        menu = mg.ComboBox(choices=[*blank, *entries], **common)
         let_shrink(menu)
         return menu
-    if spec.kind is int and len(blanks) <= 1:  # the step below the lowest number is the word
-        low, high = int(spec.low) - len(blanks), int(min(spec.high, LARGEST_SPIN))
-        spin = mg.SpinBox(min=low, max=high, step=1, value=low, **common)
+    if spec.kind is int and len(blanks) <= 1:
+        # The step below the lowest number is the word, which magicgui's SpinBox cannot show.
+        low, high = spec.low - len(blanks), min(spec.high, LARGEST_SPIN)
+        spin = mg.FloatSpinBox(min=low, max=high, step=1, value=low, **common)
+        spin.native.setDecimals(0)
         spin.native.setSpecialValueText("".join(blanks))
         return spin
     if spec.kind is float and not blanks and spec.high <= 1000:
         return mg.FloatSpinBox(min=spec.low, max=spec.high, value=spec.low, step=0.05, **common)
     text = mg.LineEdit(**common)
-    text.native.setPlaceholderText(" or ".join(blanks))
+    text.native.setPlaceholderText("optional" if spec.kind is str else " or ".join(blanks))
     return text
 
 

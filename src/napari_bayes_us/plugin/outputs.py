@@ -70,7 +70,6 @@ class Outputs:
         place = geometry_of(self.image)
         del place["metadata"]
         endings = [keywords["name"] for _, keywords, _ in layers]
-        selection, chosen = self.viewer.layers.selection, None
         for ending, (data, keywords, kind) in zip(endings, layers, strict=True):
             if written := self._reusable(ending):
                 written.layer.metadata = keywords["metadata"]
@@ -79,10 +78,6 @@ class Outputs:
                 self._fill(ending, data)
             else:
                 self._add(ending, (data, keywords | place, kind))
-            if ending == LABELS:
-                chosen = selection.active
-            elif ending == endings[-1] and chosen is not None and chosen in self.viewer.layers:
-                selection.active = chosen  # napari has selected each hidden layer as it came
             yield
         for ending in self._written.keys() - endings:  # left by a run with more classes
             if written := self._reusable(ending):
@@ -123,5 +118,10 @@ class Outputs:
         data, keywords, kind = layer_data
         keywords = keywords | {"name": f"{self.image.name} {ending}"}
         layer = Layer.create(data.copy() if ending == LABELS else data, keywords, kind)
-        self.viewer.add_layer(layer)
+        # napari selects each new layer, and has no public way to leave the selection alone.
+        self.viewer.layers._activate_on_insert = ending == LABELS
+        try:
+            self.viewer.add_layer(layer)
+        finally:
+            self.viewer.layers._activate_on_insert = True
         self._written[ending] = _Written(layer, layer.name, data)

@@ -57,6 +57,7 @@ class _SegmentDock(Dock):
         inputs = [self.image, *self.form.basic, self.roi, self.scribbles]
         self.extend([*inputs, self.more, self.strip, self.findings, hosting(self.report)])
         self.listen(self.viewer.layers.events.removed, self._forget)
+        self.image.changed.connect(self._scan_chosen)
         self.on_close.append(self._forget_all)
         warm_up()
 
@@ -77,6 +78,15 @@ class _SegmentDock(Dock):
         self.strip.status.say(result.summary())
         self.findings.say("\n".join(findings(result)))
         self.report.show_result(result, COLOURS)
+
+    def _scan_chosen(self) -> None:
+        """A finished run's figures must not pass for those of another scan."""
+        job = self.strip.job
+        if job is not None and not job.running:
+            self.findings.say("")
+            self.report.hide()
+            if job.error is None:
+                self.strip.status.say("")
 
     def _forget(self, event: Any) -> None:
         """Let a deleted layer's memory go."""

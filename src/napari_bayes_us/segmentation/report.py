@@ -35,10 +35,8 @@ def findings(result: Segmentation) -> list[str]:
         origin = "fitted" if result.options.dynamic_range is None else "given"
         lines.append(f"Dynamic range: {result.dynamic_range:.0f} dB ({origin})")
     if result.class_evidence:
-        each = (
-            f"{score:.0f} for {k} classes" for k, score in sorted(result.class_evidence.items())
-        )
-        lines.append(f"Log evidence: {', '.join(each)}")
+        each = (f"{k}: {score:.0f}" for k, score in sorted(result.class_evidence.items()))
+        lines.append(f"Log evidence by number of classes: {' | '.join(each)}")
     return lines
 
 
