@@ -1,17 +1,23 @@
 """Cases with known truth, for fitting and judging the intervals of `measure`."""
 
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import outline_cases
 import scenes
 from common import yardstick
 from scipy import ndimage
 
 import napari_bayes_us as bus
+from napari_bayes_us.annotation import trees
 from napari_bayes_us.annotation.intervals import DEPTHS
 
 phantoms, prompts = yardstick("phantoms"), yardstick("prompts")
 PSF = np.array([0.5, 1.5, 2.5])
+SIZES = ("volume", "area", "thickness", "diameter", "layer_thickness", *DEPTHS)
 
 
 def _shape(rng):
@@ -85,3 +91,66 @@ def error(name, measured, true):
     if name in DEPTHS:
         return (true[name].value - measured[name].value) / measured["thickness"].value
     return np.log(true[name].value / measured[name].value)
+
+
+def record(source, seed, measured, true):
+    """What is kept of one case: its clues, its errors, and whether each interval held."""
+    names = [name for name in measured if name in SIZES]
+    return {
+        "source": source,
+        "seed": seed,
+        "clues": measured.clues,
+        "errors": {name: float(error(name, measured, true)) for name in names},
+        "held": {
+            name: measured[name].low - 1e-9 <= true[name].value <= measured[name].high + 1e-9
+            for name in names
+        },
+        "widths": {
+            name: (measured[name].high - measured[name].low) / (measured[name].value or np.nan)
+            for name in names
+        },
+    }
+
+
+def phantom_outlines(seeds, ndim):
+    """Records of outlines on each family of phantoms, given as {family: seeds}."""
+    for family, chosen in seeds.items():
+        for seed in chosen:
+            scan, truth, label = family(seed) if ndim == 3 else flat(family(seed))
+            with suppress(bus.InputError):  # "no lesion in the box" has no interval to judge
+                measured = bus.measure(outlined(scan, truth == label, seed))
+                true = true_measurements(scan, truth, label)
+                miss = abs(measured["thickness"].value - true["thickness"].value)
+                width = bus.speckle_size(scan)[-2] * scan.spacing[-2]
+                yield record(family.__name__, seed, measured, true) | {"speckles": miss / width}
+
+
+def breast_outlines(offset=0):
+    """Records against the radiologists' masks, each outlined by trees that never saw it."""
+    for number, image, mask in outline_cases.breast():
+        scan = bus.Scan(image)
+        with held_out(number), suppress(bus.InputError):
+            measured = bus.measure(outlined(scan, mask, number + offset))
+            yield record("breast", number, measured, true_measurements(scan, mask, 1))
+
+
+def phantom_segmentations(seeds, ndim):
+    """Records of the lesion and of one other class."""
+    for family, chosen in seeds.items():
+        for seed in chosen:
+            scan, truth, lesion = family(seed) if ndim == 3 else flat(family(seed))
+            result = bus.segment(scan, classes=len(np.unique(truth)), seed=seed)
+            other = [label for label in (1, 2, 3) if label != lesion][seed % 2]
+            for label, part in ((lesion, ""), (other, ", layer")):
+                found = np.bincount(result.labels[truth == label], minlength=2)[1:].argmax() + 1
+                measured, true = bus.measure(result, found), true_measurements(scan, truth, label)
+                yield record(family.__name__ + part, seed, measured, true)
+
+
+@contextmanager
+def held_out(number):
+    path = Path(__file__).with_name("outline_folds") / f"without_{number // 2 % 4}.npz"
+    trees.fitted_trees.cache_clear()
+    with mock.patch.object(trees, "WEIGHTS", path):
+        yield
+    trees.fitted_trees.cache_clear()

@@ -7,7 +7,7 @@ beyond the transform's first poles, whose residues are the leading terms of the 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -50,13 +50,15 @@ class Curve:
         result[beyond] += overshoot * np.where(overshoot < 0, *self.slopes)
         return result
 
-    def inverse(self, y: np.ndarray) -> np.ndarray:
-        """Where a rising curve reaches `y`."""
+    @cached_property
+    def inverse(self) -> "Curve":
+        """Of a rising curve, by Newton's method."""
+        y = np.linspace(self.values[0], self.values[-1], 2**15)
         x = np.interp(y, self.values, self.grid)
         slope = np.interp(x, self.grid, np.gradient(self.values, self.grid))
         for _ in range(3):
             x -= (self(x) - y) / slope
-        return x
+        return Curve(y, x, (1 / self.slopes[0], 1 / self.slopes[1]))
 
 
 @lru_cache(maxsize=16)
