@@ -87,7 +87,10 @@ def _readings(path: Path) -> list[Rows]:
         require_small(path)
         try:
             with CalamineWorkbook.from_path(path) as book:
-                sheets = [book.get_sheet_by_name(n).to_python(False) for n in book.sheet_names]
+                found = [
+                    book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names
+                ]
+                sheets = [sheet.to_python(skip_empty_area=False) for sheet in found]
         except CalamineError as error:
             raise InputError(f"{path.name} cannot be read ({error}). Save it again.") from error
     else:

@@ -13,7 +13,7 @@ import numpy as np
 from napari_bayes_us.annotation.measure import measure
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.atomic import replacing
-from napari_bayes_us.io.formats import write
+from napari_bayes_us.io.formats import stem, write
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.workflows.case import Case
 from napari_bayes_us.workflows.folder import MANIFEST
@@ -102,7 +102,7 @@ def exporting(
         key = []
         for report.iteration, case in enumerate(ready):
             yield report
-            (name, stem), status = names[case.id], statuses[case.id]
+            (name, safe), status = names[case.id], statuses[case.id]
             try:
                 if status == FAILED:
                     raise InputError(study.store(case).record()["problem"])
@@ -113,7 +113,7 @@ def exporting(
                 report.failed[case.name] = str(error)
                 continue
             if rows or status == NO_LESION:
-                _write_case(draft, stem, mask, datasets)
+                _write_case(draft, safe, mask, datasets)
                 report.cases.append(name)
                 report.rows += rows
                 key.append({"case": name, "status": status, "file": case.name})
@@ -151,27 +151,27 @@ def _rows(work: Work, mask: Mask) -> Iterator[dict[str, Any]]:
             } | measured.row()
 
 
-def _write_case(folder: Path, stem: str, mask: Mask, datasets: dict[int, Dataset]) -> None:
-    write(folder / "masks" / f"{stem}.seg.nrrd", mask)
+def _write_case(folder: Path, name: str, mask: Mask, datasets: dict[int, Dataset]) -> None:
+    write(folder / "masks" / f"{name}.seg.nrrd", mask)
     ndim = mask.scan.ndim
     if ndim not in datasets:  # nnU-Net cannot train on images and volumes together
         title = f"Dataset{len(datasets) + 1:03d}_Ultrasound{ndim}D"
         datasets[ndim] = Dataset(folder / "nnUNet_raw" / title)
-    datasets[ndim].add(stem, mask)
+    datasets[ndim].add(name, mask)
 
 
 def _export_names(cases: list[Case], file_names: bool) -> dict[str, tuple[str, str]]:
     """Each case's name in the table, and a form of it that is safe and unique as a file name."""
     names, taken = {}, set()
     for case in cases:
-        own = re.sub(r"(\.nii|\.ome)?\.\w+$", "", case.name)
+        own = (Path(case.name).parent / stem(case.path)).as_posix()
         name = case.alias or (own if file_names else case.id)
         plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
-        stem = re.sub(r"[^\w-]+", "_", plain).strip("_-")[-100:] or case.id
-        while stem.lower() in taken:
-            name, stem = name if case.alias else f"{name} ({case.id})", f"{stem}_{case.id}"
-        taken.add(stem.lower())
-        names[case.id] = (name, stem)
+        safe = re.sub(r"[^\w-]+", "_", plain).strip("_-")[-100:] or case.id
+        while safe.lower() in taken:
+            name, safe = name if case.alias else f"{name} ({case.id})", f"{safe}_{case.id}"
+        taken.add(safe.lower())
+        names[case.id] = (name, safe)
     return names
 
 

@@ -190,8 +190,6 @@ def _read_parts(path: Path) -> dict[str, Any]:
             parts = {name: part if part.ndim else part.item() for name, part in file.items()}
     except (ValueError, EOFError, BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged. Restore it from a backup.") from error
-    if "notes" in parts:
-        parts["notes"] = tuple(parts["notes"].tolist())
     if "box" in parts:
         parts["box"] = tuple(slice(*ends) for ends in parts["box"].tolist())
     return parts

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from platformdirs import user_data_path
+import platformdirs
 
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.formats import read
@@ -155,7 +155,7 @@ def problem_text(error: Exception) -> str:
 
 
 def data_folder() -> Path:
-    return user_data_path("napari-bayes-us", appauthor=False)
+    return platformdirs.user_data_path("napari-bayes-us", appauthor=False)
 
 
 def _listed(source: Path) -> tuple[list[Case], list[Case]]:

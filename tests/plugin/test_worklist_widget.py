@@ -1,0 +1,194 @@
+import csv
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hands import Hands
+from qtpy.QtWidgets import QFileDialog
+from studies import BOX, BOX_TEXT, FIRST, SECOND, SECOND_BOX, dice, make_study
+
+import napari_bayes_us as bus
+from napari_bayes_us.plugin.worklist_widget import WorklistWidget
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_data_path", lambda *_, **__: tmp_path / "app data")
+    return make_study(tmp_path / "scans")
+
+
+@pytest.fixture
+def dock(viewer):
+    widget = WorklistWidget(viewer)
+    yield widget
+    widget.native_parent_changed.emit(None)
+
+
+def saved(study, position):
+    worklist = bus.Worklist(study)
+    return worklist.load(worklist[position])
+
+
+@pytest.mark.window
+def test_the_whole_job_with_mouse_and_keys(window, open_dock, idle, study, tmp_path, monkeypatch):
+    answers = [str(study), str(tmp_path)]
+    monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: answers.pop(0))
+    dock, hands, layers = open_dock("Worklist"), Hands(window), window.layers
+    hands.click(dock.folder_button)
+    idle()
+    hands.box(BOX)
+    hands.drag((55, 55), (55, 65))
+    idle()
+    assert layers["Marks"].data[55, 60] == 1 and dice(layers["Outline"].data > 0, FIRST) > 0.8
+    assert layers["Outline"].data[55, 80]
+    hands.press("X")
+    hands.drag((48, 80), (62, 80))
+    idle()
+    corrected = layers["Outline"].data.copy()
+    assert not corrected[55, 80]
+
+    hands.press("Return")
+    assert np.array_equal(layers["Lesions"].data, corrected)
+    hands.press("Ctrl+Z")
+    idle()
+    assert not layers["Lesions"].data.any() and not saved(study, 0).labels.any()
+    assert np.array_equal(layers["Outline"].data, corrected)
+    hands.press("A")
+
+    hands.press("N")
+    assert layers[0].name == "scan 2.png" and not layers["Lesions"].data.any()
+    hands.box(BOX)
+    hands.press("Escape")
+    hands.box(SECOND_BOX)
+    hands.press("Return")
+    hands.click(dock.next_button)
+    hands.click(dock.confirm_button)
+    assert dock.cases.statuses == ["done", "done", "no lesion"]
+    hands.press("Shift+N")
+    assert dice(layers["Lesions"].data > 0, SECOND) > 0.8
+
+    hands.click(dock.strip.run_button)
+    idle()
+    out = tmp_path / "bayes-us-export"
+    assert np.array_equal(bus.load(out / "masks/case_001.seg.nrrd").labels.squeeze(), corrected)
+    rows = list(csv.DictReader((out / "lesions.csv").read_text("utf-8-sig").splitlines()))
+    assert [row["case"] for row in rows] == ["case_001", "case_002"]
+    assert float(rows[0]["area_low"]) < float(rows[0]["area"]) == corrected.sum()
+    assert window.window.geometry()[2:] == (1366, 768)
+
+
+ANNOTATE_THEN_HANG = """
+import sys, time, pathlib, napari, numpy, platformdirs
+from hands import Hands
+from studies import BOX, SECOND_BOX
+from qtpy.QtTest import QTest
+
+study = pathlib.Path(sys.argv[1])
+platformdirs.user_data_path = lambda *_, **__: study.parent / "app data"
+viewer = napari.Viewer()
+viewer.window.add_plugin_dock_widget("napari-bayes-us", "Worklist")[1].open(study)
+QTest.qWait(100)
+hands, accepted = Hands(viewer), []
+for box, key in [(BOX, "N"), (SECOND_BOX, None)]:
+    hands.box(box)
+    hands.press("Return")
+    accepted.append(viewer.layers["Lesions"].data.copy())
+    key and hands.press(key)
+numpy.save(study.parent / "accepted.npy", accepted)
+print("accepted", flush=True)
+time.sleep(600)
+"""
+
+
+@pytest.mark.window
+def test_accepted_work_survives_a_kill(viewer, study, tmp_path):
+    own = {"PYTHONPATH": str(Path(__file__).parents[1]), "NAPARI_CONFIG": str(tmp_path / "n.yaml")}
+    command = [sys.executable, "-c", ANNOTATE_THEN_HANG, str(study)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | own) as child:
+        try:
+            assert child.stdout.readline().strip() == b"accepted"
+        finally:
+            child.kill()
+    first, second = np.load(tmp_path / "accepted.npy")
+    assert dice(first > 0, FIRST) > 0.8 and dice(second > 0, SECOND) > 0.8
+
+    dock = WorklistWidget(viewer)
+    dock.resume_button.native.click()
+    assert (dock.position, dock.cases.statuses) == (1, ["done", "done", "to do"])
+    assert np.array_equal(viewer.layers["Lesions"].data, second)
+    dock.previous()
+    assert np.array_equal(viewer.layers["Lesions"].data, first)
+    assert len(viewer.layers["Lesions"].metadata["lesions"]) == 1
+
+
+def test_painting_undoing_and_an_unaccepted_outline_are_saved(dock, viewer, study, qtbot, idle):
+    dock.open(study)
+    viewer.layers["Lesions"].paint((10, 10), 1)
+    qtbot.waitUntil(lambda: bool(saved(study, 0).labels[10, 10]), timeout=60_000)
+    viewer.layers["Lesions"].undo()
+    qtbot.waitUntil(lambda: not saved(study, 0).labels.any(), timeout=60_000)
+    viewer.layers["Marks"].paint((55, 60), 1)
+    qtbot.wait(20)
+    dock.next()
+    assert not viewer.layers["Marks"].data.any() and dock.cases.statuses[0] == "in progress"
+    dock.previous()
+    idle()
+    assert viewer.layers["Marks"].data[55, 60] and viewer.layers["Outline"].data[55, 60]
+    viewer.layers["Lesions"].paint((20, 20), 1)
+    viewer.layers.clear()
+    assert saved(study, 0).labels[20, 20]
+
+
+def test_a_case_that_cannot_be_saved_stays_open(dock, viewer, study, monkeypatch):
+    def full(*_, **__):
+        raise OSError("No space left on device")
+
+    dock.open(study)
+    viewer.layers["Lesions"].paint((10, 10), 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", full)
+        dock.next_button.native.click()
+    assert dock.position == 0 and dock.status.is_error and "No space" in dock.status.text
+    dock.next()
+    assert saved(study, 0).labels[10, 10]
+
+
+def test_a_bad_file_is_reported_and_passed(dock, viewer, study):
+    (study / "scan 2.png").write_text("not a picture")
+    dock.open(study)
+    dock.next()
+    assert dock.cases.statuses[1] == "failed" and "scan 2.png" in dock.status.text
+    dock.next()
+    assert viewer.layers[0].name == "scan 10.png" and len(viewer.layers) == 5
+
+
+def test_a_table_gives_the_box_and_a_batch_result_awaits_review(dock, viewer, study, idle):
+    (study / "t.csv").write_text(f"path;spacing;box\nscan 1.png;0.1;{BOX_TEXT}\nscan 2.png;;\n")
+    dock.open(study / "t.csv")
+    idle()
+    assert dice(viewer.layers["Outline"].data > 0, FIRST) > 0.8
+    dock.next()
+    assert bus.batch(study / "t.csv").outcomes[0].result == "computed"
+    dock.previous()
+    dock.next()
+    assert dock.cases.statuses[0] == "automatic"
+    dock.previous()
+    assert dock.confirm_button.text == "Looks right"
+    dock.confirm()
+    assert (dock.position, dock.cases.statuses[0]) == (1, "done")
+
+
+def test_a_spacing_set_in_the_viewer_is_remembered(dock, viewer, study):
+    from dataclasses import replace
+
+    from napari_bayes_us.plugin import scan_edits
+
+    dock.open(study)
+    scan_edits.apply(viewer, viewer.layers[0], replace(saved(study, 0).scan, spacing=(0.1, 0.2)))
+    assert all(layer.scale == pytest.approx((0.1, 0.2)) for layer in viewer.layers)
+    dock.next()
+    assert all(tuple(layer.scale) == (1, 1) for layer in viewer.layers)
+    assert saved(study, 0).scan.spacing == (0.1, 0.2)

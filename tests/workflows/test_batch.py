@@ -1,0 +1,117 @@
+import os
+
+import numpy as np
+import pytest
+from studies import BOX_TEXT, FIRST, SECOND, SECOND_BOX_TEXT, dice
+
+import napari_bayes_us as bus
+from napari_bayes_us.cli import main
+
+QUICK = {"segment": {"classes": 2, "beta": 1.0, "iterations": 20, "chains": 1}}
+
+
+@pytest.fixture
+def table(study):
+    (study / "broken.png").write_bytes((study / "scan 1.png").read_bytes()[:200])
+    (study / "cases.csv").write_text(
+        "path;spacing;box;label\n"
+        f"scan 1.png;0,1;{BOX_TEXT};mass\n"
+        f"broken.png;0,1;{BOX_TEXT};\n"
+        f"scan 1.png;0,1;{SECOND_BOX_TEXT};cyst\n"
+        "scan 2.png;0,1;500:600,0:50;\n"
+        f"missing.png;0,1;{BOX_TEXT};\n"
+        f"scan 10.png;0,1;{SECOND_BOX_TEXT};cyst\n"
+    )
+    return study / "cases.csv"
+
+
+def results(report):
+    return [outcome.result for outcome in report.outcomes]
+
+
+def labels_of(report, position):
+    return report.worklist.load(report.worklist[position]).labels
+
+
+def test_a_table_is_outlined_and_bad_cases_are_reported(table):
+    report = bus.batch(table)
+    assert results(report) == ["computed", "failed", "failed", "failed", "computed"]
+    for outcome, cause in zip(report.failed, ["damaged", "outside", "no such file"], strict=True):
+        assert cause in outcome.message
+    work = report.worklist.load(report.worklist[0])
+    assert work.names == {1: "mass", 2: "cyst"} and work.scan.spacing == (0.1, 0.1)
+    assert dice(work.labels == 1, FIRST) > 0.8 and dice(work.labels == 2, SECOND) > 0.8
+
+
+def test_an_interrupted_batch_resumes_and_redoes_only_what_changed(study):
+    def interrupt(outcome):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        bus.batch(study, settings=QUICK, progress=interrupt)
+    report = bus.batch(study, settings=QUICK)
+    assert results(report) == ["up to date", "computed", "computed"]
+    direct = bus.segment(bus.read(study / "scan 2.png"), **QUICK["segment"])
+    assert np.array_equal(labels_of(report, 1), direct.labels)
+
+    os.utime(study / "scan 2.png", (0, 0))
+    saved = report.worklist.work / "last-settings.toml"
+    assert results(bus.batch(study, settings=saved)) == ["up to date", "computed", "up to date"]
+    other = {"segment": QUICK["segment"] | {"seed": 1}}
+    assert results(bus.batch(study, settings=other)) == ["computed"] * 3
+
+
+def test_a_persons_work_is_kept(study):
+    worklist = bus.Worklist(study)
+    work = worklist.load(worklist[0])
+    worklist.save(worklist[1], worklist.load(worklist[1]), no_lesion=True)
+    work.labels[SECOND] = 1
+    worklist.save(worklist[0], work)
+    report = bus.batch(study, settings=QUICK)
+    assert results(report) == ["kept", "kept", "computed"]
+    assert np.array_equal(labels_of(report, 0), SECOND)
+
+
+def test_a_saved_segmentation_gives_the_settings_and_reconstruction_can_come_first(study, tmp_path):
+    scan = bus.read(study / "scan 1.png")
+    direct = bus.segment(scan, **QUICK["segment"], seed=5)
+    bus.write(tmp_path / "tuned.ome.zarr", direct)
+    report = bus.batch(study, settings=tmp_path / "tuned.ome.zarr")
+    assert np.array_equal(labels_of(report, 0), direct.labels)
+    report = bus.batch(study, settings=QUICK | {"reconstruct": {}})
+    chained = bus.segment(bus.reconstruct(scan).scan, **QUICK["segment"])
+    assert np.array_equal(labels_of(report, 0), chained.labels)
+
+
+def test_the_commands(table, study, tmp_path, capsys):
+    work, out = tmp_path / "work", tmp_path / "out"
+    assert main(["batch", str(table), str(work)]) == 1
+    printed = capsys.readouterr()
+    assert "2 computed, 3 failed" in printed.out and "broken.png: failed" in printed.err
+    assert main(["export", str(work), str(out)]) == 1
+    assert "Exported 2 cases and 3 lesions" in capsys.readouterr().out
+
+    (study / "broken.png").unlink()
+    flags = ["--classes", "2", "--iterations", "20", "--chains", "1", "--export", str(out)]
+    assert main(["batch", str(study), *flags]) == 0
+    assert "Exported 3 cases and 6 " in capsys.readouterr().out
+
+
+def test_a_cluster_shares_the_cases_and_gives_the_same_labels(table, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    alone = bus.batch(table, tmp_path / "alone")
+    with distributed.LocalCluster(
+        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    ) as cluster:
+        with distributed.Client(cluster) as client:
+            spread = bus.batch(table, tmp_path / "spread")
+            counts = client.run(lambda dask_worker: dask_worker.state.executed_count)
+        assert sum(counts.values()) == 5 and min(counts.values()) > 0
+        address = ["--scheduler", cluster.scheduler_address]
+        assert main(["batch", str(table), str(tmp_path / "command"), *address]) == 1
+        with distributed.Client(cluster) as client:
+            counts = client.run(lambda dask_worker: dask_worker.state.executed_count)
+        assert sum(counts.values()) == 10
+    assert results(spread) == results(alone)
+    for position in (0, 4):
+        assert np.array_equal(labels_of(spread, position), labels_of(alone, position))
