@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
 from itertools import product
+from operator import iadd
 from math import prod
 from typing import TypeVar
 
@@ -21,6 +23,24 @@ def centred(kernel: np.ndarray) -> np.ndarray:
 
 def _mirrors(kernel: np.ndarray, mirrored: np.ndarray, dtype: np.dtype) -> bool:
     return bool(np.abs(kernel - mirrored).max() <= 8 * np.finfo(dtype).eps * np.abs(kernel).max())
+
+
+def _cubic(values: np.ndarray, turns: np.ndarray, axis: int) -> np.ndarray:
+    """Catmull-Rom interpolation of periodic values. A constant stays one value."""
+    if values.shape[axis] == 1:
+        return values
+    position = turns * values.shape[axis]
+    below = np.floor(position + 1e-9).astype(int)
+    t = (position - below).reshape(-1, *[1] * (values.ndim - axis - 1))
+    if t.max() < 1e-9:
+        return values.take(below, axis, mode="wrap")
+    u = 1 - t
+    weights = (-t * u * u / 2, u + t * u * (1 - 1.5 * t), t + t * u * (1 - 1.5 * u), -t * t * u / 2)
+    terms = (
+        weight.astype(values.dtype) * values.take(below + shift, axis, mode="wrap")
+        for shift, weight in enumerate(weights, -1)
+    )
+    return reduce(iadd, terms)
 
 
 class Basis:
@@ -101,26 +121,27 @@ class Basis:
         partial = np.ascontiguousarray(partial, waves.dtype)
         return lambda rows: (waves[rows] @ partial).reshape(-1, *self.modes[1:])
 
-    def symmetric(self, spectrum: np.ndarray) -> np.ndarray:
-        """A spectrum in `fftn` order, averaged over the frequencies that share a mode here."""
+    def interpolated(self, spectrum: np.ndarray) -> Callable[[slice], np.ndarray]:
+        """A positive spectrum on an `fftn` grid of any size, as a function of the rows wanted.
+
+        Frequencies that share a mode are averaged. The interpolation is cubic in the log: the
+        kinks of a linear one would give the filter long tails, and tiles wide halos.
+        """
         axes = tuple(range(spectrum.ndim))
         if not self.periodic:
             flips = [tuple(np.flatnonzero(on)) for on in product((0, 1), repeat=len(axes))]
         else:
             flips = [(), axes] if self.halved else [()]
         views = (np.roll(np.flip(spectrum, f), 1, f) if f else spectrum for f in flips)
-        return np.asarray(sum(views) / len(flips), self.real_dtype)
+        logs = np.log(sum(views) / len(flips)).astype(self.real_dtype)
 
-    def sample(self, spectrum: np.ndarray, rows: slice = ALL) -> np.ndarray:
-        """A spectrum on an `fftn` grid of any size, interpolated at these modes."""
-        for axis, frequencies in enumerate(self.frequencies):
-            position = (frequencies if axis else frequencies[rows]) * spectrum.shape[axis]
-            below = np.floor(position + 1e-9).astype(int)
-            share = np.maximum(position - below, 0).astype(self.real_dtype)
-            share = share.reshape(-1, *[1] * (spectrum.ndim - axis - 1))
-            lower = spectrum.take(below, axis, mode="wrap")
-            spectrum = lower + share * (spectrum.take(below + 1, axis, mode="wrap") - lower)
-        return spectrum
+        def at(rows: slice) -> np.ndarray:
+            values = logs
+            for axis, frequencies in enumerate(self.frequencies):
+                values = _cubic(values, frequencies if axis else frequencies[rows], axis)
+            return np.exp(values)
+
+        return at
 
     def diagonal_of(self, eigenvalues: np.ndarray) -> np.ndarray:
         """The diagonal, as an image, of the matrix with these eigenvalues. They are overwritten."""

@@ -27,10 +27,12 @@ from napari_bayes_us.scan import Scan
 from napari_bayes_us.speckle.size import speckle_size
 
 PILOT_VOXELS, PILOTS = 1 << 19, 8
-# How much of the PSF's peak response is not trusted. A beam's width changes with depth far more
-# than its pulse does.
-AXIAL_DOUBT, LATERAL_DOUBT = 0.07, 2.0
-MOST_ZONES, ZONE_KERNELS, ZONE_VOXELS = 8, 3, 20_000  # a zone holds at least so many of each
+# The default filter for RF and IQ divides by axial**UNDONE + AXIAL_DOUBT, not by the axial response
+# itself: a root of a bell-shaped band is a wider bell, whose pulse has no side lobes. A beam's width
+# changes with depth and direction, so far less of the lateral response is trusted.
+UNDONE, AXIAL_DOUBT, LATERAL_DOUBT = 0.75, 0.015, 2.0
+FAINTEST = 0.005  # of the PSF's peak response; below it an estimate is mostly noise
+MOST_ZONES, ZONE_KERNELS, ZONE_VOXELS = 8, 2, 20_000  # a zone holds at least so many of each
 MAIN_LOBE = 0.1  # of the speckle spectrum's peak
 SPECKLE_FLOOR = 0.25  # of that peak; stops the finest grain from passing as detail
 
@@ -68,6 +70,18 @@ def _modes(problem: Problem, least_noise: float = 0) -> Modes:
     return replace(modes, count=modes.count * share, unknowns=modes.unknowns * share)
 
 
+def _tapered(problem: Problem) -> Problem:
+    """The block faded towards its faces at the same power, since a cut echo looks like noise."""
+    data = problem.data
+    for axis, n in enumerate(data.shape):
+        if n >= blind.FEWEST_SAMPLES:
+            edge = np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5
+            fade = np.sin(np.pi / 2 * np.minimum(6 * edge / n, 1)) ** 2
+            fade = (fade / np.sqrt(np.mean(fade**2))).astype(problem.basis.real_dtype)
+            data = data * fade.reshape(-1, *[1] * (data.ndim - axis - 1))
+    return replace(problem, data=data)
+
+
 def _filled(data: np.ndarray, observed: np.ndarray) -> np.ndarray:
     """Gaps filled by the local mean, over ever wider neighbourhoods."""
     filled, known, size = data.copy(), observed.copy(), 5
@@ -91,11 +105,12 @@ def deconvolving(
     # At baseband a pulse is symmetric, and so mirrors correctly at the edges.
     model = replace(model, carrier=blind.speckle_psf(scan)[1] if scan.signal == "iq" else 0.0)
     if wire is None:
-        kernel = psf.probe_psf(scan, model.options)
+        kernel, faintest = psf.probe_psf(scan, model.options), FAINTEST
     else:
         kernel = psf.wire_psf(scan, wire)
         kernel = model.modulated(kernel, -(kernel.shape[scan.depth_axis] // 2), -1)
-    return _with_noise(replace(model, kernels={0.0: kernel}), fields, effort)
+        faintest = max(3 * FAINTEST, 3 * float(np.quantile(psf.magnitude(kernel), 0.2)))
+    return _with_noise(replace(model, kernels={0.0: kernel}), fields, effort, faintest=faintest)
 
 
 def _blind(model: Model, scan: Scan, fields: Fields, effort: Effort) -> Model:
@@ -133,7 +148,7 @@ def _plain(model: Model, fields: Fields) -> bool:
     return not described and model.prior.name != "flat"
 
 
-def _with_noise(model: Model, fields: Fields, effort: Effort, most: int = PILOTS) -> Model:
+def _with_noise(model: Model, fields: Fields, effort: Effort, most: int = PILOTS, faintest: float = FAINTEST) -> Model:
     """`model` with both variances, and with noise that allows for errors in its PSF.
 
     No estimated PSF is exact, and the echo that it fails to explain acts as noise in and around
@@ -150,12 +165,16 @@ def _with_noise(model: Model, fields: Fields, effort: Effort, most: int = PILOTS
     if noise is None or prior is None:
         drifting = replace(model, noise_spectrum=1 + 1e4 * drift)
         blocks = _pilot_problems(drifting, fields, effort, most)
-        noise, prior = Modes.joined([_modes(block) for block in blocks]).tuned(model.given)
+        modes = Modes.joined([_modes(_tapered(block)) for block in blocks])
+        noise, prior = modes.tuned(model.given)
+        if model.given[1] is None and model.prior.name == "identity":
+            # The evidence leans on the PSF's faint tails, where it is least known. Power does not.
+            echo = modes.power.sum() - noise * modes.count.sum()
+            prior = float(echo / (modes.count @ modes.gain)) if echo > 0 else prior
     if model.prior.name != "identity":
         return replace(model, given=(noise, prior))
-    # With this noise, the filter divides by (axial + doubt) (lateral + doubt) and not by the PSF.
-    divisor = (axial + AXIAL_DOUBT) * (lateral + LATERAL_DOUBT) / (1 + LATERAL_DOUBT)
-    unexplained = passed * np.maximum(divisor - passed, 0) + drift
+    divisor = (axial**UNDONE + AXIAL_DOUBT) * (lateral + LATERAL_DOUBT) / (1 + LATERAL_DOUBT)
+    unexplained = passed * np.maximum(divisor - passed, 0) + drift + faintest**2
     spectrum = 1 + min(prior / noise, 1e8) * unexplained
     return replace(model, given=(noise, prior), noise_spectrum=spectrum.astype(np.float32))
 
@@ -200,7 +219,7 @@ def despeckling(
         blocks = _pilot_problems(exact, fields, effort)
         modes = Modes.joined([_modes(block, MAIN_LOBE * peak) for block in blocks])
         given = modes.tuned(given)
-    return replace(model, given=given, noise_spectrum=np.maximum(spectrum, SPECKLE_FLOOR * peak))
+    return replace(model, given=given, noise_spectrum=np.hypot(spectrum, SPECKLE_FLOOR * peak))
 
 
 def grain_sizes(scan: Scan, model: Model, wire: Box | None) -> tuple[float, ...]:

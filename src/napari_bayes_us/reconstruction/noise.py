@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_bayes_us.reconstruction.basis import Basis
+from napari_bayes_us.reconstruction.basis import ALL, Basis
 from napari_bayes_us.reconstruction.conjugate import Effort, conjugate_gradients
 
 Map = Callable[[np.ndarray], np.ndarray]
@@ -39,10 +39,7 @@ class Noise:
 
     def eigenvalues(self, basis: Basis) -> Callable[[slice], np.ndarray] | None:
         """The spectrum in `basis` as a function of the rows wanted, or None if there is none."""
-        if self.spectrum is None:
-            return None
-        spectrum = basis.symmetric(self.spectrum)
-        return lambda rows: basis.sample(spectrum, rows)
+        return None if self.spectrum is None else basis.interpolated(self.spectrum)
 
     def colouring(self, basis: Basis) -> Map:
         """The function that turns white noise into this noise."""
@@ -50,7 +47,7 @@ class Noise:
             factor = np.linalg.cholesky(self.covariance).astype(basis.dtype)
             return lambda noise: (factor @ noise.ravel()).reshape(noise.shape)
         if self.spectrum is not None:
-            gain = np.sqrt(basis.sample(basis.symmetric(self.spectrum)))
+            gain = np.sqrt(basis.interpolated(self.spectrum)(ALL))
             return lambda noise: basis.filter(noise, gain)
         deviations = 1 if self.variances is None else np.sqrt(self.variances)
         return lambda noise: noise * deviations
@@ -66,7 +63,7 @@ class Noise:
         if self.spectrum is None:
             weights = mask if self.variances is None else mask / self.variances
             return lambda data: data * weights
-        power = basis.sample(basis.symmetric(self.spectrum))
+        power = basis.interpolated(self.spectrum)(ALL)
         reciprocal = 1 / power
 
         def whiten(data: np.ndarray) -> np.ndarray:

@@ -38,8 +38,8 @@ class Prior:
     def eigenvalues(self, basis: Basis) -> Callable[[slice], np.ndarray]:
         """P in `basis`, as a function of the rows wanted. A constant is returned as one value."""
         if self.spectrum is not None:
-            spectrum = basis.symmetric(self.spectrum)
-            return lambda rows: 1 / basis.sample(spectrum, rows)
+            spectrum = basis.interpolated(self.spectrum)
+            return lambda rows: 1 / spectrum(rows)
         if self.name in ("identity", "flat"):
             return lambda rows: np.asarray(self.name == "identity", basis.real_dtype)
         pairs = zip(self.couplings, basis.frequencies, strict=True)
