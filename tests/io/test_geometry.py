@@ -155,6 +155,19 @@ def test_a_cropped_flipped_mask_is_placed_by_geometry(tmp_path, oblique):
         bus.load(tmp_path / "a.nrrd", bus.Scan(scan.data, spacing=0.01))
 
 
+def test_masks_and_scans_that_disagree_on_calibration(tmp_path, speckle):
+    labels = (speckle() > 40).astype(np.uint8)
+    sitk.WriteImage(sitk.GetImageFromArray(labels)[3:, 2:, 1:], tmp_path / "crop.nrrd")
+    placed = bus.load(tmp_path / "crop.nrrd", bus.Scan(speckle())).labels
+    np.testing.assert_array_equal(placed[1:, 2:, 3:], labels[1:, 2:, 3:])
+    calibrated = bus.Scan(speckle(), spacing=0.1)
+    np.testing.assert_array_equal(Mask(labels).on(calibrated), labels)
+    with pytest.raises(bus.InputError, match="another spacing"):
+        Mask(labels, calibrated).on(bus.Scan(speckle(), spacing=0.2))
+    with pytest.raises(bus.InputError, match="no calibration"):
+        Mask(labels[1:]).on(calibrated)
+
+
 @pytest.mark.parametrize("suffix", [".stl", ".ply"])
 @pytest.mark.parametrize("flip", [1, -1])
 def test_a_ball_s_surface_is_in_patient_mm(tmp_path, suffix, flip):

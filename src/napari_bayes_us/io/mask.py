@@ -95,9 +95,15 @@ class Mask:
             return sorted(self.names.keys() - {0})
         return self.values()
 
+    def _shares_space(self, scan: Scan) -> bool:
+        if scan.spacing is None:  # other programs give such a scan steps of 1, and may crop in them
+            is_crop = _solid(self.shape) != _solid(scan.shape)
+            return is_crop and self.spacing is not None and set(self.scan.steps) == {1.0}
+        return self.spacing is not None
+
     def matches(self, scan: Scan) -> bool:
         """Whether every voxel of the mask is a voxel of `scan`, though it may be cropped."""
-        if self.spacing is None or scan.spacing is None:
+        if not self._shares_space(scan):
             return _solid(self.shape) == _solid(scan.shape)
         matrix = np.linalg.solve(scan.to_patient, self.scan.to_patient)
         corners = np.array(list(np.ndindex(2, 2, 2))) * (np.array(_solid(self.shape)) - 1)
@@ -112,7 +118,12 @@ class Mask:
 
         Where either has no calibration, the two must have one shape.
         """
-        if self.spacing is not None and scan.spacing is not None:
+        if self._shares_space(scan):
+            if self.shape == scan.shape and not self.matches(scan):
+                raise InputError(
+                    "The mask has the scan's shape, but another spacing or origin. Give both the "
+                    "same spacing, or pass the bare labels if their voxels correspond."
+                )
             matrix = np.linalg.solve(self.scan.to_patient, scan.to_patient)
             labels = regrid(self.labels, matrix, scan.shape)
             if labels is not self.labels and not labels.any() and self.labels.any():
