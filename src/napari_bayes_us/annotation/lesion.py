@@ -17,6 +17,7 @@ class Lesion:
         probability: float32 on the scan's grid: the chance that a voxel is lesion.
         box: The box that was given.
         scribbles: The marks that were given: 1 lesion, 2 not lesion.
+        notes: What the user should check about this outline.
     """
 
     scan: Scan
@@ -24,3 +25,7 @@ class Lesion:
     probability: np.ndarray
     box: tuple[slice, ...] | None = None
     scribbles: np.ndarray | None = None
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "notes", tuple(map(str, self.notes)))

@@ -1,0 +1,68 @@
+"""Whether an outline stands out from its surroundings by more than speckle alone would."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from napari_bayes_us.annotation.prompts import Box, extent
+from napari_bayes_us.annotation.resampling import resized
+from napari_bayes_us.speckle.lines import sample_lines
+from napari_bayes_us.speckle.size import grains
+
+CELLS = 32
+# An outline seeks out chance blotches, so pure speckle reaches a contrast of nearly 5.
+CLEAR_CONTRAST = 5.5
+EVEN_STRUCTURE = 0.75
+
+
+@dataclass(frozen=True)
+class Presence:
+    """A box, tested against pure speckle whose level changes only with depth.
+
+    Attributes:
+        contrast: The outline's level against the rest at its depths, in standard errors.
+        structure: The variance between parts of the box; about 0.4 for speckle.
+        conclusive: Whether the speckle is well enough known to rule a lesion out. In a small box
+            of a smoothed image, a lesion cannot be told from one large grain.
+    """
+
+    contrast: float
+    structure: float
+    conclusive: bool
+
+    @property
+    def faint(self) -> bool:
+        return self.contrast < CLEAR_CONTRAST
+
+    @property
+    def absent(self) -> bool:
+        return self.faint and self.structure < EVEN_STRUCTURE and self.conclusive
+
+
+def presence(level: np.ndarray, box: Box, mask: np.ndarray) -> Presence:
+    """Test a log-compressed image or volume, with depth on its last axis but one."""
+    if level.min() == level.max():
+        return Presence(0, 0, True)
+    inside = level[box]
+    speckle = grains(sample_lines(inside - inside.min() + 1), compressed=True)
+    spread = min((grain.spread for grain in speckle if grain.spread > 0), default=0)
+    grain_size = np.prod([max(1, grain.width) for grain in speckle])
+    # The variance of a mean over n voxels is this over n. `spread` is a mean |difference|.
+    variance = grain_size * np.pi / 4 * spread**2 + (1e-4 * np.ptp(level)) ** 2
+    beside = tuple(axis for axis in range(level.ndim) if axis != level.ndim - 2)
+
+    if mask[box].mean() < 0.55:  # a tight box leaves too little to compare with
+        level, mask = inside, mask[box]
+    cells, share = (resized(each, np.minimum(level.shape, CELLS)) for each in (level, mask))
+    share -= share.mean(beside, keepdims=True)
+    step = np.vdot(share, cells - cells.mean()) / (np.linalg.norm(share) + 1e-3)
+    contrast = abs(step) * np.sqrt(level.size / cells.size / variance)
+
+    parts = resized(inside, np.minimum(extent(box), 6 if level.ndim == 2 else 4))
+    structure = parts.var(beside).mean() * inside.size / parts.size / variance
+
+    noise = inside - inside.mean(beside, keepdims=True)
+    # Unsmoothed log speckle has a skewness of -1.1.
+    raw = np.vdot(noise * noise, noise) / noise.size <= -0.6 * noise.std() ** 3
+    enough = inside.size / grain_size >= (25 if raw else 400)
+    return Presence(float(contrast), float(structure), bool(enough))

@@ -1,0 +1,50 @@
+"""Placing a lesion's surface to a fraction of a cell, with its uncertainty.
+
+The surface is a smooth base plus a shift along its normal. Gauss-Newton steps fit the shift to the
+echoes in a thin band, pooled along the surface only, so that pooling does not blur the edge.
+"""
+
+import numpy as np
+
+from napari_bayes_us.annotation.resampling import signed_distance
+from napari_bayes_us.annotation.volume_region import Tissue, smoothed
+
+EDGE_WIDTHS = (1.8, 1.5, 1.2, 1.0, 0.75, 0.6, 0.6)  # in cells; wide first, to catch a far edge
+K = dict(q=1.5, sm=1.4, ridge=0.7, c=1.5, floor=0.08, base=1.0, again=1, beta=0.15, lam=0.8)
+
+
+def surface(tissue: Tissue, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's distance inside the surface, and that distance's standard deviation."""
+    share, pooling = _lesion_share(tissue), K["sm"] * tissue.pooling
+    distance = signed_distance(region).astype(np.float32)
+    base = smoothed(distance, K["base"] * tissue.pooling)
+    band = np.exp(-np.minimum(distance**2 / 2, 30))
+    shift = smoothed(band * (distance - base), pooling) / (smoothed(band, pooling) + 1e-4)
+    for width in EDGE_WIDTHS:
+        edge = np.tanh((base + shift) / width)
+        slope = (1 - edge**2) / (2 * width)
+        weight = tissue.visible * slope**2 + 1e-9
+        information = smoothed(weight, pooling)
+        usual = float(np.average(information, weights=weight))
+        pull = smoothed(weight * shift + tissue.visible * slope * (share - edge / 2), pooling)
+        shift = (pull + K["ridge"] * usual * shift) / (information + K["ridge"] * usual)
+    visible = smoothed(tissue.visible * band, pooling) / (smoothed(band, pooling) + 1e-9)
+    doubt = K["c"] * tissue.noise / np.sqrt(usual * np.maximum(visible, 0.1) + 1e-9)
+    return base + shift, np.hypot(np.minimum(doubt, tissue.radii.mean() / 4), K["floor"])
+
+
+def _lesion_share(tissue: Tissue) -> np.ndarray:
+    """How much of each cell's echo is lesion, from -0.5 (none) to 0.5.
+
+    The probe blurs echo power, not its logarithm, in which dark lesions look too small. A power of
+    amplitude a little under 2 removes nearly all of that bias, with less noise.
+    """
+    exponent = min(K["q"], 3 / tissue.contrast)
+
+    def power(level: np.ndarray) -> np.ndarray:
+        return np.exp(exponent * level.clip(-9, 1.5))
+
+    usual = float(np.average(power(tissue.residual), weights=tissue.sure))
+    echo = power(tissue.cells.level - np.maximum(tissue.lesion, tissue.around)) / usual
+    faint = np.exp(-exponent * np.abs(tissue.difference))
+    return (echo - (1 + faint) / 2) / (1.001 - faint) * np.sign(tissue.difference)
