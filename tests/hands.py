@@ -40,6 +40,7 @@ class Hands:
         QApplication.processEvents()
 
     def click(self, button):
+        QApplication.processEvents()
         assert button.native.isVisible() and button.native.isEnabled()
         QTest.mouseClick(button.native, LEFT)
         QApplication.processEvents()

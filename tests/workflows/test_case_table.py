@@ -54,7 +54,8 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_header(read, tmp_path):
     def sheet(name, *rows):
         def cell(value):
             kind = f'"float" office:value="{value}"' if isinstance(value, float) else '"string"'
-            return f"<table:table-cell office:value-type={kind}><text:p>{value}</text:p></table:table-cell>"
+            text = f"<text:p>{value}</text:p>"
+            return f"<table:table-cell office:value-type={kind}>{text}</table:table-cell>"
 
         body = "".join(f"<table:table-row>{''.join(map(cell, r))}</table:table-row>" for r in rows)
         return f'<table:table table:name="{name}">{body}</table:table>'

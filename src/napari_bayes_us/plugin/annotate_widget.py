@@ -50,7 +50,7 @@ class AnnotateWidget(Dock):
         self.listen(self.viewer.layers.events.removed, self._layer_removed)
         self.listen(self.viewer.layers.events.inserted, self._layer_inserted)
         self.listen(self.viewer.layers.selection.events.active, self._refresh)
-        self.on_close += [Job(warm_up).start().cancel, self._close]
+        self.on_close += [Job(warm_up).start().cancel, self.release]
         self._stop()
         self._image_changed()
 
@@ -273,7 +273,8 @@ class AnnotateWidget(Dock):
         self._volume_row.native.setVisible(now is not None and now.image.ndim == 3)
         self.surface_button.native.setChecked(self._surface is not None)
 
-    def _close(self) -> None:
+    def release(self) -> None:
+        """Give the viewer back its keys, and take the drawing layers away."""
         with suppress(RuntimeError):  # the window has gone, and Qt's side of the controls too
             self.end()
         self._keys.release()

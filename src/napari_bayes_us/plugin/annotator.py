@@ -190,6 +190,8 @@ class Annotator:
                 return
             if box != draft.box:
                 draft = replace(draft, box=box)
+            self.layers.show_box(box)
+            self._box_edited = False
         if marks.any() if draft.marks is None else not np.array_equal(marks, draft.marks):
             draft = replace(draft, marks=marks.copy() if marks.any() else None)
         if draft is not self.draft:

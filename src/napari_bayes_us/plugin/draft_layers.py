@@ -102,11 +102,14 @@ class DraftLayers:
         marks = np.zeros_like(self.marks.data) if draft.marks is None else draft.marks
         if not np.array_equal(marks, self.marks.data):
             self.marks.data = marks.copy()
-        if self.box.nshapes > 1 or self._drawn_box() != draft.box:
+        self.show_box(draft.box)
+
+    def show_box(self, box: Box | None) -> None:
+        if self.box.nshapes > 1 or self._drawn_box() != box:
             self.box.selected_data = set()
             self.box.data = []
-            if draft.box is not None:
-                self.box.add_rectangles([_rectangle(draft.box)])
+            if box is not None:
+                self.box.add_rectangles([_rectangle(box)])
 
     def show_outline(self, mask: np.ndarray | None) -> None:
         if mask is not None:

@@ -173,7 +173,7 @@ class WorklistWidget(Dock):
             self._annotate = unwrapped(docked[1])
         elif self._annotate is None:
             self._annotate = AnnotateWidget(self.viewer)
-            self.on_close.append(self._annotate.end)
+            self.on_close.append(self._annotate.release)
         return self._annotate
 
     def _put_away(self) -> None:
