@@ -41,21 +41,21 @@ class Spool:
 
 
 class _Boxes:
-    """Basic indexing over a function that computes any box of an array."""
+    """Indexing over a function that computes any box of an array."""
 
     def __init__(self, read: Callable[[Any], np.ndarray], shape: tuple, dtype: Any) -> None:
         self.read, self.shape, self.dtype, self.ndim = read, shape, np.dtype(dtype), len(shape)
 
     def __getitem__(self, index: tuple) -> np.ndarray:
         index += (slice(None),) * (self.ndim - len(index))
-        wanted = [range(length)[each] for each, length in zip(index, self.shape, strict=True)]
-        if any(isinstance(each, range) and not each for each in wanted):
-            return np.empty([len(each) for each in wanted if isinstance(each, range)], self.dtype)
-        ends = [(each[0], each[-1]) if isinstance(each, range) else (each,) for each in wanted]
-        block = self.read(tuple(slice(min(each), max(each) + 1) for each in ends))
-        return block[
-            tuple(slice(None, None, e.step) if isinstance(e, range) else 0 for e in wanted)
-        ]
+        wanted = [np.arange(length)[each] for each, length in zip(index, self.shape, strict=True)]
+        if any(each.size == 0 for each in wanted):
+            return np.empty([each.size for each in wanted if each.ndim], self.dtype)
+        block = self.read(tuple(slice(int(each.min()), int(each.max()) + 1) for each in wanted))
+        for axis in reversed(range(self.ndim)):
+            if not isinstance(index[axis], slice) or index[axis].step not in (None, 1):
+                block = block.take(wanted[axis] - wanted[axis].min(), axis)
+        return block
 
 
 def lazy_array(
@@ -65,4 +65,4 @@ def lazy_array(
     import dask.array as da
 
     meta = np.empty((0,) * len(shape), dtype)
-    return da.from_array(_Boxes(read, shape, dtype), chunks, name=False, fancy=False, meta=meta)
+    return da.from_array(_Boxes(read, shape, dtype), chunks, name=False, meta=meta)

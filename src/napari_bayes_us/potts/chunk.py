@@ -145,14 +145,15 @@ class Chunk:
 
     def conditionals(self, halo: Faces, weights: np.ndarray | None, betas: np.ndarray) -> Any:
         self._receive(halo)
-        plan, flat = self.plan, np.ones((self.plan.codes, self.plan.classes))
-        return np.array([
-            statistics.conditionals(
-                labels, self.codes, plan.layout.steps, plan.couplings,
-                flat if weights is None else weights[c], weights is not None, betas[c], self._flat(),
-            )
-            for c, labels in enumerate(self.labels)
-        ])  # fmt: skip
+        plan, coded = self.plan, weights is not None
+        tables = [np.ones((plan.codes, plan.classes))] * plan.chains if weights is None else weights
+        fixed = (self.codes, plan.layout.steps, plan.couplings)
+        return np.array(
+            [
+                statistics.conditionals(labels, *fixed, table, coded, beta, self._flat())
+                for labels, table, beta in zip(self.labels, tables, betas, strict=True)
+            ]
+        )
 
     def counts(self) -> np.ndarray:
         return self.histogram

@@ -1,15 +1,13 @@
 """Several chains of one Potts field, cut into chunks that sweep in step."""
 
-import tempfile
 from collections.abc import Callable
 from copy import copy
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.budget import require_disk, require_memory
+from napari_bayes_us.budget import require_memory
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.potts.chunk import HALO, Faces, Plan, Sites
 from napari_bayes_us.potts.hosts import ClusterHost, LocalHost
@@ -52,10 +50,7 @@ class Chunking:
     def of(cls, plan: Plan, threads: int, budget: int, client: Any) -> "Chunking":
         """For this machine, or for the workers of `client`, which bring their own resources."""
         if client is None:
-            chunking = cls(plan, threads, budget)
-            if chunking.spilled:
-                require_disk(chunking.disk, Path(tempfile.gettempdir()))
-            return chunking
+            return cls(plan, threads, budget)
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         if not workers:
             raise InputError("The Dask cluster has no workers. Start some, or close the Client.")

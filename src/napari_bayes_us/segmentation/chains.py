@@ -9,13 +9,11 @@ from napari_bayes_us.segmentation import granularity
 from napari_bayes_us.segmentation.evidence import NEGLIGIBLE, log_evidence
 from napari_bayes_us.segmentation.likelihood import Likelihood
 from napari_bayes_us.segmentation.options import SegmentOptions
+from napari_bayes_us.segmentation.schedule import Schedule
 from napari_bayes_us.segmentation.survey import Survey
-from napari_bayes_us.speckle.laws import LAWS
 
 MOVES = 2  # of each parameter per iteration
 ACCEPTANCE = 0.44  # the best rate for a random walk in one dimension
-BETA_EVERY = 5  # iterations; simulating the prior costs as much as three of them
-BETA_EVERY_IF_SMALL, SMALL = 2, 300_000  # single voxels, and few enough to afford more moves
 BETA_FITS = (0, 1, 2, 4, 7, 11)  # iterations at which pseudo-likelihood sets β, as the labels form
 SAME_LEVEL, SAME_SIZE = 0.1, 1.3  # nepers, and a ratio: chains this close are in one mode
 
@@ -40,7 +38,8 @@ class Chains:
         self.scribbled, self.options, self.rng = scribbled, options, rng
         self.parameters, self.betas = parameters, betas
         self.information = np.ones(len(betas))
-        self.iteration, self.restarts, self.burn_in = 0, 0, options.discarded
+        self.schedule = Schedule.of(options, survey.grid)
+        self.iteration, self.restarts, self.burn_in = 0, 0, self.schedule.burn_in
         self.steps = np.full(parameters.shape, 1.5)
         self.weights = self._update(np.zeros((0, *parameters.shape)))[2]
         self.parameter_trace = np.empty((0, *parameters.shape))
@@ -54,7 +53,7 @@ class Chains:
         """One iteration of every chain."""
         burn_in, done = self.burn_in, self.iteration
         settling = done < burn_in
-        if done in (self.options.discarded // 3, burn_in):
+        if done in (self.schedule.burn_in // 3, burn_in):
             self._restart_strays()
         keys = granularity.sweep_keys(self.rng, len(self.betas))
         self.lattice.sweep(self.weights, self.betas, keys, keep=not settling)
@@ -71,9 +70,8 @@ class Chains:
 
     def prolong_burn_in(self, iterations: int) -> None:
         """Discard what was kept and settle for longer, unless the user set the lengths."""
-        options, end = self.options, self.iteration + iterations
-        free = options.iterations is None and options.burn_in is None
-        if free and self.burn_in < end <= options.max_iterations // 2:
+        end = self.iteration + iterations
+        if self.burn_in < end <= self.schedule.longest_burn_in:
             if self.kept:
                 self.lattice.clear_tally()
             self.burn_in = end
@@ -98,19 +96,18 @@ class Chains:
 
     def _move_betas(self, settling: bool) -> None:
         options, done, grid = self.options, self.iteration, self.survey.grid
-        small = grid.volume == 1 and np.prod(grid.shape) <= SMALL
         if done in BETA_FITS and (settling or done == 0):
             fitted, self.information = granularity.fit_pseudolikelihood(self.lattice, self.betas, 3)
             if options.beta_start is None:
                 self.betas = fitted
-        elif done % (BETA_EVERY_IF_SMALL if small else BETA_EVERY) == 0:
-            if settling and done % (10 * BETA_EVERY) == 0:
+        elif done % self.schedule.beta_every == 0:
+            if settling and done % 50 == 0:
                 self.information = granularity.fit_pseudolikelihood(self.lattice, self.betas)[1]
             self.betas, far = granularity.move(
                 options.beta_method, self.lattice, self.betas, self.information, settling, self.rng
             )
             if far and grid.volume == 1:
-                self.prolong_burn_in(3 * BETA_EVERY)
+                self.prolong_burn_in(15)
 
     def _restart_strays(self) -> None:
         """Put every chain's classes in order, and copy the best chain over any in a worse mode."""
@@ -141,6 +138,5 @@ class Chains:
 
     def trace(self, first: int, stop: int) -> dict[str, Any]:
         """Iterations `first` to `stop` of the named parameters, as (chain, draw, ...)."""
-        shape, location, stretch = self.parameter_trace[first:stop].transpose(3, 1, 0, 2).copy()
-        named = LAWS[self.options.law].report(shape, location + self.likelihood.log_unit, stretch)
+        named = self.likelihood.named(self.parameter_trace[first:stop].swapaxes(0, 1))
         return named | {"beta": self.beta_trace[first:stop].T.copy()}

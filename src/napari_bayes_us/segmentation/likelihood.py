@@ -52,6 +52,11 @@ class Likelihood:
         parameters[:, LOCATION] = mean_logs - self.table.mean_log(parameters)
         return parameters
 
+    def named(self, parameters: np.ndarray) -> dict[str, np.ndarray]:
+        """(..., 3) parameters under the names and in the units that users know."""
+        shape, location, stretch = np.moveaxis(parameters, -1, 0).copy()
+        return LAWS[self.law].report(shape, location + self.log_unit, stretch)
+
     def update(
         self, parameters: np.ndarray, histogram: np.ndarray, jumps: np.ndarray, rng: Any
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """The settings of a segmentation."""
 
+import math
 from dataclasses import dataclass
 
 from napari_bayes_us.errors import InputError
@@ -7,7 +8,6 @@ from napari_bayes_us.options import Options, option
 
 MOST_CLASSES = 16
 LARGEST_BETA = 2.0
-USUAL_BURN_IN = 60
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,10 @@ class SegmentOptions(Options):
         None, "Burn-in", "Early iterations that are discarded while the labels settle.",
         kind=int, high=1_000_000,
     )  # fmt: skip
-    max_iterations: int = option(
-        1000, "Iteration cap", "A run that has not converged ends here, and says so.",
+    max_iterations: int | None = option(
+        None, "Iteration cap",
+        "A run that has not converged ends here, and says so. Left out, it is 1000, or 3000 "
+        "for a small scan that is labelled voxel by voxel.",
         kind=int, low=10, high=1_000_000,
     )  # fmt: skip
     chains: int = option(
@@ -79,22 +81,10 @@ class SegmentOptions(Options):
         "Progress is saved here, and an interrupted run resumes from it.", kind=str,
     )  # fmt: skip
 
-    @property
-    def most_iterations(self) -> int:
-        return self.iterations or self.max_iterations
-
-    @property
-    def discarded(self) -> int:
-        """The length of burn-in: as given, else half a run of fixed length."""
-        if self.burn_in is not None:
-            return self.burn_in
-        half = self.most_iterations // 2
-        return half if self.iterations else min(half, USUAL_BURN_IN)
-
     def __post_init__(self) -> None:
         super().__post_init__()
         name = "iterations" if self.iterations else "max_iterations"
-        if self.burn_in is not None and self.burn_in >= getattr(self, name):
+        if self.burn_in is not None and self.burn_in >= (getattr(self, name) or math.inf):
             raise InputError(
                 f"burn_in ({self.burn_in}) leaves no samples. "
                 f"Make it less than {name} ({getattr(self, name)})."

@@ -18,15 +18,15 @@ from napari_bayes_us.segmentation.painter import Painter
 from napari_bayes_us.segmentation.survey import Survey
 
 IN_CACHE = 1 << 17  # voxels painted at once
-LAZY_CHUNKS = {2: (1024, 1024), 3: (32, 256, 256)}
+LAZY_VOXELS = 1 << 21  # per Dask chunk
 
 
 @dataclass(frozen=True)
 class Storage:
-    """Whether outputs are Dask arrays, whether they lie on disk, and voxels to read at once."""
+    """Whether outputs are Dask arrays, the bytes they take on disk, and voxels to read at once."""
 
     lazy: bool
-    on_disk: bool
+    disk: int
     read_voxels: int
 
     @classmethod
@@ -35,24 +35,30 @@ class Storage:
         values = survey.echoes.values
         needed = int(np.prod(values.shape)) + 2 * (classes - 1) * int(np.prod(survey.grid.shape))
         on_disk = needed > budget // 3
-        if on_disk:
-            require_disk(needed, Path(tempfile.gettempdir()))
         unread = not isinstance(values, np.ndarray)
         read_voxels = min(1 << 26, budget // (24 * values.dtype.itemsize)) if unread else IN_CACHE
         left = budget - (0 if on_disk else needed) - (budget // 4 if unread else 0)
-        return cls(on_disk or unread, on_disk, read_voxels), left
+        return cls(on_disk or unread, needed * on_disk, read_voxels), left
+
+    def require_room(self, lattice_bytes: int) -> None:
+        require_disk(self.disk + lattice_bytes, Path(tempfile.gettempdir()))
 
     def zeros(self, shape: tuple[int, ...], dtype: Any, lead: int) -> Any:
-        return Spool(shape, dtype, lead) if self.on_disk else np.zeros(shape, dtype)
+        return Spool(shape, dtype, lead) if self.disk else np.zeros(shape, dtype)
+
+
+def _chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Few slices to a chunk, since a viewer computes whole chunks to show one slice."""
+    plane = tuple(min(length, 2048) for length in shape[-2:])
+    return (max(1, LAZY_VOXELS // (plane[0] * plane[1])), *plane)[-len(shape) :]
 
 
 def _slabs(grid: Grid, voxels: int) -> Iterator[Box]:
     return (grid.voxels(*planes) for planes in grid.pieces(0, grid.shape[grid.lead], voxels))
 
 
-def _sample_counts(
-    read: Callable[[int, int], np.ndarray], grid: Grid, classes: int, box: Box
-) -> Any:
+def one_hot(read: Callable[[int, int], np.ndarray], grid: Grid, classes: int, box: Box) -> Any:
+    """Counts in a box of cells, from a single sample whose planes `read` gives."""
     side = box[grid.lead]
     labels = read(side.start, min(side.stop, grid.shape[grid.lead]))[
         (slice(None), *grid.led(box)[1:])
@@ -65,10 +71,10 @@ def current_sample(
     survey: Survey, read: Callable[[int, int], np.ndarray], levels: np.ndarray, lazy: bool
 ) -> Array:
     """The labels that `read` gives for planes of the lattice, on the scan's grid."""
-    counts = partial(_sample_counts, read, survey.grid, len(levels))
+    counts = partial(one_hot, read, survey.grid, len(levels))
     painter, shape = Painter(survey.grid, survey.echoes, counts, levels), survey.echoes.values.shape
     if lazy:
-        return lazy_array(painter.labels, shape, np.uint8, LAZY_CHUNKS[len(shape)])
+        return lazy_array(painter.labels, shape, np.uint8, _chunks(shape))
     labels = np.zeros(shape, np.uint8)
     for box in _slabs(survey.grid, 8 * IN_CACHE):
         labels[box] = painter.labels(box)
@@ -77,11 +83,10 @@ def current_sample(
 
 @dataclass(frozen=True, eq=False)
 class Tallies:
-    """A copy of the counts of classes 1..K-1 out of `total`, read as all K in a given `order`."""
+    """A copy of the counts of classes 1..K-1 out of `total`, read as all K."""
 
     stored: Any
     total: int
-    order: np.ndarray
 
     @classmethod
     def gather(cls, lattice: Lattice, grid: Grid, kept: int, storage: Storage) -> "Tallies":
@@ -97,12 +102,12 @@ class Tallies:
             )
             counts[0, labels == 0] = np.iinfo(counts.dtype).max  # marks the outside
             stored[(slice(None), *grid.along_lead(*planes))] = np.moveaxis(counts, 1, 1 + grid.lead)
-        return cls(stored, kept * plan.chains or 1, np.arange(plan.classes))
+        return cls(stored, kept * plan.chains or 1)
 
     def __call__(self, box: Box) -> np.ndarray:
         counts = self.stored[(slice(None), *box)]
         rest = self.total - counts.sum(axis=0, dtype=counts.dtype, keepdims=True)
-        return np.concatenate([counts, rest])[self.order] * (counts[0] <= self.total)
+        return np.concatenate([counts, rest]) * (counts[0] <= self.total)
 
 
 def paint_labels(painter: Painter, storage: Storage) -> tuple[Any, np.ndarray]:
@@ -120,7 +125,7 @@ def paint_labels(painter: Painter, storage: Storage) -> tuple[Any, np.ndarray]:
 def finished_labels(labels: Any, shape: tuple[int, ...], storage: Storage) -> Array:
     if not storage.lazy:
         return labels
-    return lazy_array(labels.__getitem__, shape, np.uint8, LAZY_CHUNKS[len(shape)])
+    return lazy_array(labels.__getitem__, shape, np.uint8, _chunks(shape))
 
 
 def _classes_in_box(painter: Painter, labels: Any, box: Box) -> np.ndarray:
@@ -132,7 +137,7 @@ def _classes_in_box(painter: Painter, labels: Any, box: Box) -> np.ndarray:
 def probabilities(painter: Painter, labels: Any, shape: tuple[int, ...], lazy: bool) -> Array:
     classes, read = len(painter.levels), partial(_classes_in_box, painter, labels)
     if lazy:
-        return lazy_array(read, (classes, *shape), np.float32, (classes, *LAZY_CHUNKS[len(shape)]))
+        return lazy_array(read, (classes, *shape), np.float32, (classes, *_chunks(shape)))
     result = np.zeros((classes, *shape), np.float32)
     for box in _slabs(painter.grid, 8 * IN_CACHE):
         result[(slice(None), *box)] = read((slice(None), *box))

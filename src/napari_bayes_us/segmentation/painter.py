@@ -5,7 +5,7 @@ over their voxels by a Gaussian, after two corrections of known biases in where 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import ndimage
@@ -30,12 +30,14 @@ class Painter:
     Attributes:
         counts: Gives (K, ...) how often each class was drawn, in a box of cells.
         levels: Each class's mean log amplitude.
+        order: Which of those classes is painted as the first, the second, and so on.
     """
 
     grid: Grid
     echoes: Echoes
     counts: Callable[[Box], np.ndarray]
     levels: np.ndarray
+    order: np.ndarray | slice = field(default_factory=lambda: slice(None))
 
     def labels(self, box: Box) -> np.ndarray:
         weights, inside, scribbles = self._weights(box)
@@ -61,7 +63,7 @@ class Painter:
         ]
         cells = tuple(slice(int(index.min()), int(index.max()) + 1) for index, _ in spreads)
         weights = self._corrected(cells) if grid.volume > 1 else self.counts(cells)
-        weights = weights.astype(np.float32, order="C")
+        weights = weights[self.order].astype(np.float32, order="C")
         for axis in reversed(range(len(box))):
             (index, taps), shape = spreads[axis], weights.shape
             if grid.cell[axis] > 1 or len(index) != shape[axis + 1]:

@@ -1,12 +1,11 @@
 """One segmentation from scan to result: survey, search for a start, then the chains."""
 
 import os
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from numpy.polynomial import Legendre
 
 from napari_bayes_us.budget import memory_budget
 from napari_bayes_us.errors import InputError
@@ -28,75 +27,64 @@ from napari_bayes_us.segmentation.loading import SiteReader, nearest_labels
 from napari_bayes_us.segmentation.options import MOST_CLASSES, SegmentOptions
 from napari_bayes_us.segmentation.painter import Painter
 from napari_bayes_us.segmentation.result import Segmentation
+from napari_bayes_us.segmentation.schedule import Schedule
 from napari_bayes_us.segmentation.start import Pilot, Start
 from napari_bayes_us.segmentation.survey import survey
 from napari_bayes_us.speckle.display import DB_PER_NEPER
-
-Preview = Callable[[], Array]
 
 
 class Run:
     """Holds what a segmentation has worked out so far."""
 
-    chains: Chains  # once built
+    pilot: Pilot  # once `find_start` has begun
+    chains: Chains  # once `build` has ended
 
     def __init__(
         self, scan: Scan, roi: Array | Box | None, scribbles: Array | None, options: SegmentOptions
     ) -> None:
         self.scan, self.options = scan, options
         self.rng = np.random.default_rng(options.seed)
+        self.client, self.budget = active_client(), memory_budget(options.memory)
         echoes = Echoes.of(scan, roi, scribbles)
         self.scribbled = _scribbled_classes(echoes.scribbles, options.classes)
         self.survey = survey(scan, echoes, options)
+        self.schedule = Schedule.of(options, self.survey.grid)
         self.class_evidence: dict[int, float] = {}
+        self.starts: list[Start] = []
         self.lattice: Lattice | None = None
-        self.client, self.budget = active_client(), memory_budget(options.memory)
         self._plan(options.classes if isinstance(options.classes, int) else 2)  # refuses early
 
     def _plan(self, classes: int) -> tuple[Plan, Chunking]:
         grid, options = self.survey.grid, self.options
         self.storage, budget = outputs.Storage.plan(self.survey, classes, self.budget)
-        most = options.chains * (options.most_iterations - options.discarded)
+        most = options.chains * (self.schedule.most - self.schedule.burn_in)
         plan = Plan(
             Layout(grid.led(grid.shape)), pack_axes(grid.led(self.survey.couplings)), classes,
             CODES, options.chains, np.uint16 if most < 2**16 - 1 else np.uint32,
         )  # fmt: skip
-        return plan, Chunking.of(plan, options.workers or _cores(), budget, self.client)
+        chunking = Chunking.of(plan, options.workers or _cores(), budget, self.client)
+        self.storage.require_room(0 if self.client else chunking.disk)
+        return plan, chunking
 
-    def find_start(self) -> Iterator[Preview]:
-        """Search for the mode to start in, yielding ways to see the best labels so far."""
-        pilot = Pilot(self.survey, self.options, self.rng)
+    def find_start(self) -> Iterator[Start]:
+        """Search for the mode to start in, yielding the best so far."""
+        self.pilot = pilot = Pilot(self.survey, self.options, self.rng)
         if isinstance(self.options.classes, int):
             search = pilot.search(self.options.classes)
         else:
             search = choose_classes(pilot, max(self.scribbled, default=0) + 1, self.class_evidence)
-        starts = yield from self._previews(search, pilot)
-        self.starts = [pilot.refined(starts[0]), *starts[1:]][: self.options.chains]
-        self.likelihood = pilot.likelihood
-        self.gain = pilot.gains.curve(self.starts[0].gain) if pilot.gains else Legendre([0])
-
-    def _previews(self, search: Generator, pilot: Pilot) -> Generator[Preview, None, list[Start]]:
-        while True:
-            try:
-                yield partial(self._preview, next(search), pilot)
-            except StopIteration as end:
-                return end.value
-
-    def _preview(self, start: Start, pilot: Pilot) -> Array:
-        levels = pilot.likelihood.table.mean_log(start.parameters)
-        order = class_order(levels, np.zeros(len(levels), bool), self.scribbled)
-        labels = np.r_[0, 1 + np.argsort(order)].astype(np.uint8)[start.labels]
-        read = partial(nearest_labels, self.survey.grid, labels, self.survey.strides)
-        return outputs.current_sample(self.survey, read, levels[order], self.storage.lazy)
+        best, *others = yield from search
+        self.starts = [pilot.refined(best), *others][: self.options.chains]
+        yield self.starts[0]
 
     def build(self) -> Iterator[None]:
         """Read the whole scan into a lattice and start the chains on it, from different starts."""
-        options, found = self.options, self.survey
+        options, found, likelihood = self.options, self.survey, self.pilot.likelihood
         starts = [self.starts[chain % len(self.starts)] for chain in range(options.chains)]
         parameters = np.stack([start.parameters for start in starts])
         parameters[1:, :, LOCATION] += 0.05 * self.rng.standard_normal(parameters[1:].shape[:2])
         reader = SiteReader(
-            found.grid, self.likelihood.codebook, self.gain, found.depth_axis,
+            found.grid, likelihood.codebook, self.pilot.gain_curve(starts[0]), found.depth_axis,
             np.stack([start.labels for start in starts]), found.strides, self.storage.read_voxels,
         )  # fmt: skip
         plan, chunking = self._plan(parameters.shape[1])
@@ -105,24 +93,31 @@ class Run:
         given = options.beta_start if options.beta == "estimate" else options.beta
         betas = np.array([start.beta if given is None else given for start in starts], float)
         self.chains = Chains(
-            self.lattice, self.likelihood, found, parameters, betas,
-            self.scribbled, options, self.rng,
-        )  # fmt: skip
+            self.lattice, likelihood, found, parameters, betas, self.scribbled, options, self.rng
+        )
 
     def close(self) -> None:
         if self.lattice is not None:
             self.lattice.host.close()
 
-    def current_sample(self, frozen: bool) -> Preview:
+    def _levels(self, parameters: np.ndarray) -> np.ndarray:
+        return self.pilot.likelihood.table.mean_log(parameters)
+
+    def preview(self, start: Start) -> Array:
+        """A start's labels on the scan's grid."""
+        levels = self._levels(start.parameters)
+        order = class_order(levels, np.zeros(len(levels), bool), self.scribbled)
+        labels = np.r_[0, 1 + np.argsort(order)].astype(np.uint8)[start.labels]
+        read = partial(nearest_labels, self.survey.grid, labels, self.survey.strides)
+        return outputs.current_sample(self.survey, read, levels[order], self.storage.lazy)
+
+    def current_sample(self, frozen: bool) -> Callable[[], Array]:
         """A way to paint the first chain's labels; `frozen` as they are now, if a copy is cheap."""
         lattice, parameters = self.chains.lattice, self.chains.parameters[0].copy()
         read = (lattice.snapshot() if frozen else lattice).labels
-
-        def paint() -> Array:
-            levels = self.likelihood.table.mean_log(parameters)
-            return outputs.current_sample(self.survey, read, levels, self.storage.lazy)
-
-        return paint
+        return lambda: outputs.current_sample(
+            self.survey, read, self._levels(parameters), self.storage.lazy
+        )
 
     def diagnose(self) -> Diagnostics:
         chains = self.chains
@@ -130,40 +125,56 @@ class Run:
         occupied = sizes >= min(max(10, sizes.sum() * 2 * NEGLIGIBLE), sizes.max())
         return diagnose(chains.trace(chains.iteration - chains.kept, chains.iteration), occupied)
 
+    def preview_result(self, start: Start) -> Segmentation:
+        """For a run that is stopped before its first iteration: the start, as its only draw."""
+        read = partial(nearest_labels, self.survey.grid, start.labels, self.survey.strides)
+        counts = partial(outputs.one_hot, read, self.survey.grid, len(start.parameters))
+        draws = self.pilot.likelihood.named(start.parameters[None, None])
+        draws["beta"] = np.array([[start.beta]])
+        unknown = Diagnostics(dict.fromkeys(draws, np.nan), dict.fromkeys(draws, np.nan))
+        return self._result(counts, self._levels(start.parameters), draws, unknown, start)
+
     def result(self, status: str) -> Segmentation:
-        chains, found, storage, shape = self.chains, self.survey, self.storage, self.scan.shape
+        chains, grid = self.chains, self.survey.grid
         first = chains.iteration - (chains.kept or 1)
-        levels = self.likelihood.table.mean_log(chains.parameter_trace[first : chains.iteration])
-        levels = np.median(levels[:, : None if chains.kept else 1], axis=(0, 1))
-        tallies = outputs.Tallies.gather(chains.lattice, found.grid, chains.kept, storage)
-        painter = Painter(found.grid, found.echoes, tallies, levels)
+        levels = self._levels(chains.parameter_trace[first : chains.iteration])
+        result = self._result(
+            outputs.Tallies.gather(chains.lattice, grid, chains.kept, self.storage),
+            np.median(levels[:, : None if chains.kept else 1], axis=(0, 1)),
+            chains.trace(first, chains.iteration),
+            self.diagnose(),
+            self.starts[0],
+        )
+        return replace(result, status=status, iterations=chains.iteration, restarts=chains.restarts)
+
+    def _result(
+        self, counts: Callable[[Box], np.ndarray], levels: np.ndarray, draws: dict[str, np.ndarray],
+        diagnostics: Diagnostics, start: Start,
+    ) -> Segmentation:  # fmt: skip
+        found, storage, shape = self.survey, self.storage, self.scan.shape
+        painter = Painter(found.grid, found.echoes, counts, levels)
         labels, voxels = outputs.paint_labels(painter, storage)
         order = class_order(levels, voxels == 0, self.scribbled)
-        if (order != tallies.order).any():
-            painter = replace(painter, counts=replace(tallies, order=order), levels=levels[order])
+        if (order != np.arange(len(order))).any():
+            painter = replace(painter, order=order)
             del labels
             labels, voxels = outputs.paint_labels(painter, storage)
-        draws = chains.trace(first, chains.iteration)
-        rhat, ess = self.diagnose()
-        depths = np.clip(np.arange(shape[found.depth_axis]), *self.gain.domain)
+        gain = self.pilot.gain_curve(start)
         return Segmentation(
             scan=self.scan,
             labels=outputs.finished_labels(labels, shape, storage),
             make_probabilities=partial(outputs.probabilities, painter, labels, shape, storage.lazy),
-            draws={
-                name: each[..., order] if each.ndim == 3 else each for name, each in draws.items()
-            },
+            draws={name: d[..., order] if d.ndim == 3 else d for name, d in draws.items()},
             options=self.options,
-            status=status,
-            iterations=chains.iteration,
-            rhat=rhat,
-            ess=ess,
+            status="stopped",
+            iterations=0,
+            rhat=diagnostics.rhat,
+            ess=diagnostics.ess,
             voxels=tuple(map(int, voxels)),
             speckle_size=tuple(max(1.0, width) for width in found.widths),
-            gain_db=DB_PER_NEPER * self.gain(depths),
+            gain_db=DB_PER_NEPER * gain(np.clip(np.arange(shape[found.depth_axis]), *gain.domain)),
             dynamic_range=found.echoes.grey.range_db if found.echoes.grey else None,
-            class_evidence=self.class_evidence,
-            restarts=chains.restarts,
+            class_evidence=dict(self.class_evidence),
             scribbles=found.echoes.scribbles,
         )
 

@@ -14,9 +14,9 @@ from napari_bayes_us.segmentation.grid import Box
 from napari_bayes_us.segmentation.options import LARGEST_BETA, SegmentOptions
 from napari_bayes_us.segmentation.result import Segmentation
 from napari_bayes_us.segmentation.run import Run
+from napari_bayes_us.segmentation.schedule import USUAL_CAP, check_is_due
 from napari_bayes_us.segmentation.state import State
 
-FIRST_CHECK = 50  # kept draws; later checks come a quarter further on each time
 LOSSES_SURVIVED = 5
 SEARCHING = "Looking for the tissues"
 COMPILING = "Loading the sampler (compiling it takes some seconds, the first time only)"
@@ -87,14 +87,18 @@ def _persevering(
 def _states(
     scan: Scan, roi: Any, scribbles: Any, options: SegmentOptions, watched: bool
 ) -> Generator[State, None, None]:
-    preparing = partial(State, "preparing", iteration=0, total=options.most_iterations)
-    yield preparing("Measuring the speckle")
+    yield State("preparing", "Measuring the speckle", 0, options.iterations or USUAL_CAP)
     with closing(Run(scan, roi, scribbles, options)) as run:
+        preparing = partial(State, "preparing", iteration=0, total=run.schedule.most)
         yield preparing(SEARCHING if kernel.sweep.signatures else COMPILING)
-        for preview in run.find_start():
-            yield preparing(SEARCHING, make_labels=preview)
+        for start in run.find_start():
+            shown = {
+                "make_labels": partial(run.preview, start),
+                "make_result": partial(run.preview_result, start),
+            }
+            yield preparing(SEARCHING, **shown)
         for _ in run.build():
-            yield preparing("Reading the scan", make_labels=preview)
+            yield preparing("Reading the scan", **shown)
         chains, checkpoint, status = run.chains, Checkpoint(run), None
         checkpoint.resume()
         while status is None:
@@ -109,7 +113,7 @@ def _states(
                 checkpoint.save_if_due()
             try:
                 yield State(
-                    phase, MESSAGES[phase], chains.iteration, options.most_iterations,
+                    phase, MESSAGES[phase], chains.iteration, run.schedule.most,
                     run.current_sample(frozen=watched), partial(chains.trace, 0, chains.iteration),
                     result,
                 )  # fmt: skip
@@ -124,13 +128,11 @@ def _itself(result: Segmentation) -> Segmentation:
 
 
 def _ending(run: Run) -> str | None:
-    options, chains = run.options, run.chains
-    if options.iterations:
-        return "completed" if chains.iteration >= options.iterations else None
-    capped, check = chains.iteration >= options.max_iterations, FIRST_CHECK
-    while check < chains.kept:
-        check += check // 4
-    if capped or chains.kept == check:
+    chains = run.chains
+    capped = chains.iteration >= run.schedule.most
+    if run.options.iterations:
+        return "completed" if capped else None
+    if capped or check_is_due(chains.kept):
         found = run.diagnose()
         # On single voxels β is a finding too, unless it only presses on the end of its range.
         with_beta = run.survey.grid.volume == 1 and chains.betas.mean() < 0.95 * LARGEST_BETA

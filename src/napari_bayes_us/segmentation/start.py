@@ -2,13 +2,14 @@
 
 Several guesses are each sampled briefly on the survey's sample, the gain being refitted to the
 labels as they settle, and ranked by their evidence. The best is then challenged: its two closest
-classes are merged, and the freed class is put where the levels fit worst. That finds a small lesion.
+classes are merged, and the freed one is put where the levels fit worst. That finds small lesions.
 """
 
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.polynomial import Legendre
 from scipy import ndimage
 
 from napari_bayes_us.potts.chunk import Plan, Sites
@@ -71,6 +72,10 @@ class Pilot:
             float(np.quantile(levels[:: 1 + levels.size // 8000], 0.05)),
             float(np.log(survey.echoes.unit)),
         )
+
+    def gain_curve(self, start: Start) -> Legendre:
+        """Nepers as a function of the voxel position along the beam."""
+        return self.gains.curve(start.gain) if self.gains else Legendre([0])
 
     def flattened(self, gain: np.ndarray) -> np.ndarray:
         return self.survey.sample.level - self.guesser.gain_at_cells(gain)

@@ -5,6 +5,8 @@ from scipy import fft
 
 from napari_bayes_us.scan import Array, Scan, as_scan
 
+STRETCH = 64  # samples
+
 
 def detect(block: np.ndarray, signal: str, depth_axis: int) -> np.ndarray:
     """The envelope of a block of whole beam lines. Envelope and display data pass through."""
@@ -19,14 +21,28 @@ def analytic(rf: np.ndarray, depth_axis: int) -> np.ndarray:
     """The analytic signal of RF lines, each with its offset removed; gaps count as silence."""
     finite = np.isfinite(rf)
     lines = np.where(finite, rf, 0).astype(np.result_type(rf.dtype, np.float32), copy=False)
-    known = np.maximum(finite.sum(depth_axis, keepdims=True), 1)
-    lines -= lines.sum(depth_axis, keepdims=True, dtype=np.float64) / known
+    lines -= _offsets(lines, finite, depth_axis)
     lines *= finite
     samples = rf.shape[depth_axis]
     # Padding keeps the bright near field from wrapping round into the far end.
     length = fft.next_fast_len(samples + samples // 4, real=True)
     quadrature = fft.irfft(-1j * fft.rfft(lines, length, depth_axis), length, depth_axis)
     return lines + 1j * quadrature.take(range(samples), depth_axis)
+
+
+def _offsets(lines: np.ndarray, finite: np.ndarray, axis: int) -> np.ndarray:
+    """Each line's mean, weighted towards quiet stretches: a saturated near field would skew it."""
+    starts = np.arange(0, max(1, lines.shape[axis] - STRETCH + 1), STRETCH)
+    counts = np.add.reduceat(finite, starts, axis, np.int32)
+    means, squares = (
+        np.add.reduceat(each, starts, axis, np.float64) / np.maximum(counts, 1)
+        for each in (lines, np.square(lines, dtype=np.float64))
+    )
+    variances = squares - means**2
+    weights = np.divide(counts, variances, np.zeros_like(means), where=variances > 1e-12 * squares)
+    weights += counts * ~weights.any(axis, keepdims=True)  # a constant line is all offset
+    total = np.maximum(weights.sum(axis, keepdims=True), np.finfo(float).tiny)
+    return (weights * means).sum(axis, keepdims=True) / total
 
 
 def envelope(scan: Scan | Array) -> Array:
