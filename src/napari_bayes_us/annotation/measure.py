@@ -9,7 +9,7 @@ from scipy import ndimage
 from napari_bayes_us.annotation.extent import Extent, Region, extent_of
 from napari_bayes_us.annotation.intervals import clues_to, with_intervals
 from napari_bayes_us.annotation.measurement import Measurement, Measurements, MeasureOptions
-from napari_bayes_us.annotation.prompts import Box
+from napari_bayes_us.annotation.prompts import Box, bounds
 from napari_bayes_us.annotation.subject import Subject, subject_of
 from napari_bayes_us.annotation.surface import find_surface, given_surface, surface_rows
 from napari_bayes_us.budget import memory_budget
@@ -161,16 +161,8 @@ def _leaves_view(mask: np.ndarray, inside: np.ndarray) -> bool:
 
 def _fitted_law(echoes: Echoes, mask: np.ndarray, intervals: bool) -> dict[str, Measurement]:
     """α and γ inside the mask; nothing if it has too little speckle to tell."""
-    # Near the edge, a neighbour's bright echoes would pass for a heavy tail.
-    (box,) = ndimage.find_objects(mask.view(np.uint8))
-    core = np.zeros_like(mask)
-    reach = 2 * np.ceil(echoes.widths).astype(int) + 1
-    core[box] = ndimage.minimum_filter(
-        mask[box], np.where(np.array(mask.shape) > 1, reach, 1), mode="constant"
-    )
-    enough = 5 * np.count_nonzero(core) > np.count_nonzero(mask)
     try:
-        fit = fit_law("alpha-rayleigh", echoes.histogram(core if enough else mask))
+        fit = fit_law("alpha-rayleigh", echoes.histogram(_core(mask, echoes.widths)))
     except InputError:
         return {}
     alpha, gamma = fit.parameters["alpha"], fit.parameters["gamma"]
@@ -182,3 +174,14 @@ def _fitted_law(echoes: Echoes, mask: np.ndarray, intervals: bool) -> dict[str, 
         "alpha": Measurement(alpha, max(alpha - spread, 0.3), min(alpha + spread, 2.0)),
         "gamma": Measurement(gamma, gamma / ratio, gamma * ratio),
     }
+
+
+def _core(mask: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """The mask less its rim, where a neighbour's bright echoes would pass for a heavy tail."""
+    box, core = bounds(mask), np.zeros_like(mask)
+    for grains in (1, 0.5):
+        reach = np.round(grains * widths + 0.1).astype(int) * (np.array(mask.shape) > 1)
+        core[box] = ndimage.minimum_filter(mask[box], 2 * reach + 1, mode="constant")
+        if 8 * np.count_nonzero(core) > np.count_nonzero(mask):
+            return core
+    return mask

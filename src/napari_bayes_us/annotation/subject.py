@@ -75,7 +75,7 @@ def subject_of(source: Any, label: int | None, scan: Scan | Array | None, budget
         return replace(subject, kind="outline", probability=source.probability)
     if isinstance(source, Segmentation) and subject.label <= source.classes:
         index = subject.label - 1
-        law = {
+        law: dict[str, Measurement] = {
             name: _posterior(source.draws[name][..., index])
             for name in ("alpha", "gamma")
             if name in source.draws and source.draws[name].size

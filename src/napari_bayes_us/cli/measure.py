@@ -79,7 +79,7 @@ def _labels(thing: Any, wanted: int | None) -> list[tuple[Any, int, str]]:
     """The source, value and name of each label in use, or of the `wanted` one."""
     from napari_bayes_us.io.results import item_of
 
-    mask = item_of(thing)
+    mask: Any = item_of(thing)
     layers = [(thing, mask), *((each, each) for each in mask.overlaps)]
     found = [
         (source, label, layer.name(label))

@@ -35,10 +35,12 @@ def show_lines(viewer: Any, image_layer: Any, measurements: Measurements) -> Sha
     viewer, image = unwrapped(viewer), unwrapped(image_layer)
     selected = list(viewer.layers.selection)
     surface = _layer(viewer, image, SURFACE)
-    if not surface.metadata[CORRECTED]:
+    paths = _paths(measurements, scan_of(image).depth_axis)
+    current = surface.nshapes == len(paths) and all(map(np.array_equal, surface.data, paths))
+    if not (surface.metadata[CORRECTED] or current):
         with surface.events.data.blocker():
             _clear(surface)
-            surface.add_paths(_paths(measurements, scan_of(image).depth_axis))
+            surface.add_paths(paths)
 
     lines = list(measurements.lines.items())
     texts = [measurements[name].value_text for name, _ in lines]
@@ -66,6 +68,7 @@ def show_lines(viewer: Any, image_layer: Any, measurements: Measurements) -> Sha
         "anchor": "upper_left",
     }
     layer.editable, layer.visible = False, True
+    layer.blending = "translucent_no_depth"  # or in 3D the lesion would hide them
     viewer.layers.selection = selected
     go_to(viewer, image, measurements.lines["thickness"])
     return layer
@@ -154,4 +157,4 @@ def _paths(measurements: Measurements, depth_axis: int) -> list[np.ndarray]:
         wanted[-1] = np.array([ends[:, -1].min() - 0.5, ends[:, -1].max() + 0.5])
     grid = np.meshgrid(*wanted, indexing="ij")
     paths = grid_points(grid, surface_rows(points, depth_axis, wanted), depth_axis)
-    return list(paths.reshape(-1, len(wanted[-1]), points.shape[1]))
+    return list(paths.astype(np.float32).reshape(-1, len(wanted[-1]), points.shape[1]))

@@ -176,7 +176,7 @@ class MeasureWidget(Dock):
 
     def _follow_label(self, *_: Any) -> None:
         if (layer := self.mask.value) is not None:
-            self.value_picker.value = min(max(1, layer.selected_label), self.value_picker.max)
+            self.value_picker.value = int(np.clip(layer.selected_label, 1, self.value_picker.max))
             self._watch(layer, "selected_label", self._follow_label)
 
     def _go_to_row(self, index: int, _: int) -> None:
@@ -241,7 +241,7 @@ def _table() -> mg.Table:
 def _fill(table: mg.Table, measured: Measurements) -> None:
     cells = [[TITLES[name], each.value_text, each.interval_text] for name, each in measured.items()]
     view = table.native
-    table.value = (cells, list(measured), ["", "Value", "90% interval"])
+    table.value = {"data": cells, "index": list(measured), "columns": ["", "Value", "90% interval"]}
     for index, name in enumerate(measured):
         view.item(index, 0).setToolTip(MEANINGS[name])
         if name in drawn.COLOURS:

@@ -124,7 +124,8 @@ def compare_laws(scan: Scan | Array, region: Any = None, **options: Any) -> LawC
     echoes = Echoes.of(part_of(scan, window), settings.dynamic_range)
     histogram = echoes.histogram(np.asarray(inside[window]))
     fits = sorted((fit_law(name, histogram) for name in LAWS), key=lambda fit: fit.bic)
-    return LawComparison(tuple(fits), histogram, echoes.grey_map and echoes.grey_map.range_db)
+    dynamic_range = echoes.grey_map.range_db if echoes.grey_map else None
+    return LawComparison(tuple(fits), histogram, dynamic_range)
 
 
 def _inside(region: Any, label: int | None, shape: tuple[int, ...]) -> Array:

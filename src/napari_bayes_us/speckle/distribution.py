@@ -24,8 +24,8 @@ class AlphaRayleigh(stats.rv_continuous):
 
     def logpdf(self, x: Any, *args: Any, **keywords: Any) -> Any:
         """The logarithm of the density, which is finite for every positive `x`."""
-        shapes, loc, scale = self._parse_args(*args, **keywords)
-        alpha, scale = np.asarray(*shapes, float), np.asarray(scale, float)
+        (alpha,), loc, scale = self._parse_args(*args, **keywords)
+        alpha, scale = np.asarray(alpha, float), np.asarray(scale, float)
         r = np.subtract(x, loc, dtype=float)
         valid = self._argcheck(alpha) & (scale > 0)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -113,7 +113,9 @@ class AlphaRayleigh(stats.rv_continuous):
     def _munp(self, order: int, alpha: np.ndarray) -> np.ndarray:
         rayleigh = 2.0**order * special.gamma(1 + order / 2)
         finite = order < alpha
-        heavy = np.exp(log_moment(1, np.where(finite, alpha, 2)).real)  # only order 1 can be
+        heavy = np.exp(
+            log_moment(np.ones(()), np.where(finite, alpha, 2)).real
+        )  # only order 1 can be
         return np.where(alpha == 2, rayleigh, np.where(finite, heavy, np.inf))
 
     def _stats(self, alpha: np.ndarray) -> tuple[np.ndarray, ...]:

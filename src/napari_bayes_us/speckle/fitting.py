@@ -182,7 +182,7 @@ def fit_law(name: str, histogram: Histogram) -> LawFit:
         law=name,
         parameters={key: float(value) for key, value in law.report(*point).items()},
         log_likelihood=log_likelihood,
-        bic=float(free.sum() * np.log(max(size, np.e**2)) - 2 * log_likelihood),
+        bic=float(free.sum() * max(np.log(size), 2) - 2 * log_likelihood),
         distance=float(abs(np.cumsum(observed - expected)).max()),
         point=point,
         covariance=covariance,

@@ -1,0 +1,101 @@
+"""Coverage of the intervals of `measure`, its thickness error, and its speed.
+
+No phantom here was used in fitting. `--speed` leaves out the coverage, and `--segment` judges the
+labels of `segment` in place of outlines.
+"""
+
+import sys
+import tempfile
+import tracemalloc
+from itertools import chain
+
+import measure_cases as cases
+import numpy as np
+import zarr
+from common import print_table, timed
+
+import napari_bayes_us as bus
+
+LENGTHS = ("thickness", "diameter", "top_depth", "deepest_depth", "layer_thickness")
+SEEDS = {cases.skin: range(100), cases.simulated: range(10), cases.scene: range(10)}
+
+
+def coverage(title, records):
+    size = "volume" if "volume" in records[0]["held"] else "area"
+    held = [np.mean([each["held"][name] for each in records]) for name in (size, *LENGTHS)]
+    widths = np.quantile([each["widths"][size] for each in records], [0.5, 0.9])
+    return [title, len(records), "{:.0%}, {:.0%}".format(*widths), *(f"{x:.0%}" for x in held)]
+
+
+def print_coverage(groups):
+    header = ["Cases", "Count", "Width of size: median, 90th centile", "Size", *LENGTHS]
+    print_table(header, (coverage(*group) for group in groups.items()))
+
+
+def outlines():
+    volumes = list(cases.phantom_outlines(SEEDS, 3))
+    groups = {
+        "3D `phantoms.skin`": [each for each in volumes if each["source"] == "skin"],
+        "Other 3D phantoms": [each for each in volumes if each["source"] != "skin"],
+        "2D phantoms": list(cases.phantom_outlines({cases.skin: range(50)}, 2)),
+        "Breast, against radiologists": list(cases.breast_outlines()),
+    }
+    print_coverage(groups)
+    misses = np.array([each["speckles"] for each in volumes])
+    print(
+        f"\nIn 3D, thickness is off by {misses.mean():.2f} axial speckle widths on average, and "
+        f"by at most one in {(misses <= 1).sum()} of {len(misses)} cases."
+    )
+
+
+def segmentations():
+    seeds = {cases.skin: range(40), cases.simulated: range(10)}
+    records = {ndim: list(cases.phantom_segmentations(seeds, ndim)) for ndim in (3, 2)}
+    print_coverage({f"Labels of `segment`, {ndim}D": each for ndim, each in records.items()})
+
+
+def simpleitk(mask, spacing):
+    """Volume, longest diameter and border contact, as 3D Slicer's Segment Statistics gets them."""
+    import SimpleITK as sitk
+
+    image, statistics = (
+        sitk.GetImageFromArray(mask.view("u1")),
+        sitk.LabelShapeStatisticsImageFilter(),
+    )
+    image.SetSpacing(spacing[::-1])
+    statistics.ComputeFeretDiameterOn()
+    statistics.ComputePerimeterOff()
+    statistics.Execute(image)
+
+
+def speeds():
+    for shape in ((500, 600), (16, 200, 450)):
+        scan, truth = bus.simulate_skin(7, shape, gel=True)
+        mask, size = truth == 1, "×".join(map(str, shape))
+        lesion = bus.Lesion(scan, mask, mask * np.float32(0.95))
+        yield f"An outline, {size}", timed(lambda lesion=lesion: bus.measure(lesion))[0], ""
+        ours = timed(lambda mask=mask: bus.measure(mask))[0]
+        peer = timed(lambda mask=mask, scan=scan: simpleitk(mask, scan.spacing))[0]
+        yield f"A mask alone, {size}", ours, f"{peer / ours:.1f}× SimpleITK's speed"
+
+
+def out_of_core(side=512):
+    with tempfile.TemporaryDirectory() as folder:
+        labels = zarr.create_array(folder, shape=(side,) * 3, chunks=(32, 256, 256), dtype="u1")
+        y, x = np.ogrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j]
+        for start in range(0, side, 32):
+            z = np.linspace(-1, 1, side)[start : start + 32, None, None]
+            labels[start : start + 32] = (y / 0.5) ** 2 + (x / 0.9) ** 2 < 1 - (z / 0.7) ** 2
+        tracemalloc.start()
+        seconds = timed(lambda: bus.measure(labels, 1, memory="100MB"), 1)[0]
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    yield f'Zarr labels, {side}³, `memory="100MB"`', seconds, f"peak {peak / 1e6:.0f} MB"
+
+
+if __name__ == "__main__":
+    if "--segment" in sys.argv:
+        sys.exit(segmentations())
+    if "--speed" not in sys.argv:
+        outlines()
+    print_table(["Job", "Seconds", "Note"], chain(speeds(), out_of_core()))
