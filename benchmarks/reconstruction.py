@@ -90,7 +90,9 @@ def masked():
     checking = 0.0
     while error > 1e-4 and solver.iiter < 100:
         x = solver.step(x)
-        spent, error = timed(lambda x=x: np.linalg.norm(x - image.mean.ravel()) / np.linalg.norm(x), 1)
+        spent, error = timed(
+            lambda x=x: np.linalg.norm(x - image.mean.ravel()) / np.linalg.norm(x), 1
+        )
         checking += spent
     peer = time.perf_counter() - start - checking
     print_table(
@@ -121,12 +123,12 @@ def images():
 
             ours = partial(bus.reconstruct, y, psf, boundary=boundary, workers=1)
             image = ours()
-            weights = image.noise_variance / image.prior_variance * np.geomspace(0.5, 16, 11)
+            weights = image.noise_variance / image.prior_variance * np.geomspace(0.2, 8, 13)
             best = max(psnr(ours(noise_variance=w, prior_variance=1).mean) for w in weights)
             peer = psnr(restoration.unsupervised_wiener(y, psf, rng=0)[0])
-            scores.append((psnr(image.mean), best, psnr(ours(prior="laplacian").mean), peer))
+            scores.append((psnr(image.mean), best, psnr(ours(tuning="evidence").mean), peer))
         rows.append((name, *(f"{score:.2f}" for score in np.mean(scores, axis=0))))
-    header = ["Self-tuned", "Best fixed weight", "Self-tuned Laplacian", "`unsupervised_wiener`"]
+    header = ["Self-tuned", "Best fixed weight", "EM alone", "`unsupervised_wiener`"]
     print_table(["Blur; mean PSNR in dB", *header], rows)
 
 
@@ -150,7 +152,9 @@ def ultrasound():
     for name in ("MouseLiverRF.mha", "BkCurvilinearRfData.igs.mhd"):
         scan = bus.read(DATA / "scans" / name)
         seconds, image = timed(partial(bus.reconstruct, scan), 1)
-        rows.append((f"{name}: axial grain, samples", *map(axial_grain, (scan, image.scan)), seconds))
+        rows.append(
+            (f"{name}: axial grain, samples", *map(axial_grain, (scan, image.scan)), seconds)
+        )
     rows = [(name, before, after, before / after, s) for name, before, after, s in rows]
     print_table(["Defaults", "Before", "After", "Ratio", "Seconds"], rows)
 
@@ -192,7 +196,9 @@ def large():
     volume = dask.array.tile(dask.array.from_array(block), (4, 4, 4))
     volume = volume * dask.array.linspace(0.5, 2, 1024, dtype=np.float32, chunks=256)
     with tempfile.TemporaryDirectory() as name:
-        source, kernel, output = (Path(name) / n for n in ("in.ome.zarr", "psf.npy", "out.ome.zarr"))
+        source, kernel, output = (
+            Path(name) / n for n in ("in.ome.zarr", "psf.npy", "out.ome.zarr")
+        )
         bus.write(source, bus.Scan(volume))
         np.save(kernel, psf)
         words = ["reconstruct", source, output, "--psf", kernel, "--memory", "2GB", "--quiet"]

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from itertools import product
-from operator import iadd
 from math import prod
+from operator import iadd
 from typing import TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from scipy import fft
 
 T = TypeVar("T")
 ALL = slice(None)
-SLAB = 1 << 16  # coefficients handled at once, so that temporaries stay in the cache
+SLAB = 1 << 17  # coefficients handled at once, so that temporaries stay in the cache
 
 
 def centred(kernel: np.ndarray) -> np.ndarray:
@@ -113,13 +113,23 @@ class Basis:
         lags = np.arange(len(odd)) - len(odd) // 2
         waves = np.exp(-2j * np.pi * np.outer(self.frequencies[0], lags))
         partial = partial.reshape(len(odd), -1)
-        if _mirrors(odd, np.flip(odd).conj(), self.dtype):  # a real response halves the work
-            waves = np.hstack([waves.real, -waves.imag]).astype(self.real_dtype)
-            partial = np.vstack([partial.real, partial.imag])
+        if _mirrors(odd, np.flip(odd).conj(), self.dtype):  # a real response is far less work
+            waves, partial = (waves * np.where(lags, 2, 1))[:, lags >= 0], partial[lags >= 0]
+            if len(odd) == 1 or _mirrors(odd, odd[::-1], self.dtype):
+                waves, partial = waves.real.astype(self.real_dtype), partial.real
+            else:
+                waves = np.hstack([waves.real, -waves.imag]).astype(self.real_dtype)
+                partial = np.vstack([partial.real, partial.imag])
         else:
             waves = waves.astype(np.result_type(self.dtype, np.complex64))
         partial = np.ascontiguousarray(partial, waves.dtype)
-        return lambda rows: (waves[rows] @ partial).reshape(-1, *self.modes[1:])
+        long = len(partial) > 32  # otherwise BLAS is no faster, and its threads fight ours
+
+        def at(rows: slice) -> np.ndarray:
+            values = np.einsum("ik,kj->ij", waves[rows], partial, optimize=long)
+            return values.reshape(-1, *self.modes[1:])
+
+        return at
 
     def interpolated(self, spectrum: np.ndarray) -> Callable[[slice], np.ndarray]:
         """A positive spectrum on an `fftn` grid of any size, as a function of the rows wanted.

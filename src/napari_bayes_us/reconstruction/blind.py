@@ -18,6 +18,7 @@ from napari_bayes_us.speckle.lines import sample_lines
 FEWEST_SAMPLES = 16  # along an axis, to judge its spectrum
 FREQUENCIES = fft.fftfreq(512)
 FLAT = 0.5  # a spectrum that stays above this share of its peak shows no blur
+PLATEAU = 1.1  # times its median clears the scatter of a flat spectrum
 DRIFT = 0.25  # of the centre frequency
 
 
@@ -45,6 +46,9 @@ def speckle_psf(scan: Scan) -> tuple[np.ndarray, float]:
             "The scan's spectrum is flat along depth, so it shows no blur to undo. Check signal "
             "and depth_axis, or give a psf."
         )
+    # Where noise makes a plateau, all of it must go, or it would be sharpened as if it were echo.
+    floor = PLATEAU * float(np.median(axial[axial <= 2 * floor]))
+    floor = min(floor, FLAT * float(axial.max()))
     shift = 0
     if scan.signal == "iq":
         turns = np.angle(axial**2 @ np.exp(2j * np.pi * FREQUENCIES)) / (2 * np.pi)
@@ -59,7 +63,13 @@ def speckle_psf(scan: Scan) -> tuple[np.ndarray, float]:
         elif power is None or axis == scan.time_axis or power.min() > FLAT * power.max():
             profiles.append(np.ones(1))
         else:
-            profiles.append(_profile(power - min(floor, power.min()), n))
+            profiles.append(
+                _profile(
+                    power
+                    - min(floor, PLATEAU * float(np.quantile(power, 0.25)), FLAT * power.max()),
+                    n,
+                )
+            )
     return reduce(np.multiply.outer, profiles), shift / len(axial)
 
 

@@ -68,7 +68,11 @@ class Diagonal(Solver):
 
         def apply(rows: slice) -> None:
             response, _, stiffness = self._terms(rows)
-            coefficients[rows] *= response.conj() * (1 / (squared(response) + weight * stiffness))
+            gain = squared(response) + weight * stiffness
+            if response.dtype.kind == "c":
+                coefficients[rows] *= response.conj() * (1 / gain)
+            else:
+                coefficients[rows] *= response / gain
 
         self.basis.each_slab(apply)
         return self.basis.inverse(coefficients)

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.reconstruction import defaults, psf
+from napari_bayes_us.reconstruction import psf
 from napari_bayes_us.reconstruction.conjugate import Effort
+from napari_bayes_us.reconstruction.deconvolving import deconvolving
+from napari_bayes_us.reconstruction.despeckling import despeckling, grain_sizes
 from napari_bayes_us.reconstruction.model import Fields, Model
 from napari_bayes_us.reconstruction.options import ReconstructOptions
+from napari_bayes_us.reconstruction.pilots import prior_correction
 from napari_bayes_us.reconstruction.priors import Prior
 from napari_bayes_us.reconstruction.windows import Box, Shape
 from napari_bayes_us.scan import Array, Scan, as_array, require_possible
@@ -70,17 +73,17 @@ def prepare(
             scan, arrays = acquired, replace(arrays, operator=_selection(scan.shape, factors))
     model, fields = _as_given(scan, result, arrays, options)
     if in_log:
-        sizes = defaults.grain_sizes(acquired, model, arrays.wire) * factors
-        model = defaults.despeckling(model, scan, fields, tuple(sizes), effort)
+        sizes = grain_sizes(acquired, model, arrays.wire) * factors
+        model = despeckling(model, scan, fields, tuple(sizes), effort)
     elif arrays.psf is None and arrays.operator is None and scan.signal in ("rf", "iq"):
         if arrays.subsampling is not None and options.frequency is None:
             raise InputError("Subsampled RF or IQ needs a psf, or the probe's frequency.")
-        model = defaults.deconvolving(model, scan, fields, arrays.wire, effort)
+        model = deconvolving(model, scan, fields, arrays.wire, effort)
     elif arrays.wire is not None:
         model = replace(model, kernels={0.0: psf.wire_psf(scan, arrays.wire)})
     elif options.frequency is not None:
         model = replace(model, kernels={0.0: psf.probe_psf(result, options)})
-    return model, fields, result
+    return replace(model, correction=prior_correction(model, fields, effort)), fields, result
 
 
 def _one_of(what: str, **given: Any) -> None:

@@ -44,6 +44,7 @@ class Model:
         log_floor: For an envelope in the log domain, the amplitude that zeros are raised to.
         level: The prior mean where none is given, in the domain's units.
         carrier: Cycles per voxel of depth that are taken out of IQ data, and put back afterwards.
+        correction: The factor on τ² after it has been estimated by EM.
         zones: Models that hold around these depth indices. This one is then the middle zone's.
     """
 
@@ -62,6 +63,7 @@ class Model:
     log_floor: float | None = None
     level: float = 0.0
     carrier: float = 0.0
+    correction: float = 1.0
     zones: dict[float, "Model"] = field(default_factory=dict)
 
     @property

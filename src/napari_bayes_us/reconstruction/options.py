@@ -30,6 +30,12 @@ class ReconstructOptions(Options):
         None, "Prior variance", "Higher values keep more detail. Estimated when left out.",
         kind=float,
     )  # fmt: skip
+    tuning: str = option(
+        "auto", "Tuning",
+        "evidence takes the likeliest variances. auto does too, but where the scan clearly does "
+        "not fit the prior, it takes the prior variance with the least estimated error.",
+        words=("auto", "evidence"),
+    )  # fmt: skip
     anchor: float | None = option(
         None, "Markov anchor",
         "How strongly the markov prior pulls to its mean: one over the square of the distance "

@@ -8,8 +8,8 @@ import numpy as np
 
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.reconstruction.conjugate import Effort, inner
-from napari_bayes_us.reconstruction.defaults import no_data, pilots
 from napari_bayes_us.reconstruction.model import Fields, Model, read
+from napari_bayes_us.reconstruction.pilots import no_data, pilots
 from napari_bayes_us.reconstruction.solver import Solver
 from napari_bayes_us.speckle.envelope import analytic
 
@@ -44,6 +44,7 @@ class Posterior:
         if problem.prior.name != "flat":
             if None in given:
                 self.noise, self.prior = self.solver.tuned(given, self.model.options.seed)
+                self.prior *= self.model.correction
         elif given[0] is None:
             seen = problem.data.size if problem.observed is None else int(problem.observed.sum())
             spare = seen - prod(problem.basis.shape)

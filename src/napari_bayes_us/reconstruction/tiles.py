@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from napari_bayes_us.budget import require_memory
-from napari_bayes_us.reconstruction import defaults
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.diagonal import Diagonal
 from napari_bayes_us.reconstruction.gaps import Gaps
 from napari_bayes_us.reconstruction.iterative import Iterative
 from napari_bayes_us.reconstruction.model import Fields, Model, read
+from napari_bayes_us.reconstruction.pilots import no_data, pilots
 from napari_bayes_us.reconstruction.posterior import Posterior, point_response
 from napari_bayes_us.reconstruction.solver import Solver
 from napari_bayes_us.reconstruction.tiling import Tiling, active_client, halo_for
@@ -106,14 +106,14 @@ class TiledPosterior:
     def __init__(self, model: Model, fields: Fields, effort: Effort, budget: int):
         self.model, self._fields, self._effort, self._budget = model, fields, effort, budget
         kinds, self._gap, self._pilot_box = set(), 0, None
-        for box in defaults.pilots(model):
+        for box in pilots(model):
             pilot = self._posterior_of(box)
             kinds.add(model.solver_kind(pilot.problem))
             if not pilot.empty:
                 self._gap = max(self._gap, _gap_depth(pilot))
                 self._pilot_box = self._pilot_box or box
         if self._pilot_box is None:
-            raise defaults.no_data()
+            raise no_data()
         if "valid" in fields:
             kinds.add(Gaps)
         self.copies = max(map(_copies, kinds))
@@ -159,7 +159,8 @@ class TiledPosterior:
                 task = partial(_on_tile, model, partial(_moments, weight))
                 return Moments.total(self._tiling(weight).each(task, self._fields, regions))
 
-            self.model = replace(model, given=tune(moments, model.given, start, bounds, 1e-3))
+            noise, prior = tune(moments, model.given, start, bounds, 1e-3)
+            self.model = replace(model, given=(noise, prior * model.correction))
         elif model.solver_kind(pilot.problem) is Diagonal or pilot.problem.observed is None:
             pilot.solver.check()
         self.tiling = self._tiling(self.model.weight)

@@ -163,6 +163,19 @@ class Modes:
         variance = noise + prior * self.gain
         return float(self.count @ np.log(variance) + (self.power / variance).sum())
 
+    def misfit_at_cutoff(self, noise: float, prior: float) -> float:
+        """How far the power near the filter's cut-off is from the model's, in standard errors."""
+        variance = noise + prior * self.gain
+        weights = noise / variance * (1 - noise / variance)
+        spread = np.sqrt(2 * self.count @ weights**2)
+        return float(weights @ (self.power / variance - self.count) / (spread + TINY))
+
+    def least_risk(self, noise: float, prior: float) -> float:
+        """The τ² near `prior` with the least unbiased estimate of the error in A x (Mallows)."""
+        priors = prior * np.geomspace(1 / 16, 4, 73)
+        moments = (self.moments(noise / each) for each in priors)
+        return float(priors[np.argmin([at.misfit + 2 * noise * at.fitted for at in moments])])
+
     def tuned(self, given: Given) -> tuple[float, float]:
         """σ² and τ² at the highest peak of the evidence."""
         seen = self.gain[self.gain > 0]

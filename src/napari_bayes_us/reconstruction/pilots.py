@@ -1,0 +1,108 @@
+"""A few blocks of a scan, from which its model is judged.
+
+The scan's shape alone picks them, so that the model is the same in memory and in tiles.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.reconstruction.conjugate import Effort
+from napari_bayes_us.reconstruction.diagonal import Diagonal
+from napari_bayes_us.reconstruction.model import Fields, Model, read
+from napari_bayes_us.reconstruction.problem import Problem
+from napari_bayes_us.reconstruction.tuning import Modes
+from napari_bayes_us.reconstruction.windows import Box, block_shape, spread
+
+PILOT_VOXELS, PILOTS = 1 << 19, 8
+SHORTEST_TAPER = 16
+REJECTION = 5  # standard errors
+
+
+def pilots(model: Model, most: int = PILOTS) -> list[Box]:
+    return spread(model.shape, block_shape(model.shape, PILOT_VOXELS, model.reach), most)
+
+
+def no_data() -> InputError:
+    return InputError("The scan has no usable voxels: all are NaN, missing or outside its mask.")
+
+
+def pilot_problems(
+    model: Model, fields: Fields, effort: Effort, most: int = PILOTS
+) -> Iterator[Problem]:
+    found = False
+    for box in pilots(model, most):
+        problem, _ = model.problem(read(fields, box), box[model.depth_axis].start, effort)
+        if problem.observed is None or problem.observed.any():
+            found = True
+            yield problem
+    if not found:
+        raise no_data()
+
+
+def block_modes(problem: Problem, least_noise: float = 0) -> Modes:
+    """The modes of a block, with its gaps filled roughly and then discounted."""
+    data, share = problem.data, 1.0
+    if problem.observed is not None:
+        share = float(problem.observed.mean())
+        if problem.prior.name != "identity":
+            data = _filled(data, problem.observed)
+    basis = problem.basis.suited_to(problem.operator.kernel)
+    modes = Diagonal(replace(problem, data=data, observed=None, basis=basis)).modes(least_noise)
+    return replace(modes, count=modes.count * share, unknowns=modes.unknowns * share)
+
+
+def tapered(problem: Problem) -> Problem:
+    """The block faded towards its faces at the same power, since a cut echo looks like noise."""
+    data = problem.data
+    for axis, n in enumerate(data.shape):
+        if n >= SHORTEST_TAPER:
+            edge = np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5
+            fade = np.sin(np.pi / 2 * np.minimum(6 * edge / n, 1)) ** 2
+            fade = (fade / np.sqrt(np.mean(fade**2))).astype(problem.basis.real_dtype)
+            data = data * fade.reshape(-1, *[1] * (data.ndim - axis - 1))
+    return replace(problem, data=data)
+
+
+def _filled(data: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """Gaps filled by the local mean, over ever wider neighbourhoods."""
+    filled, known, size = data.copy(), observed.copy(), 5
+    while not known.all():
+        share = ndimage.uniform_filter(known.astype(np.float32), size)
+        near = (share > 0.1 / size) & ~known
+        filled[near] = ndimage.uniform_filter(filled, size)[near] / share[near]
+        known, size = known | near, 3 * size
+        if size > 9 * max(data.shape):
+            filled[~known] = data[observed].mean()
+            break
+    return filled
+
+
+def plain(model: Model, fields: Fields) -> bool:
+    """Whether the noise is ours to describe and the variances ours to tune."""
+    described = model.noise_spectrum is not None or "variances" in fields or not model.local
+    return not described and model.prior.name != "flat"
+
+
+def prior_correction(model: Model, fields: Fields, effort: Effort) -> float:
+    """The factor on EM's τ² that minimises the estimated error, where the data reject the prior.
+
+    EM fits the prior's spectrum over all frequencies, but the error depends only on the fit where
+    the filter cuts off. Real images fall faster than a gradient prior, so EM smooths too little.
+    """
+    tunable = model.options.tuning == "auto" and model.given[1] is None and plain(model, fields)
+    if not tunable or model.prior.name not in ("gradient", "markov") or len(model.kernels) > 1:
+        return 1.0
+    parts = []
+    for block in pilot_problems(model, fields, effort, most=2):
+        if block.observed is not None:
+            return 1.0
+        parts.append(block_modes(tapered(replace(block, data=block.data - block.data.mean()))))
+    modes = Modes.joined(parts)
+    noise, prior = modes.tuned(model.given)
+    if abs(modes.misfit_at_cutoff(noise, prior)) < REJECTION:
+        return 1.0
+    return modes.least_risk(noise, prior) / prior
