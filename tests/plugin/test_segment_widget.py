@@ -66,6 +66,14 @@ def test_running_again_refills_the_layers_unless_they_were_painted_or_renamed(vi
     assert np.array_equal(viewer.layers["skin labels [1]"].data, result.labels)
 
 
+def test_labels_follow_a_scan_that_was_rescaled_between_runs(viewer):
+    image, dock = add_skin(viewer), SupervisedWidget(viewer)
+    run(dock, iterations=10)
+    image.scale = (0.1, 0.2)
+    assert run(dock).scan.spacing == pytest.approx((0.1, 0.2))
+    assert tuple(viewer.layers.selection.active.scale) == (0.1, 0.2)
+
+
 def test_a_cancelled_run_puts_the_earlier_result_back(viewer, qtbot):
     add_skin(viewer)
     dock = SupervisedWidget(viewer)

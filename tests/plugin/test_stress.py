@@ -76,6 +76,7 @@ def stress(viewer, qtbot, idle, rounds, attach, monkeypatch):
             gc.collect()
             gc.collect()  # Qt's objects let go of ours only once they are gone themselves
             sizes.append(psutil.Process().memory_info().rss / 1e6)
+    print(f"Resident memory, half-way and at the end: {sizes[0]:.0f} and {sizes[1]:.0f} MB")
     assert not crashes
     assert len({id(array()) for array in arrays if array() is not None}) <= 2
     assert sizes[1] - sizes[0] < 30

@@ -49,7 +49,7 @@ def run(arguments: Namespace) -> None:
 
     _check_outputs(arguments)
     for path in filter(None, (arguments.output, arguments.table)):
-        check_destination(path, arguments.input)
+        check_destination(path, arguments.input, labels=path is arguments.output)
     scan = read_scan(arguments)
     masks = {name: read_mask(getattr(arguments, name), scan) for name in ("roi", "scribbles")}
     with cluster(arguments):  # a lazy result is computed as it is written
@@ -101,9 +101,6 @@ def read_mask(path: Path | None, scan: "Scan") -> "Array | None":
     if not isinstance(mask, Mask):
         raise InputError(f"{path} holds no mask. Give a file of labels on the scan's grid.")
     return mask.on(scan).labels
-
-
-_read_mask = read_mask
 
 
 def segment_with_bar(scan: "Scan", quiet: bool = False, **keywords: Any) -> "Segmentation":

@@ -97,10 +97,13 @@ class Dock(mg.Container):
 class _Scroller(QScrollArea):
     """Scrolls up and down only, and asks for the size of its content."""
 
+    content: QWidget
+
     @classmethod
-    def wrap(cls, native: QWidget) -> None:
+    def wrap(cls, native: Any) -> None:
         scroller, content = cls(), QWidget()
         content.setLayout(native.layout())  # magicgui goes on inserting into this layout
+        scroller.content = content
         scroller.setWidget(content)
         scroller.setWidgetResizable(True)
         scroller.setFrameShape(QFrame.Shape.NoFrame)
@@ -123,10 +126,10 @@ class _Scroller(QScrollArea):
 
     def minimumSizeHint(self) -> QSize:
         bar = self.verticalScrollBar().sizeHint().width()
-        return QSize(max(300, self.widget().minimumSizeHint().width() + bar), 120)
+        return QSize(max(300, self.content.minimumSizeHint().width() + bar), 120)
 
     def sizeHint(self) -> QSize:
-        return QSize(self.minimumSizeHint().width(), self.widget().sizeHint().height())
+        return QSize(self.minimumSizeHint().width(), self.content.sizeHint().height())
 
 
 class LayerPicker(mg.ComboBox):
@@ -186,7 +189,7 @@ class Fold(mg.Container):
         self.opened.native.setCheckable(True)
         self.opened.native.setStyleSheet("QPushButton {text-align: left; background: none}")
         self.opened.native.toggled.connect(self._toggle)
-        self.body = mg.Container()
+        self.body: mg.Container = mg.Container()
         self.body.extend(widgets)
         self.margins = self.body.margins = NO_MARGINS
         self.body.native.layout().setSpacing(4)
@@ -247,7 +250,8 @@ class RunStrip(mg.Container):
         self._make_job = make_job
         self.run_button = mg.PushButton(text=text, tooltip=tooltip)
         self.stop_button = mg.PushButton(text="Stop", tooltip="End now, and keep what there is.")
-        self.bar = mg.ProgressBar(tooltip="How far the work is.")
+        self.bar = mg.ProgressBar(tooltip="Steps done, out of the most that may be needed.")
+        self.bar.native.setFormat("%v / %m")
         self.status = Status(dock)
         self.margins = NO_MARGINS
         self.extend([row(self.run_button, self.stop_button), self.bar, self.status])
@@ -310,7 +314,7 @@ def row(*widgets: mg.Widget) -> mg.Container:
 
 def hosting(native: QWidget) -> mg.Container:
     """A Qt widget, such as a plot, as a part of a dock."""
-    host = mg.Container(labels=False, gui_only=True)
+    host: mg.Container = mg.Container(labels=False, gui_only=True)
     host.margins = NO_MARGINS
     host.native.layout().addWidget(native)
     return host

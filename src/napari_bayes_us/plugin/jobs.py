@@ -31,8 +31,7 @@ from napari_bayes_us.plugin.worker import Progress, Worker
 POLL_MS = 10
 FRAME_SECONDS = 0.1
 REST_PER_FRAME = 3  # a frame that is slow to draw, as in 3D, earns the UI this much more rest
-POSTPONE_SECONDS, NEVER = 30, 10**9
-NO_RESULT = "Stopped before there was a result."
+YOUNG_SECONDS, NEVER = 30, 10**9
 EXPECTED = (InputError, OSError, MemoryError)  # shown as a sentence, without a traceback
 
 running: set["Job"] = set()
@@ -49,7 +48,7 @@ def _postpone_collection() -> None:
     In napari it freezes every thread for a quarter of a second.
     """
     young, middle, oldest = gc.get_threshold()
-    wanted = any(time.monotonic() < job._started + POSTPONE_SECONDS for job in running)
+    wanted = any(time.monotonic() < job._started + YOUNG_SECONDS for job in running)
     if wanted != (oldest >= NEVER):
         gc.set_threshold(young, middle, oldest + (NEVER if wanted else -NEVER))
 
@@ -145,7 +144,7 @@ class Job:
         elif self.stoppable:
             self.cancel()
 
-    def cancel(self, reason: str = NO_RESULT) -> None:
+    def cancel(self, reason: str = "Stopped before there was a result.") -> None:
         """End now and drop the result. The thread leaves when its current step returns."""
         self._end(CancelledError(reason))
 

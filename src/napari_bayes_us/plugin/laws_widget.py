@@ -154,7 +154,7 @@ class LawsWidget(Dock):
 def _compact(figure: "Figure") -> None:
     """Fit the plots in a dock, where the table serves as their legend."""
     body, tail = figure.axes
-    body.get_legend().remove()
+    body.legend().remove()
     body.set_xlabel("")
     tail.set_ylabel("Tail")
     for axes in figure.axes:

@@ -1,7 +1,7 @@
 """A segmentation that forms in the viewer while it is sampled."""
 
+import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
@@ -12,11 +12,12 @@ import numpy as np
 from napari.layers import Image, Layer
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.plugin.jobs import NO_RESULT, Job, unwrapped
+from napari_bayes_us.plugin.jobs import Job, unwrapped
 from napari_bayes_us.plugin.layers import layers_of, scan_of
 from napari_bayes_us.plugin.outputs import Outputs
 from napari_bayes_us.plugin.regions import marks_of, region_of
 from napari_bayes_us.plugin.shown_plane import ShownPlane, shown_place
+from napari_bayes_us.plugin.worker import Progress
 from napari_bayes_us.scan import Array
 from napari_bayes_us.segmentation.options import SegmentOptions
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from napari_bayes_us.segmentation.result import Segmentation
 
 TRACE_POINTS = 120
+LOADING = "Loading the sampler. After installing, it is compiled once, which takes some seconds."
 
 
 def live(
@@ -60,10 +62,15 @@ def live(
 
 
 @cache
-def warm_up() -> None:
+def warm_up() -> Job:
     """Load or compile the kernels in the background, while the user chooses settings."""
-    noise = np.random.default_rng(0).rayleigh(size=(4, 24, 24))
-    Job(lambda: _sampler().sample(noise, 2, max_iterations=20, workers=1)).start()
+
+    def small_run() -> Iterator[Any]:
+        from napari_bayes_us.speckle.simulation import simulate_skin
+
+        return _sampler().sample(simulate_skin(0, (4, 40, 50))[0], 2, max_iterations=10, workers=1)
+
+    return Job(small_run).start()
 
 
 @cache
@@ -113,7 +120,7 @@ class LiveRun:
         self.on_result: Callable[[Segmentation], None] = lambda result: None
         for marks in (roi, scribbles):
             outputs.release(unwrapped(marks))
-        self._watched = None
+        self._watched, self._warming = None, warm_up()
         self.job = Job(
             self._states,
             frame=self._frame,
@@ -128,12 +135,14 @@ class LiveRun:
     # These three run on the worker thread.
 
     def _states(self) -> Iterator[Any]:
-        return _sampler().sample(
-            self._scan, roi=self._roi, scribbles=self._scribbles, **self._options
-        )
+        while self._warming.stoppable:  # two threads compiling at once would starve the window
+            yield Progress(LOADING)
+            time.sleep(0.02)
+        masks = {"roi": self._roi, "scribbles": self._scribbles}
+        yield from _sampler().sample(self._scan, **masks, **self._options)
 
     def _frame(self, state: Any) -> tuple[Array | None, Trace] | None:
-        labels, place = state.labels, self._place
+        labels, place = getattr(state, "labels", None), self._place
         if labels is None:
             return None
         if isinstance(labels, np.ndarray) or labels.ndim == 2:
@@ -141,8 +150,6 @@ class LiveRun:
         return place and ShownPlane(labels, place), Trace.of(state)
 
     def _finish(self, state: Any) -> "Segmentation":
-        if state.make_result is None:
-            raise CancelledError(NO_RESULT)
         self._last_trace = Trace.of(state)
         return state.result()
 
@@ -174,4 +181,4 @@ class LiveRun:
         self.on_result(result)
         while rest.running:
             yield
-        yield from self._outputs.show_result(rest.result())
+        yield from self._outputs.show_result(rest.result(), hurry=result.status == "stopped")

@@ -1,5 +1,6 @@
 """The layers that a live run fills. The next run refills them, unless the user has changed them."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +10,11 @@ from napari.layers import Image, Layer
 
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.plugin import looks
-from napari_bayes_us.plugin.layers import LayerData, geometry_of
+from napari_bayes_us.plugin.layers import LayerData, geometry_of, to_world
 from napari_bayes_us.scan import Array
 
 LABELS = "labels"
+BUSY_SECONDS = 0.027  # napari takes about 0.04 s to add a layer, and half that to redraw
 
 
 @dataclass
@@ -32,6 +34,10 @@ class _Written:
         return now.name == self.data.name  # painting on a Dask array renames it
 
 
+def _grid(image: Image) -> tuple[Any, ...]:
+    return image.level_shapes[0].tolist(), to_world(image).tolist(), image.units
+
+
 class Outputs:
     """The output layers over one image, by the ending of their names."""
 
@@ -40,6 +46,11 @@ class Outputs:
         self._written: dict[str, _Written] = {}
         self._earlier: tuple[Array, dict[str, Any]] | None = None
         self._live = False
+        self._grid = _grid(image)
+
+    def lie_over(self, image: Image) -> bool:
+        """Whether `image` is the same layer, with the shape and place that it had."""
+        return image is self.image and _grid(image) == self._grid
 
     @property
     def labels(self) -> Any:
@@ -64,13 +75,20 @@ class Outputs:
             self._fill(LABELS, labels)
         self._live, self.labels.editable = True, False
 
-    def show_result(self, layers: list[LayerData]) -> Iterator[None]:
-        """Show layers that were made with an empty name, with a pause after each."""
+    def show_result(self, layers: list[LayerData], hurry: bool) -> Iterator[None]:
+        """Show layers that were made with an empty name, pausing so that the window can redraw.
+
+        In a `hurry` there are fewer pauses.
+        """
         self._live, self._earlier = False, None
         place = geometry_of(self.image)
         del place["metadata"]
         endings = [keywords["name"] for _, keywords, _ in layers]
+        paused = time.monotonic()
         for ending, (data, keywords, kind) in zip(endings, layers, strict=True):
+            if time.monotonic() - paused > BUSY_SECONDS * (2 if hurry else 1):
+                yield
+                paused = time.monotonic()
             if written := self._reusable(ending):
                 written.layer.metadata = keywords["metadata"]
                 if "features" in keywords:
@@ -78,7 +96,6 @@ class Outputs:
                 self._fill(ending, data)
             else:
                 self._add(ending, (data, keywords | place, kind))
-            yield
         for ending in self._written.keys() - endings:  # left by a run with more classes
             if written := self._reusable(ending):
                 self.viewer.layers.remove(written.layer)

@@ -75,8 +75,9 @@ class Chart(QWidget):
             )
             to_screen.translate(-(left + right) / 2, -(low + high) / 2)
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            shade = 100 if ink.lightness() > 127 else 135  # yellow fades on a light theme
             for line, path in zip(self.lines, self._paths, strict=True):
-                painter.setPen(QPen(line.colour or ink, 1))
+                painter.setPen(QPen(line.colour.darker(shade) if line.colour else ink, 1))
                 on_screen = to_screen.map(path)
                 painter.drawPolyline(on_screen)
                 if len(line.x) <= 16:

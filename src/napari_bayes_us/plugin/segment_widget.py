@@ -63,7 +63,7 @@ class _SegmentDock(Dock):
 
     def _job(self) -> Job:
         image = self.image.chosen()
-        if self._outputs is None or self._outputs.image is not image:
+        if self._outputs is None or not self._outputs.lie_over(image):
             self._outputs = Outputs(self.viewer, image)
         run = LiveRun(self._outputs, self.roi.value, self.scribbles.value, self.form.values())
         run.on_trace, run.on_result = self._show_trace, self._show_result

@@ -61,9 +61,8 @@ class Worker(threading.Thread):
                 return None
             if self.stopping.is_set():
                 break
-            self.progress = Progress(
-                *(getattr(state, name, blank) for name, blank in Progress._field_defaults.items())
-            )
+            blanks = Progress._field_defaults.items()
+            self.progress = Progress._make(getattr(state, name, blank) for name, blank in blanks)
             start = time.monotonic()
             if start < rested or not self.frame_wanted.is_set():
                 continue
