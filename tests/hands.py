@@ -1,5 +1,7 @@
 """A user's hands: real Qt mouse and key events, sent to a napari window."""
 
+import time
+
 import numpy as np
 from qtpy.QtCore import QEvent, QPointF, Qt
 from qtpy.QtGui import QKeySequence, QMouseEvent
@@ -15,6 +17,7 @@ class Hands:
     def __init__(self, viewer):
         self.viewer = viewer
         self.canvas = viewer.window._qt_viewer.canvas
+        self.last_event = 0.0
 
     def drag(self, *points):
         self._mouse(QEvent.Type.MouseMove, points[0], NONE, NONE)
@@ -36,6 +39,7 @@ class Hands:
 
     def press(self, keys):
         combination = QKeySequence(keys)[0]
+        self.last_event = time.perf_counter()
         QTest.keyClick(self.canvas.native, combination.key(), combination.keyboardModifiers())
         QApplication.processEvents()
 
@@ -51,5 +55,6 @@ class Hands:
         place = QPointF(*self.canvas.view.scene.transform.map(world[::-1])[:2])
         target, plain = self.canvas.native, Qt.KeyboardModifier.NoModifier
         event = QMouseEvent(kind, place, target.mapToGlobal(place), button, buttons, plain)
+        self.last_event = time.perf_counter()
         QApplication.sendEvent(target, event)
         QApplication.processEvents()

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from studies import BOX, FIRST, SECOND, SECOND_BOX, dice, ellipse, picture
@@ -131,25 +133,31 @@ def test_a_reopened_lesion_is_replaced_or_deleted_and_its_neighbour_stays(user):
         ((slice(-50, -10), slice(0, 40)), None, "outside the image"),
         ((slice(30, 31), slice(20, 80)), None, "no area"),
         (BOX, (100, 180), "contradict"),
-        ((slice(5, 45), slice(120, 190)), None, "lesion"),
     ],
 )
 def test_bad_prompts_are_explained(user, box, mark, message):
     user.draw(box)
     if mark:
         user.dab(mark, 1)
-    status, lesion = user.dock.status, user.dock.annotator.lesion
-    assert message in status.text and (status.is_error or lesion.notes)
-    if status.is_error:
-        user.press("accept")
-        assert not user.outline.data.any() and not user.lesions.data.any()
+    assert message in user.dock.status.text and user.dock.status.is_error
+    user.press("accept")
+    assert not user.outline.data.any() and not user.lesions.data.any()
+
+
+def test_a_box_with_no_lesion_is_explained(viewer, settle):
+    viewer.add_image(picture(0, np.zeros_like(FIRST)))
+    user = User(viewer, settle)
+    user.draw(BOX)
+    assert re.search("no lesion|hardly stands out", user.dock.status.text, re.IGNORECASE)
 
 
 def test_a_volume_from_one_slice_with_its_doubt_and_surface(viewer, settle):
     truth = ellipse((6, 30, 40), (4, 13, 18), (12, 60, 80))
-    viewer.add_image(picture(1, truth), scale=(0.3, 0.1, 0.1), rgb=False)
+    viewer.add_image(picture(1, truth), scale=(0.3, 0.1, 0.1), units="mm", rgb=False)
     user = User(viewer, settle)
     user.draw((slice(10, 50), slice(14, 66)), 6)
+    viewer.dims.set_current_step(0, 6)
+    assert user.box.get_value((6, 30, 40))[0] == 0  # the box shows on its own slice
     user.dab((6, 30, 40), 1)
     assert dice(user.outline.data > 0, truth) > 0.8
     chance = user.dock.annotator.lesion.probability
@@ -160,7 +168,7 @@ def test_a_volume_from_one_slice_with_its_doubt_and_surface(viewer, settle):
     user.press("surface")
     vertices = viewer.layers["Lesion surface"].data[0]
     assert viewer.dims.ndisplay == 3
-    assert np.ptp(vertices, axis=0) == pytest.approx((9, 27, 37), abs=3)
+    assert np.ptp(vertices, axis=0) / (0.3, 0.1, 0.1) == pytest.approx((9, 27, 37), abs=3)
     user.press("surface")
     assert viewer.dims.ndisplay == 2 and len(viewer.layers) == 5
     assert viewer.dims.current_step[0] == max(doubts, key=doubts.get)

@@ -74,6 +74,10 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_header(read, tmp_path):
     ]
 
 
+def test_a_short_table_in_another_script_is_not_mistaken_for_cp1252(read):
+    assert read("path,case\nx.png,教哥鹃告教哥\n")[0][1] == "教哥鹃告教哥"
+
+
 def test_rows_that_share_a_path_are_lesions_of_one_case(read):
     ((*_, boxes, problem),) = read("path;box;label\nx.png;10:80,20:90;cyst\nx.png;1:9,2:8;\n")
     assert (boxes, problem) == ([("cyst", BOX), ("lesion", (slice(1, 9), slice(2, 8)))], "")

@@ -37,6 +37,7 @@ def test_written_settings_read_back(tmp_path):
         ("[segment]\nclasses = 1", "from 2 to 16"),
         ("[segment]\nseed = 1\nSeed = 2", "twice"),
         ("[segment]\n[outline]", "either"),
+        ("", "no settings"),
         ("version = 2", "newer"),
         ("[scan]\nsignal = 'b-mode'", "one of rf"),
     ],

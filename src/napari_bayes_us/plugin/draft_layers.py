@@ -29,6 +29,9 @@ class DraftLayers:
         self.outline = blank("Outline", {1: COLOURS["outline"]}, 1.0)
         self.marks = blank("Marks", {LESION: COLOURS[DAB], NOT_LESION: COLOURS[EXCLUDE]}, 0.6)
         self.box = Shapes(ndim=ndim, name="Box", edge_color=COLOURS[BOX], face_color="transparent")
+        # napari-orthogonal-views copies these mid-drag, before it has the new shape, and fails.
+        for name in ("edge_width", "edge_color", "face_color"):
+            self.box.events[name].block()
         self.all = (self.outline, self.box, self.marks)
         self._usual_brush = self.marks.brush_size
 
@@ -39,12 +42,14 @@ class DraftLayers:
         self.outline.data, self.marks.data = np.zeros(shape, np.uint8), np.zeros(shape, np.uint8)
         self.show(Draft())
         self.outline.contour = max(1, round(size / 300))
-        self.box.current_edge_width = max(0.5, size / 400)
+        self.box.current_edge_width = max(1, round(size / 400))
         if self.marks.brush_size == self._usual_brush:  # else the user has chosen one
             self.marks.brush_size = self._usual_brush = max(3, round(size / 40))
         for layer in self.all:
             geometry = geometry_of(image)
             layer.metadata = geometry.pop("metadata") | {TEMPORARY: True}
+            # Units first: napari forgets its inverse transform on a new scale, but not new units.
+            layer.units, layer.scale = geometry.pop("units"), geometry.pop("scale")
             for name, value in geometry.items():
                 now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
                 if not np.array_equal(now, value):

@@ -37,7 +37,9 @@ class SurfaceView:
         self._hidden = [layer for layer in others if layer.visible]
         self._layers, self._tool = annotator.layers, annotator.layers.tool
         self._point = self._viewer.dims.point
-        mesh = voxel_mesh(mask)
+        # Normals are worked out before a layer's scale, so scaled voxels would be shaded wrongly.
+        vertices, faces = voxel_mesh(mask)
+        mesh = (vertices * annotator.image.scale, faces)
         for layer in self._hidden:
             layer.visible = False
         self._viewer.dims.ndisplay = 3
@@ -46,7 +48,7 @@ class SurfaceView:
             name="Lesion surface",
             colormap={"name": "lesion", "colors": [COLOURS["outline"]] * 2},
             shading="smooth",
-            **geometry_of(annotator.image),
+            **geometry_of(annotator.image) | {"scale": (1, 1, 1)},
         )
         self._viewer.dims.events.ndisplay.connect(self.close)
 

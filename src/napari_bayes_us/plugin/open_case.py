@@ -51,6 +51,17 @@ class OpenCase:
         for event, callback in self._links:
             event.connect(callback)
 
+    def centre_view(self) -> None:
+        """Fit the scan to the canvas, on the slice with the box, the most labels or the middle."""
+        self.viewer.reset_view()
+        work = self._saved
+        if work.scan.ndim == 3:
+            sizes = np.count_nonzero(work.labels, axis=(1, 2))
+            across = work.draft.box[0] if work.draft.box else slice(0, len(sizes))
+            middle = (across.start + across.stop - 1) // 2
+            at = sizes.argmax() if sizes.any() and not work.draft.box else middle
+            self.viewer.dims.set_point(-3, self.image.data_to_world((at, 0, 0))[0])
+
     def save(self, confirmed: bool = False) -> None:
         """Store what has changed. `confirmed` says that the case is right as it is."""
         self._soon.stop()

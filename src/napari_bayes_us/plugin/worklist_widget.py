@@ -15,6 +15,7 @@ from napari_bayes_us.plugin.case_list import CaseList
 from napari_bayes_us.plugin.draft_layers import TEMPORARY, remove_layers
 from napari_bayes_us.plugin.forms import Dock, RunStrip, Status, row
 from napari_bayes_us.plugin.jobs import EXPECTED, Job, unwrapped
+from napari_bayes_us.plugin.layers import placement
 from napari_bayes_us.plugin.links import link_of
 from napari_bayes_us.plugin.open_case import OpenCase
 from napari_bayes_us.plugin.shortcuts import Shortcuts
@@ -32,6 +33,7 @@ class WorklistWidget(Dock):
         self.current: OpenCase | None = None
         self.position = 0
         self._annotate: Any = None
+        self._units: tuple[str, ...] = ()
         self.status = Status(self)
         self._keys = Shortcuts(self.status)
         self._build()
@@ -103,9 +105,13 @@ class WorklistWidget(Dock):
             dock.label_name.native.setCurrentText(name)
             with suppress(InputError):  # the user draws a better one
                 work.draft = store.Draft(checked_prompts(work.scan.shape, box, None, None).box)
+        units = placement(work.scan)["units"]
+        if units != self._units:  # napari warns of mixed units, even for a moment
+            self._units = units
+            dock.end()
         self.current = OpenCase(self.viewer, worklist, case, work, self._saved)
         dock.start(self.current.image, self.current.labels)
-        self.viewer.reset_view()
+        self.current.centre_view()
         self._saved("")
         record = worklist.store(case).record()
         if record.get("status") == store.FAILED:

@@ -34,7 +34,9 @@ def read_settings(source: str | Path | Mapping[str, Any] | None) -> Settings:
     try:
         if path.suffix.lower() == ".zarr":
             return _checked(_of_analysis(path))
-        return _checked(tomllib.loads(read_text(path)))
+        if not (sections := tomllib.loads(read_text(path))):
+            raise InputError("It holds no settings. Fill it in, or leave it out for the defaults.")
+        return _checked(sections)
     except tomllib.TOMLDecodeError as error:
         raise InputError(
             f'{path.name}: {error}. Settings are TOML: a line [segment], then lines such as '

@@ -19,13 +19,10 @@ def require_small(path: Path) -> None:
 
 def read_text(path: Path) -> str:
     """A file's text, in any encoding that Excel and Notepad write."""
-    from charset_normalizer import from_path
+    from bs4.dammit import UnicodeDammit
 
     require_small(path)
-    text = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None:
-        raise InputError(f"{path.name} is not a text file. Save it as UTF-8.")
-    return str(text)
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
 def keyword(text: str) -> str:
