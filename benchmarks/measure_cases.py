@@ -1,18 +1,15 @@
 """Cases with known truth, for fitting and judging the intervals of `measure`."""
 
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
-from unittest import mock
 
 import numpy as np
-import outline_cases
 import scenes
 from common import yardstick
+from outline import held_out_cases
 from scipy import ndimage
 
 import napari_bayes_us as bus
-from napari_bayes_us.annotation import trees
 from napari_bayes_us.annotation.intervals import DEPTHS
 
 phantoms, prompts = yardstick("phantoms"), yardstick("prompts")
@@ -127,9 +124,9 @@ def phantom_outlines(seeds, ndim):
 
 def breast_outlines(offset=0):
     """Records against the radiologists' masks, each outlined by trees that never saw it."""
-    for number, image, mask in outline_cases.breast():
+    for number, image, mask in held_out_cases():
         scan = bus.Scan(image)
-        with held_out(number), suppress(bus.InputError):
+        with suppress(bus.InputError):
             measured = bus.measure(outlined(scan, mask, number + offset))
             yield record("breast", number, measured, true_measurements(scan, mask, 1))
 
@@ -145,12 +142,3 @@ def phantom_segmentations(seeds, ndim):
                 found = np.bincount(result.labels[truth == label], minlength=2)[1:].argmax() + 1
                 measured, true = bus.measure(result, found), true_measurements(scan, truth, label)
                 yield record(family.__name__ + part, seed, measured, true)
-
-
-@contextmanager
-def held_out(number):
-    path = Path(__file__).with_name("outline_folds") / f"without_{number // 2 % 4}.npz"
-    trees.fitted_trees.cache_clear()
-    with mock.patch.object(trees, "WEIGHTS", path):
-        yield
-    trees.fitted_trees.cache_clear()

@@ -20,21 +20,22 @@ from napari_bayes_us.speckle.fitting import Echoes
 
 CALIBRATION = Path(__file__).with_name("intervals.json")
 DEPTHS = ("top_depth", "deepest_depth")
-CLUES = ("doubt", "grain", "axial_grain", "rows", "contrast", "clutter", "blur", "dark")
+CLUES = ("doubt", "grain", "axial_grain", "rows", "contrast", "clutter", "blur", "dark", "skew")
 FARTHEST = 3  # deviations from the fitted cases, beyond which a clue says no more
 
 
 def clues_to(
     mask: np.ndarray, probability: np.ndarray, echoes: Echoes, depth_axis: int
 ) -> dict[str, float]:
-    """How well the edge of `mask` can be known. All but "dark" are logarithms.
+    """How well the edge of `mask` can be known. All but the last two are logarithms.
 
     Returns:
         "doubt": the posterior's expected error, as a share of the size; "grain": the share within
         one speckle of the edge; "axial_grain": the same along the beam; "rows": the mean length
         along the beam; "contrast": the step across the edge, over the unevenness on both sides;
         "clutter": the unevenness outside, over that of speckle; "blur": how much of the step
-        comes at the edge itself; "dark": 1 for a dark lesion and -1 for a bright one.
+        comes at the edge itself; "dark": 1 for a dark lesion and -1 for a bright one;
+        "skew": of the speckle, which a scanner's processing takes away.
     """
     box, widths = bounds(mask), np.maximum(echoes.widths, 1)
     reach = np.ceil(np.maximum(2 * widths, 0.1 * extent(box)))
@@ -46,18 +47,24 @@ def clues_to(
     smooth = ndimage.uniform_filter(level, 2 * widths.round().astype(int) - 1)
     step, inner, outer = _across_edge(smooth, mask, known, reach)
     edge_step = _across_edge(level, mask, known, np.ceil(widths / 2))[0]
-    speckle = np.std(level - smooth, where=known) if known.any() else 0
+    grains = (level - smooth)[known] if known.any() else np.zeros(1)
+    speckle = grains.std(dtype=float) + 1e-9
+    skew = np.clip(np.mean(grains * grains * grains, dtype=float) / speckle**3, -1.5, 0.5)
     ratios = {
         "doubt": abs(probability[box] - mask).sum(dtype=float) / size,
         "grain": shares.sum(),
         "axial_grain": shares[depth_axis],
         "contrast": abs(step) / (np.hypot(inner, outer) + 1e-9),
-        "clutter": outer / (speckle + 1e-9),
+        "clutter": outer / speckle,
         "blur": np.clip(edge_step / (step or 1), 0.1, 2),
     }
     clues = {name: float(np.log(np.clip(ratio, 1e-4, 1e2))) for name, ratio in ratios.items()}
     rows = size / np.count_nonzero(mask.any(depth_axis))
-    return clues | {"rows": float(np.log(rows)), "dark": 1.0 if step > 0 else -1.0}
+    return clues | {
+        "rows": float(np.log(rows)),
+        "dark": 1.0 if step > 0 else -1.0,
+        "skew": float(skew),
+    }
 
 
 def _across_edge(
