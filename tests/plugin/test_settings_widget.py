@@ -34,6 +34,7 @@ def test_a_calibration_reaches_the_scan_and_the_labels_over_it(viewer, tmp_path)
     type_sizes(widget, "0,5", "0.02 mm", "1e-2")
     assert not widget.status.is_error and scan_of(image).spacing == (0.5, 0.02, 0.01)
     np.testing.assert_array_equal(to_world(viewer.layers[1]), to_world(image))
+    np.testing.assert_allclose(image.world_to_data((1, 0.1, 0.1)), (2, 5, 10), rtol=1e-6)
     assert scan_of(other).spacing is None
     write_layers(str(tmp_path / "a.nrrd"), [viewer.layers[1].as_layer_data_tuple()])
     assert bus.load(tmp_path / "a.nrrd").spacing == (0.5, 0.02, 0.01)

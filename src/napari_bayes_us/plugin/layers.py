@@ -65,12 +65,13 @@ def grid_of(layer: Any) -> Scan:
 def _foreign_scan(layer: Any) -> Scan:
     """Other readers drop calibration and orientation, which ours may find in the same file."""
     shown = grid_of(layer)
+    if shown.source is None:
+        return shown
     with suppress(InputError):
-        known = shown if shown.source is None else formats.read(shown.source)
-        middle = len(shown.data) // 2
-        same = known.shape == shown.shape and np.array_equal(known.data[middle], shown.data[middle])
-        if same and known is not shown and (known.spacing or not shown.spacing):
-            return replace(known, data=shown.data)
+        known = formats.read(shown.source)
+        if known.shape == shown.shape and (known.spacing or not shown.spacing):
+            middles = (np.asarray(each.data[len(each.data) // 2]) for each in (known, shown))
+            return replace(known, data=shown.data) if np.array_equal(*middles) else shown
     return shown
 
 

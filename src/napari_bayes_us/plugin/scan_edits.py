@@ -26,8 +26,9 @@ def apply(viewer: Any, image: Image, scan: Scan) -> None:
     followers = [layer for layer in viewer.layers if layer is not image and _follows(layer, image)]
     if (scan.spacing, scan.time_axis) != (before.spacing, before.time_axis):
         for layer in (*followers, image):
-            for name, values in placement(scan).items():
-                setattr(layer, name, values[-layer.ndim :])
+            # Units set after the scale leave napari with a stale inverse transform.
+            for name in ("units", "scale", "axis_labels"):
+                setattr(layer, name, placement(scan)[name][-layer.ndim :])
         viewer.reset_view()
     for layer in followers:
         if (link := link_of(layer)) and link.scan.shape == scan.shape:
