@@ -70,8 +70,8 @@ def _foreign_scan(layer: Any) -> Scan:
     with suppress(InputError):
         known = formats.read(shown.source)
         if known.shape == shown.shape and (known.spacing or not shown.spacing):
-            middles = (np.asarray(each.data[len(each.data) // 2]) for each in (known, shown))
-            return replace(known, data=shown.data) if np.array_equal(*middles) else shown
+            ours, theirs = (np.asarray(each.data[len(each.data) // 2]) for each in (known, shown))
+            return replace(known, data=shown.data) if np.array_equal(ours, theirs) else shown
     return shown
 
 
