@@ -33,10 +33,7 @@ from napari_bayes_us.annotation.trees import WEIGHTS, Trees
 
 VARIANTS, PHANTOMS = 20, 600
 RAYS_PER_CASE, RIVALS = 18, 11
-DEPTH = 5
 SETTINGS = {
-    "max_depth": DEPTH,
-    "num_leaves": 2**DEPTH,
     "learning_rate": 0.15,
     "min_data_in_leaf": 300,
     "lambda_l2": 50,
@@ -44,6 +41,7 @@ SETTINGS = {
     "max_bin": 63,
     "num_threads": 1,
     "force_col_wise": True,
+    "boost_from_average": False,
     "verbose": -1,
 }
 
@@ -78,6 +76,10 @@ def prompted(image, truth, fold, real, rng):
     case = Case(image, truth, within(box, crop), np.zeros(truth.shape, "u1"), brush, fold, real)
     if rng.random() < 0.88:
         case.marks[case.dab(truth, rng)] = 1
+    if brush and rng.random() < 0.1:  # a stroke across the lesion rather than a dab
+        row = np.argwhere(casual_dab(truth, rng, 0))[0, 0]
+        case.marks[:] = 0
+        case.marks[row : row + 3] = ndimage.binary_erosion(truth, iterations=5)[row : row + 3]
     return case
 
 
@@ -125,21 +127,23 @@ def choice_loss(scores, data):
     return chance - data.get_label(), np.maximum(chance * (1 - chance), 1e-6)
 
 
-def fitted(examples, cases, objective, rounds):
+def fitted(stage, examples, cases, objective, rounds):
     """Trees without each fold in turn, and last from every case."""
     names = list(examples[0][0])
     table = np.concatenate([np.stack(list(cues.values()), 1) for cues, _, _ in examples])
     labels, weights = (np.concatenate([each[part] for each in examples]) for part in (1, 2))
     folds = np.repeat([case.fold for case in cases], [len(each[1]) for each in examples])
     data = lightgbm.Dataset(table, labels, weight=weights, params=SETTINGS).construct()
-    settings = SETTINGS | {"objective": objective, "boost_from_average": False}
+    # Corrections are mostly geometry, which deeper trees can learn without learning the cases.
+    depth = 6 if stage.startswith("corrected") else 5
+    settings = SETTINGS | {"objective": objective, "max_depth": depth, "num_leaves": 2**depth}
     subsets = (data.subset(np.flatnonzero(folds != fold)) for fold in range(FOLDS + 1))
-    return [as_trees(lightgbm.train(settings, subset, rounds), names) for subset in subsets]
+    return [as_trees(lightgbm.train(settings, subset, rounds), names, depth) for subset in subsets]
 
 
-def as_trees(booster, names):
+def as_trees(booster, names, depth):
     roots = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
-    splits = 2**DEPTH - 1
+    splits = 2**depth - 1
     features = np.zeros((len(roots), splits), np.uint8)
     thresholds = np.zeros((len(roots), splits), np.float32)
     leaves = np.zeros((len(roots), splits + 1), np.float32)
@@ -173,7 +177,9 @@ def fit_contour(stage, cases, views, models, rng, rounds):
     corrected = stage.startswith("corrected")
     pairs = list(zip(cases, views, strict=True))
     examples = [ray_examples(case, view, corrected, rng) for case, view in pairs]
-    for stages, trees in zip(models, fitted(examples, cases, choice_loss, rounds), strict=True):
+    for stages, trees in zip(
+        models, fitted(stage, examples, cases, choice_loss, rounds), strict=True
+    ):
         stages[stage] = trees
     estimates = [model.contour(view, models[case.fold][stage], corrected) for case, view in pairs]
     report(stage, cases, estimates)
@@ -184,7 +190,7 @@ def fit_pixels(stage, cases, views, contours, models, rng, rounds):
     corrected = stage.startswith("corrected")
     rows = list(zip(cases, views, [each.chance for each in contours], strict=True))
     examples = [pixel_examples(*row, corrected, rng) for row in rows]
-    for stages, trees in zip(models, fitted(examples, cases, "binary", rounds), strict=True):
+    for stages, trees in zip(models, fitted(stage, examples, cases, "binary", rounds), strict=True):
         stages[stage] = trees
     estimates = [
         model.pixels(view, enclosed, models[case.fold][stage], corrected)
@@ -198,7 +204,7 @@ def fit_first(cases, models, rng):
     views = [model.first_view(case.picture()) for case in cases]
     estimates = fit_contour("locate", cases, views, models, rng, 150)
     views = [model.next_view(v.picture, e) for v, e in zip(views, estimates, strict=True)]
-    contours = fit_contour("contour", cases, views, models, rng, 180)
+    contours = fit_contour("contour", cases, views, models, rng, 250)
     estimates = fit_pixels("pixels", cases, views, contours, models, rng, 80)
     for case, estimate in zip(cases, estimates, strict=True):
         case.estimate = estimate
@@ -240,8 +246,8 @@ def main():
     cases = training_cases(rng)
     models = [{} for _ in range(FOLDS + 1)]
     fit_first(cases, models, rng)
-    fit_corrections(cases[::3], models, rng, 100)
-    fit_corrections(cases, models, rng, 220)
+    fit_corrections(cases[::5], models, rng, 70)
+    fit_corrections(cases, models, rng, 190)
     save(models, [*map(fold_file, range(FOLDS)), WEIGHTS])
 
 

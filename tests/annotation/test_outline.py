@@ -237,7 +237,35 @@ def test_clinical_scans(data, prompts):
     for path in sorted((data / "breast").glob("case???.png"))[::10]:
         truth = np.asarray(bus.load(path.with_stem(f"{path.stem}_tumor")).labels) > 0
         box = prompts.loose_box(truth, int(path.stem[4:]))
-        scores.append(
-            dice(bus.outline(bus.read(path), box, prompts.first_scribbles(truth)).mask, truth)
-        )
+        lesion = bus.outline(bus.read(path), box, prompts.first_scribbles(truth))
+        scores.append(dice(lesion.mask, truth))
     assert np.mean(scores) > 0.87
+
+
+@pytest.mark.parametrize("across", [0, 2])
+def test_a_volume_of_clinical_tissue(data, prompts, across):
+    """A real lesion, shrunk from slice to slice as a ball's cross-sections are."""
+    image = bus.read(data / "breast" / "case021.png").data
+    flat = np.asarray(bus.load(data / "breast" / "case021_tumor.png").labels) > 0
+    image, flat = (each[prompts.loose_box(flat, 0, (1, 1))][::3, ::3] for each in (image, flat))
+    centre, heights = np.argwhere(flat).mean(0), np.linspace(-1.5, 1.5, 18)
+    zooms = np.maximum(1 - heights**2, 0.002) ** -0.5
+    volume, truth = (
+        np.array(
+            [
+                ndimage.affine_transform(
+                    each,
+                    np.eye(2) * k,
+                    centre * (1 - k),
+                    order=0,
+                    mode="mirror" if each is image else "constant",
+                )
+                for k in zooms
+            ]
+        )
+        for each in (image, flat)
+    )
+    volume[np.abs(heights) > 1] = np.roll(image, image.shape[1] // 2, 1)
+    marks = prompts.first_scribbles(truth, one_slice=True)
+    volume, truth, marks = (each.swapaxes(0, across) for each in (volume, truth, marks))
+    assert dice(bus.outline(volume, prompts.loose_box(truth, 0), marks).mask, truth) > 0.8

@@ -22,7 +22,7 @@ from napari_bayes_us.annotation.prompts import (
     union,
     within,
 )
-from napari_bayes_us.annotation.volume_guides import slice_axis
+from napari_bayes_us.annotation.volume_guides import is_painted, slice_axis
 from napari_bayes_us.budget import memory_budget, size_text
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.scan import Array, Scan, as_scan
@@ -93,7 +93,7 @@ def outline(
         turned(level), sides, turned(marks), None if start is None else turned(start), settings
     )
     # Marks on both sides of an edge, or a painted region, vouch for a lesion that echoes hide.
-    vouched = start is not None or (marks == NOT_LESION).any() or _is_painted(marks[inner])
+    vouched = start is not None or (marks == NOT_LESION).any() or is_painted(marks[inner])
     notes = () if vouched else _checked_presence(turned(level), sides, odds > 0)
     odds = odds.reshape([level.shape[axis] for axis in order]).transpose(np.argsort(order))
 
@@ -188,14 +188,6 @@ def _with_loops_filled(marks: np.ndarray) -> np.ndarray:
 def _only_on_separate_slices(mask: np.ndarray) -> bool:
     used = np.moveaxis(mask, slice_axis(mask), 0).any((1, 2))
     return len(used) > 1 and not (used[1:] & used[:-1]).any()
-
-
-def _is_painted(marks: np.ndarray) -> bool:
-    """Whether lesion marks cover more of some slice of the box than a dab would."""
-    marked = marks == LESION
-    if marks.ndim == 3 and marked.any():
-        return bool(np.moveaxis(marked, slice_axis(marked), 0).mean((1, 2)).max() > 0.1)
-    return bool(marked.mean() > 0.1)
 
 
 def _checked_presence(level: np.ndarray, box: Box, mask: np.ndarray) -> tuple[str, ...]:

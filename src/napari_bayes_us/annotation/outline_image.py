@@ -16,8 +16,9 @@ from napari_bayes_us.annotation.strokes import strokes_in
 from napari_bayes_us.annotation.trees import Trees, fitted_trees
 
 CONTEXT = 0.35  # the share of the box's size that is read on each side of it
-START_DOUBT = 1.0  # cells from another tool's edge over which the odds change by a factor of e
-P = dict(lam=0.7, beta=0.25, b=0.0)
+START_DOUBT = 1.5  # cells from another tool's edge over which the odds change by a factor of e
+BETA, OWN_WEIGHT = 0.25, 0.7  # neighbours repeat some of a cell's evidence, so its own is tempered
+OUTWARD = 0.2  # log odds; without it, held-out outlines are smaller than the radiologists' masks
 
 
 def image_log_odds(
@@ -39,9 +40,8 @@ def image_log_odds(
     lesion, other = (canvas.drawn(marks == value) for value in (LESION, NOT_LESION))
     cell_marks = np.select([lesion > 0.5, other > 0.5], [LESION, NOT_LESION]).astype(np.uint8)
     level = blurred(canvas.drawn(image), 1)
-    odds = potts_log_odds(
-        P["lam"] * _logit(estimate.chance) + P["b"], cell_marks, P["beta"], level, options.seed
-    )
+    odds = OWN_WEIGHT * _logit(estimate.chance) + OUTWARD
+    odds = potts_log_odds(odds, cell_marks, BETA, level, options.seed)
     return canvas.undrawn(in_one_piece(odds, lesion > 0.02, other > 0.02), image.shape)
 
 

@@ -10,9 +10,9 @@ from napari_bayes_us.speckle.lines import sample_lines
 from napari_bayes_us.speckle.size import grains
 
 CELLS = 32
-# An outline seeks out chance blotches, so pure speckle reaches a contrast of nearly 5.
-CLEAR_CONTRAST = 5.5
-EVEN_STRUCTURE = 0.75
+# An outline seeks out chance blotches: speckle reaches a contrast of 3.5 in 2D and 4.8 in 3D.
+CHANCE_CONTRAST = {2: 4.5, 3: 5.8}
+EVEN_STRUCTURE = 0.9
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class Presence:
     """A box, tested against pure speckle whose level changes only with depth.
 
     Attributes:
-        contrast: The outline's level against the rest at its depths, in standard errors.
+        contrast: The outline's level against the rest at its depths, in units of the most that
+            chance gives.
         structure: The variance between parts of the box; about 0.4 for speckle.
         conclusive: Whether the speckle is well enough known to rule a lesion out. In a small box
             of a smoothed image, a lesion cannot be told from one large grain.
@@ -32,7 +33,7 @@ class Presence:
 
     @property
     def faint(self) -> bool:
-        return self.contrast < CLEAR_CONTRAST
+        return self.contrast < 1
 
     @property
     def absent(self) -> bool:
@@ -61,8 +62,11 @@ def presence(level: np.ndarray, box: Box, mask: np.ndarray) -> Presence:
     parts = resized(inside, np.minimum(extent(box), 6 if level.ndim == 2 else 4))
     structure = parts.var(beside).mean() * inside.size / parts.size / variance
 
-    noise = inside - inside.mean(beside, keepdims=True)
-    # Unsmoothed log speckle has a skewness of -1.1.
-    raw = np.vdot(noise * noise, noise) / noise.size <= -0.6 * noise.std() ** 3
+    raw = is_raw_speckle(inside - inside.mean(beside, keepdims=True))
     enough = inside.size / grain_size >= (25 if raw else 400)
-    return Presence(float(contrast), float(structure), bool(enough))
+    return Presence(float(contrast / CHANCE_CONTRAST[level.ndim]), float(structure), bool(enough))
+
+
+def is_raw_speckle(noise: np.ndarray) -> bool:
+    """Whether log-compressed noise has the skewness of speckle (-1.1), which smoothing removes."""
+    return bool(np.vdot(noise * noise, noise) / noise.size <= -0.55 * noise.std() ** 3)

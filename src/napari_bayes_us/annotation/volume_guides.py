@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_bayes_us.annotation.prompts import LESION, NOT_LESION, bounds, extent
-from napari_bayes_us.annotation.resampling import signed_distance
+from napari_bayes_us.annotation.resampling import blurred, signed_distance
 from napari_bayes_us.annotation.volume_region import Cells, relative_radius
 
 
@@ -20,33 +20,50 @@ def slice_axis(marked: np.ndarray) -> int:
     return int(np.argmin(touching))
 
 
+def is_painted(marks: np.ndarray) -> bool:
+    """Whether lesion marks cover more of some slice of the box than a dab would."""
+    marked = marks == LESION
+    if marks.ndim == 3 and marked.any():
+        return bool(np.moveaxis(marked, slice_axis(marked), 0).mean((1, 2)).max() > 0.1)
+    return bool(marked.mean() > 0.1)
+
+
 def through_outlined_slices(
-    distance: np.ndarray, drawn: np.ndarray, cells: Cells, axis: int, clear: bool
+    distance: np.ndarray, drawn: np.ndarray, cells: Cells, axis: int, clear: bool, whole: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The surface moved onto the slices outlined by hand, and how much of its doubt remains.
 
     What the hand changed on those slices is interpolated between them, so the echoes still shape
-    what lies between. `drawn` is each cell's marked share, and `clear` says whether the echoes
-    show the lesion well; if not, an ellipsoid stands in for them.
+    what lies between.
+
+    Args:
+        distance: The surface.
+        drawn: Each cell's marked share.
+        cells: The volume.
+        axis: The axis across the drawn slices.
+        clear: Whether the echoes show the lesion well. If not, an ellipsoid stands in for them.
+        whole: Whether everything drawn is known to be an outline, and none of it a dab.
     """
     planes, drawn, in_box, marks = (
         np.moveaxis(each, axis, 0) for each in (distance, drawn, cells.in_box, cells.marks)
     )
-    outlined = _outlined(drawn > 0.5, planes > 0, marks, in_box, clear)
+    outlined = np.flatnonzero((drawn > 0.5).any((1, 2))).tolist()
+    if not whole:
+        outlined = _outlined(drawn > 0.5, planes > 0, marks, in_box, clear)
     if not outlined:
         return distance, np.ones(1, np.float32)
     if not clear:
         planes = _ellipsoid_through(drawn > 0.5, outlined, in_box)
-    changes = [_in_plane(drawn[at] - 0.5) - _in_plane(planes[at]) for at in outlined]
+    hands = [_in_plane(drawn[at] - 0.5) for at in outlined]
+    changes = [_change(planes[at], hand) for at, hand in zip(outlined, hands, strict=True)]
     # Kriging with a Matérn covariance whose range follows the lesion's length.
     reach = max(np.count_nonzero((planes > 0).any((1, 2))), np.ptp(outlined), 2) / 3
     gaps = np.sqrt(3) * np.abs(np.arange(len(planes))[:, None] - outlined) / reach
     covariance = (1 + gaps) * np.exp(-gaps)
     weights = np.linalg.solve(covariance[outlined] + 1e-3 * np.eye(len(outlined)), covariance.T).T
     remaining = np.sqrt((1 - (weights * covariance).sum(1)).clip(0.01, 1))[:, None, None]
-    # Between outlines, distances within slices interpolate better than distances in space.
-    flat = np.array([_in_plane(plane) for plane in planes])
-    moved = flat + np.tensordot(weights, changes, 1)
+    moved = planes + np.tensordot(weights, changes, 1)
+    moved[outlined] = hands
     return np.moveaxis(moved, 0, axis), np.moveaxis(remaining, 0, axis)
 
 
@@ -79,10 +96,16 @@ def _ellipsoid_through(painted: np.ndarray, outlined: list[int], in_box: np.ndar
     return (1 - relative_radius(painted.shape, centre, radii)) * radii[1:].mean()
 
 
+def _change(distance: np.ndarray, hand: np.ndarray) -> np.ndarray:
+    """What brings `distance` to 0 along a hand-drawn outline, carried out to the whole slice."""
+    rim = np.abs(hand) <= np.abs(hand).min() + 0.7
+    nearest = ndimage.distance_transform_edt(~rim, return_distances=False, return_indices=True)
+    change = blurred(rim * (hand - distance), 1.5) / (blurred(rim, 1.5) + 1e-9)
+    return blurred(change[tuple(nearest)], 1)
+
+
 def _in_plane(inside: np.ndarray) -> np.ndarray:
     """The distance within a slice from where `inside` crosses 0."""
-    if inside.max() <= 0:
-        return 2 * inside
     slope = np.hypot(*np.gradient(np.pad(inside, 1, "edge")))[1:-1, 1:-1]
     whole = signed_distance(inside > 0)
     return np.where(np.abs(whole) < 1, (inside / (slope + 1e-6)).clip(-1, 1), whole)
@@ -92,8 +115,8 @@ def past_corrections(distance: np.ndarray, marks: np.ndarray) -> np.ndarray:
     """The surface moved past each mark on its wrong side, by as much again as the mark is wrong."""
     moved = distance
     for value, sign in ((LESION, 1), (NOT_LESION, -1)):
-        # A mark within half a cell of the surface agrees with it as well as cells can tell.
-        wrong = (marks == value) & (sign * distance < -0.5)
+        # One voxel marks a whole cell, so marks less than a cell out may well be right.
+        wrong = (marks == value) & (sign * distance < -1)
         if wrong.any():
             away, nearest = ndimage.distance_transform_edt(~wrong, return_indices=True)
             error = np.abs(distance[tuple(nearest)])

@@ -127,11 +127,8 @@ def first_tissue(cells: Cells, contrast: str) -> Tissue:
     centre = middle = np.array([side.start for side in box]) + half - 0.5
     strokes, count = ndimage.label(cells.marks == LESION, np.ones((3, 3, 3)))
     if count:  # the others may be corrections, on tissue unlike the lesion
-        off_centre = relative_radius(shape, middle, half)
-        dab = (
-            strokes
-            == np.bincount(strokes.ravel(), np.exp(-2 * off_centre).ravel())[1:].argmax() + 1
-        )
+        central = np.exp(-2 * relative_radius(shape, middle, half))
+        dab = strokes == np.bincount(strokes.ravel(), central.ravel())[1:].argmax() + 1
         dabbed = np.argwhere(dab)
         centre = dabbed[np.square(dabbed - dabbed.mean(0)).sum(1).argmin()]
     from_centre = relative_radius(shape, centre, np.maximum(half, 3))

@@ -10,14 +10,16 @@ from napari_bayes_us.annotation.resampling import signed_distance
 from napari_bayes_us.annotation.volume_region import Tissue, smoothed
 
 EDGE_WIDTHS = (1.8, 1.5, 1.2, 1.0, 0.75, 0.6, 0.6)  # in cells; wide first, to catch a far edge
-K = dict(q=1.5, sm=1.4, ridge=0.7, c=1.5, floor=0.08, base=1.0, again=1, beta=0.15, lam=0.8)
+ALONG_SURFACE = 1.4  # the shift's pooling, as a multiple of the region's
+DAMPING = 0.7  # keeps the shift still where the band holds few cells
+LEAST_DOUBT = 0.08  # cells
 
 
 def surface(tissue: Tissue, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's distance inside the surface, and that distance's standard deviation."""
-    share, pooling = _lesion_share(tissue), K["sm"] * tissue.pooling
+    share, pooling = _lesion_share(tissue), ALONG_SURFACE * tissue.pooling
     distance = signed_distance(region).astype(np.float32)
-    base = smoothed(distance, K["base"] * tissue.pooling)
+    base = smoothed(distance, tissue.pooling)
     band = np.exp(-np.minimum(distance**2 / 2, 30))
     shift = smoothed(band * (distance - base), pooling) / (smoothed(band, pooling) + 1e-4)
     for width in EDGE_WIDTHS:
@@ -27,10 +29,12 @@ def surface(tissue: Tissue, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         information = smoothed(weight, pooling)
         usual = float(np.average(information, weights=weight))
         pull = smoothed(weight * shift + tissue.visible * slope * (share - edge / 2), pooling)
-        shift = (pull + K["ridge"] * usual * shift) / (information + K["ridge"] * usual)
+        shift = (pull + DAMPING * usual * shift) / (information + DAMPING * usual)
     visible = smoothed(tissue.visible * band, pooling) / (smoothed(band, pooling) + 1e-9)
-    doubt = K["c"] * tissue.noise / np.sqrt(usual * np.maximum(visible, 0.1) + 1e-9)
-    return base + shift, np.hypot(np.minimum(doubt, tissue.radii.mean() / 4), K["floor"])
+    doubt = tissue.noise / np.sqrt(usual * np.maximum(visible, 0.1) + 1e-9)
+    # Wide pooling also smooths real lobes away. The factor was calibrated on phantoms.
+    doubt *= 5.4 * (tissue.pooling[0] / tissue.radii[0]) ** 0.7
+    return base + shift, np.hypot(np.minimum(doubt, tissue.radii.mean() / 4), LEAST_DOUBT)
 
 
 def _lesion_share(tissue: Tissue) -> np.ndarray:
@@ -39,7 +43,7 @@ def _lesion_share(tissue: Tissue) -> np.ndarray:
     The probe blurs echo power, not its logarithm, in which dark lesions look too small. A power of
     amplitude a little under 2 removes nearly all of that bias, with less noise.
     """
-    exponent = min(K["q"], 3 / tissue.contrast)
+    exponent = min(1.5, 3 / tissue.contrast)
 
     def power(level: np.ndarray) -> np.ndarray:
         return np.exp(exponent * level.clip(-9, 1.5))

@@ -7,7 +7,7 @@ from typing import Any
 
 from napari_bayes_us.annotation.outline_options import OutlineOptions
 from napari_bayes_us.cli.arguments import add_options, add_scan, given_options, read_scan
-from napari_bayes_us.cli.segment import _read_mask as read_mask
+from napari_bayes_us.cli.segment import read_mask
 from napari_bayes_us.errors import InputError
 
 MASKS = ("scribbles", "start")
@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> None:
     from napari_bayes_us.io.formats import check_destination, write
 
     box = arguments.box and parse_box(",".join(part.strip(",;") for part in arguments.box))
-    check_destination(arguments.output, arguments.input)
+    check_destination(arguments.output, arguments.input, labels=True)
     scan = read_scan(arguments)
     masks = {name: read_mask(path, scan) for name, path in files.items()}
     lesion = outline(scan, box, **masks, **options)
