@@ -32,3 +32,10 @@ def print_table(header, rows):
     for row in rows:
         cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
         print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def run_sections(*sections):
+    """Run the functions named on the command line, or all of them."""
+    for section in sections:
+        if section.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            section()

@@ -1,6 +1,6 @@
 """Several chains of one Potts field, cut into chunks that sweep in step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
 from itertools import pairwise
 from typing import Any
@@ -51,9 +51,12 @@ class Chunking:
         """For this machine, or for the workers of `client`, which bring their own resources."""
         if client is None:
             return cls(plan, threads, budget)
+        try:
+            client.wait_for_workers(1, timeout=30)
+        except TimeoutError:
+            message = "The Dask cluster has no workers. Start some, or close the Client."
+            raise InputError(message) from None
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        if not workers:
-            raise InputError("The Dask cluster has no workers. Start some, or close the Client.")
         memory = min(worker["memory_limit"] // 2 or budget for worker in workers)
         threads = min(worker["nthreads"] for worker in workers)
         return cls(plan, threads * len(workers), memory * len(workers))
@@ -80,7 +83,7 @@ class Lattice:
         self._faces: list[Faces] | None = None
         self._loader, self._chunking = loader, chunking
 
-    def build(self) -> Any:
+    def build(self) -> Iterator[None]:
         """Read the sites, yielding after each round of chunks so that a caller can stop."""
         rounds = -(-len(self.ranges) // self._chunking.threads)
         for first in range(rounds):

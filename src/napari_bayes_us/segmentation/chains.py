@@ -12,9 +12,9 @@ from napari_bayes_us.segmentation.options import SegmentOptions
 from napari_bayes_us.segmentation.schedule import Schedule
 from napari_bayes_us.segmentation.survey import Survey
 
-MOVES = 2  # of each parameter per iteration
+MOVES = 3  # of each parameter per iteration
 ACCEPTANCE = 0.44  # the best rate for a random walk in one dimension
-BETA_FITS = (0, 1, 2, 4, 7, 11)  # iterations at which pseudo-likelihood sets β, as the labels form
+BETA_FITS = (0, 1, 3, 7)  # iterations at which pseudo-likelihood sets β, as the labels form
 SAME_LEVEL, SAME_SIZE = 0.1, 1.3  # nepers, and a ratio: chains this close are in one mode
 
 
@@ -95,19 +95,24 @@ class Chains:
             np.clip(self.steps, 1e-3, 30, out=self.steps)
 
     def _move_betas(self, settling: bool) -> None:
-        options, done, grid = self.options, self.iteration, self.survey.grid
+        options, done = self.options, self.iteration
         if done in BETA_FITS and (settling or done == 0):
             fitted, self.information = granularity.fit_pseudolikelihood(self.lattice, self.betas, 3)
             if options.beta_start is None:
                 self.betas = fitted
-        elif done % self.schedule.beta_every == 0:
-            if settling and done % 50 == 0:
-                self.information = granularity.fit_pseudolikelihood(self.lattice, self.betas)[1]
-            self.betas, far = granularity.move(
-                options.beta_method, self.lattice, self.betas, self.information, settling, self.rng
-            )
-            if far and grid.volume == 1:
-                self.prolong_burn_in(15)
+            return
+        every = self.schedule.beta_every
+        if done % (min(every, 2) if settling and done < 100 else every):
+            return
+        if settling and done % 50 == 0:
+            self.information = granularity.fit_pseudolikelihood(self.lattice, self.betas)[1]
+        state = (options.beta_method, self.lattice, self.betas, self.information, self.rng)
+        if not settling:
+            self.betas = granularity.move(*state)
+            return
+        self.betas, far = granularity.approach(*state)
+        if far and self.survey.grid.volume == 1:
+            self.prolong_burn_in(15)
 
     def _restart_strays(self) -> None:
         """Put every chain's classes in order, and copy the best chain over any in a worse mode."""

@@ -1,8 +1,9 @@
 """Choosing the number of classes by their evidence."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from napari_bayes_us.segmentation.evidence import NEGLIGIBLE
 from napari_bayes_us.segmentation.guesses import Guess
 from napari_bayes_us.segmentation.start import Pilot, Search, Start
 
@@ -10,25 +11,27 @@ MOST_AUTOMATIC = 6
 # The prior's price for a class, in nats per cell. No tissue follows its law exactly, so without a
 # price that grows with the scan a large scan would always support one class more.
 PRICE = 0.003
+SPECKS = 0.003  # a class with a smaller share of the cells is no tissue
 
 
-def choose_classes(pilot: Pilot, fewest: int, evidence: dict[int, float]) -> Search:
-    """Add classes until two in a row gain nothing, filling in each number's relative `evidence`."""
-    fewest, found = max(fewest, 2), dict[int, list[Start]]()
+def choose_classes(pilot: Pilot, scribbled: int, evidence: dict[int, float]) -> Search:
+    """Add classes until two in a row gain nothing, filling in each number's relative `evidence`.
+
+    `scribbled` is the highest class that has scribbles.
+    """
+    fewest, found = max(scribbled, 2), dict[int, list[Start]]()
     for classes in range(fewest, max(MOST_AUTOMATIC, fewest) + 1):
         seeds: list[Guess] = []
         if classes > fewest:
             last = found[classes - 1][0]
             seeds = pilot.splits(last.labels, last.gain, classes, classes)
         found[classes] = yield from pilot.search(classes, tuple(seeds))
-        for start in found[classes] if classes > fewest else ():
-            sizes = np.bincount(start.labels.ravel(), minlength=classes + 1)[1:]
-            spare = int(np.argmin(sizes)) + 1
-            if sizes.min() <= NEGLIGIBLE * sizes.sum() and spare >= fewest:
-                # It leaves a class unused, so it speaks for the smaller number.
-                found[classes - 1].append(_without(start, spare))
-                found[classes - 1].sort(key=lambda each: -each.evidence)
-        price = PRICE * np.count_nonzero(pilot.inside)
+        for start in list(found[classes]):
+            while (smaller := _without_spare(start, fewest, scribbled)) is not None:
+                start = smaller  # it speaks for the smaller number
+                found[len(start.parameters)].append(start)
+                found[len(start.parameters)].sort(key=lambda each: -each.evidence)
+        price = PRICE * int(pilot.inside.sum())
         evidence.update({k: starts[0].evidence - price * k for k, starts in found.items()})
         best = max(evidence, key=evidence.__getitem__)
         if classes >= best + 2:
@@ -37,7 +40,14 @@ def choose_classes(pilot: Pilot, fewest: int, evidence: dict[int, float]) -> Sea
     return found[best]
 
 
-def _without(start: Start, label: int) -> Start:
-    labels = start.labels - (start.labels >= label).astype(np.uint8)
-    parameters = np.delete(start.parameters, label - 1, axis=0)
-    return Start(labels, start.gain, parameters, start.beta, start.evidence)
+def _without_spare(start: Start, fewest: int, scribbled: int) -> Start | None:
+    """`start` less a class that holds only specks, if it has one. Scribbled classes stay."""
+    classes = len(start.parameters)
+    sizes = np.bincount(start.labels.ravel(), minlength=classes + 1)[1:]
+    spare = int(np.argmin(sizes))
+    if classes <= fewest or sizes[spare] > SPECKS * sizes.sum() or spare < scribbled:
+        return None
+    numbers = np.r_[0, np.arange(1, classes + 1) - (np.arange(classes) > spare)].astype(np.uint8)
+    numbers[spare + 1] = numbers[1 + np.argmax(sizes)]
+    parameters = np.delete(start.parameters, spare, axis=0)
+    return replace(start, labels=numbers[start.labels], parameters=parameters)

@@ -74,8 +74,8 @@ class Echoes:
         profiles += [flat] if flat.ndim == 1 else [flat.any(axis=1), flat.any(axis=0)]
         if not flat.any():
             raise InputError(
-                "The region to segment is empty. Draw a region that covers some of the scan, "
-                "or check the scan's validity mask."
+                "The region to segment is empty, or the image is constant black. Draw a region "
+                "that covers some tissue, or check the scan's validity mask."
             )
         return tuple(slice(int(at[0]), int(at[-1]) + 1) for at in map(np.flatnonzero, profiles))
 

@@ -11,10 +11,10 @@ from scipy.special import ndtr, ndtri
 from napari_bayes_us.potts.lattice import Lattice
 from napari_bayes_us.segmentation.options import LARGEST_BETA
 
-# Both in units of the noise in the simulated statistic, so that any size of lattice mixes alike.
+# All in units of the noise in the simulated statistic, so that any size of lattice mixes alike.
 TOLERANCE = 1.2
 STEP = 2.0
-FAR = 4.0
+FAR = 3.0
 
 
 def sweep_keys(rng: np.random.Generator, chains: int) -> np.ndarray:
@@ -35,20 +35,30 @@ def fit_pseudolikelihood(
     return betas, information
 
 
+def approach(
+    method: str, lattice: Lattice, betas: np.ndarray, information: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, bool]:  # fmt: skip
+    """For burn-in: a Newton step to where `move` would settle, and whether any chain was far off.
+
+    From afar the likelihood-free move accepts nothing, and the others take hundreds of steps.
+    """
+    if method == "pseudolikelihood":
+        nearer = fit_pseudolikelihood(lattice, betas)[0]
+    else:
+        excess = lattice.simulate(betas, sweep_keys(rng, len(betas)))
+        nearer = np.clip(betas - np.clip(excess / (1.5 * information), -0.2, 0.2), 0, LARGEST_BETA)
+    return nearer, bool((np.abs(nearer - betas) * np.sqrt(information) > FAR).any())
+
+
 def move(
-    method: str, lattice: Lattice, betas: np.ndarray, information: np.ndarray, settling: bool,
+    method: str, lattice: Lattice, betas: np.ndarray, information: np.ndarray,
     rng: np.random.Generator,
 ) -> np.ndarray:  # fmt: skip
-    """One Metropolis-Hastings move of every chain's β.
-
-    While `settling` (in burn-in), a chain that is far off takes a Newton step instead. The
-    likelihood-free move alone would never accept anything from there.
-    """
-    noise = np.sqrt(information)
+    """One Metropolis-Hastings move of every chain's β."""
     if method == "pseudolikelihood":
-        fitted = fit_pseudolikelihood(lattice, betas)[0] if settling else betas
-        far = np.abs(fitted - betas) * noise > 2 * FAR
-        return _pseudolikelihood_move(lattice, fitted, rng), bool(far.any())
+        return _pseudolikelihood_move(lattice, betas, rng)
+    noise = np.sqrt(information)
     proposed = betas + STEP / noise * rng.standard_normal(len(betas))
     proposed = LARGEST_BETA - np.abs(proposed % (2 * LARGEST_BETA) - LARGEST_BETA)
     excess = lattice.simulate(proposed, sweep_keys(rng, len(betas)))
@@ -56,11 +66,7 @@ def move(
         accepted = np.abs(excess) < TOLERANCE * noise
     else:
         accepted = (proposed - betas) * excess < rng.standard_exponential(len(betas))
-    moved = np.where(accepted, proposed, betas)
-    newton = np.clip(proposed - np.clip(excess / (2 * information), -0.2, 0.2), 0, LARGEST_BETA)
-    # The proposal's own offset explains an excess of about 2 · information · offset.
-    far = settling & (np.abs(excess) > FAR * noise) & (np.abs(newton - betas) * noise > FAR / 2)
-    return np.where(far, newton, moved), bool(far.any())
+    return np.where(accepted, proposed, betas)
 
 
 def _pseudolikelihood_move(

@@ -81,6 +81,8 @@ def survey(scan: Scan, echoes: Echoes, options: SegmentOptions) -> Survey:
         echoes, thinned = (replace(each, slope_scales=scales) for each in (echoes, thinned))
     sample = thinned.cells(grid.cell)
     _require_contrast(sample)
+    if cropped.scribbles is not None:
+        sample = sample._replace(marks=_nearest_marks(cropped.scribbles, grid, strides, sample))
     couplings = (1.0,) * scan.ndim if independent else _couplings(grid, scan.spacing)
     return Survey(echoes, grid, scan.depth_axis % scan.ndim, widths, couplings, sample, strides)
 
@@ -131,6 +133,21 @@ def _thinned(array: Array, grid: Grid, strides: tuple[int, ...]) -> np.ndarray:
             voxels = _picked(grid.shape[axis], strides[axis])[:, None] * size + np.arange(size)
             array = array[(slice(None),) * axis + (voxels[voxels < array.shape[axis]],)]
     return np.asarray(array)
+
+
+def _nearest_marks(
+    scribbles: Array, grid: Grid, strides: tuple[int, ...], sample: Cells
+) -> np.ndarray:
+    """Each scribble on the sampled cell that stands for it, so that no small dab is missed."""
+    marks = np.zeros(sample.kind.shape, np.uint8)
+    for start, stop in grid.pieces(0, grid.shape[grid.lead], SAMPLE_VOXELS):
+        size = grid.cell[grid.lead]
+        block = np.asarray(scribbles[grid.along_lead(start * size, stop * size)])
+        voxels = np.argwhere(block)
+        values = block[tuple(voxels.T)]
+        voxels[:, grid.lead] += start * size
+        marks[tuple((voxels // np.multiply(grid.cell, strides)).T)] = values
+    return marks * (sample.kind != Kind.OUTSIDE)
 
 
 def _require_contrast(sample: Cells) -> None:

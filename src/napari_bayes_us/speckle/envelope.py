@@ -6,6 +6,7 @@ from scipy import fft
 from napari_bayes_us.scan import Array, Scan, as_scan
 
 STRETCH = 64  # samples
+IN_CACHE = 1 << 17  # samples detected at once, as the temporaries are ten times their size
 
 
 def detect(block: np.ndarray, signal: str, depth_axis: int) -> np.ndarray:
@@ -50,8 +51,18 @@ def envelope(scan: Scan | Array) -> Array:
     scan = as_scan(scan)
     if scan.signal not in ("rf", "iq"):
         return scan.data
+    dtype = np.finfo(np.result_type(scan.data.dtype, np.float32)).dtype
     if isinstance(scan.data, np.ndarray):
-        return detect(scan.data, scan.signal, scan.depth_axis)
-    lines = scan.data.rechunk({scan.depth_axis: -1}) if scan.signal == "rf" else scan.data
-    dtype = np.finfo(np.result_type(lines.dtype, np.float32)).dtype
-    return lines.map_blocks(detect, scan.signal, scan.depth_axis, meta=np.empty(0, dtype))
+        amplitude = np.empty(scan.shape, dtype)
+        source, target = (np.moveaxis(each, scan.depth_axis, -1) for each in (scan.data, amplitude))
+        step = max(1, IN_CACHE // source.shape[-1])
+        for plane in np.ndindex(source.shape[:-2]):
+            for start in range(0, source.shape[-2], step):
+                lines = (*plane, slice(start, start + step))
+                target[lines] = detect(source[lines], scan.signal, -1)
+        return amplitude
+    whole = scan.data
+    if scan.signal == "rf":
+        chunks = dict.fromkeys(range(scan.ndim), "auto") | {scan.depth_axis % scan.ndim: -1}
+        whole = whole.rechunk(chunks, block_size_limit=8 * IN_CACHE * whole.dtype.itemsize)
+    return whole.map_blocks(detect, scan.signal, scan.depth_axis, meta=np.empty(0, dtype))
