@@ -20,7 +20,7 @@ SIZES = ("volume", "area", "thickness", "diameter", "layer_thickness", *DEPTHS)
 def _shape(rng):
     if rng.random() < 0.35:
         return (16, 200, 450)
-    return tuple(rng.integers((10, 110, 160), (25, 230, 400)).tolist())
+    return tuple(rng.integers((8, 100, 140), (25, 230, 400)).tolist())
 
 
 def skin(seed):

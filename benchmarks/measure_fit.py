@@ -19,7 +19,7 @@ from scipy import optimize
 
 from napari_bayes_us.annotation.intervals import CALIBRATION, CLUES, error_bounds, standardised
 
-FOLDS, FREEDOM, RIDGE = 5, 4, 6.0
+FOLDS, FREEDOM, RIDGE = 5, 5, 4.0
 FAMILIES = (cases.skin, cases.simulated, cases.scene, cases.mottled)
 
 

@@ -31,12 +31,12 @@ class MeasureOptions(Options):
     """Everything that `measure` takes besides arrays."""
 
     label: int | None = option(
-        None, "Label", "Which label to measure. It can be left out when there is only one.",
-        kind=int, low=1, high=2**63 - 1, advanced=False,
+        None, "Label", "Which label to measure. Left out, the command measures them all.",
+        kind=int, low=1, advanced=False,
     )  # fmt: skip
     surface: float | None = option(
         None, "Skin surface row", "The first row of skin. Found automatically when left out.",
-        kind=float, low=-1e9, high=1e9,
+        kind=float,
     )  # fmt: skip
     memory: str | None = option(
         None, "Memory", "The most memory to use, such as 2GB. Half of what is free when left out.",
@@ -141,6 +141,7 @@ class Measurements(Mapping[str, Measurement]):
         conditions = {
             "It touches the border of the scan, so it may be larger.": self["touches_border"],
             "Lengths are those of the largest piece.": self["pieces"].value > 1,
+            "Part of it lies above the given skin surface.": self["top_depth"].value < 0,
             "No gel was seen, so depths are from the top of the scan.": (
                 self.surface_source == "top"
             ),

@@ -45,7 +45,12 @@ def run(arguments: Namespace) -> None:
     with cluster(arguments):
         for source, label, name in _labels(_load(arguments), options.label):
             measured = measure(source, label, surface=options.surface, memory=options.memory)
-            print(f"{name} (label {label})\n{measured}\n")
+            print(
+                f"Label {label}: {name}".removesuffix(f": Label {label}"),
+                measured,
+                sep="\n",
+                end="\n\n",
+            )
             rows.append({"label": label, "name": name} | measured.row())
     if arguments.output:
         print(f"Wrote {write(arguments.output, rows)}")

@@ -11,7 +11,7 @@ class LawsOptions(Options):
 
     label: int | None = option(
         None, "Label", "Which label of the region to use. All of them when left out.",
-        kind=int, low=1, high=2**63 - 1, advanced=False,
+        kind=int, low=1, advanced=False,
     )  # fmt: skip
     dynamic_range: float | None = option(
         None, "Dynamic range (dB)",
