@@ -269,3 +269,15 @@ def test_a_volume_of_clinical_tissue(data, prompts, across):
     marks = prompts.first_scribbles(truth, one_slice=True)
     volume, truth, marks = (each.swapaxes(0, across) for each in (volume, truth, marks))
     assert dice(bus.outline(volume, prompts.loose_box(truth, 0), marks).mask, truth) > 0.8
+
+
+@pytest.mark.parametrize("time_axis", [0, 2])
+def test_a_lesion_is_followed_through_a_cine_loop(time_axis):
+    truth = np.array([np.roll(FLAT, frame // 2, 1) for frame in range(24)])
+    loop = np.array([speckled(-10 * each, frame) for frame, each in enumerate(truth)])
+    box, marks = prompted(truth)
+    box = [*box[1:]]
+    box.insert(time_axis, slice(None))
+    loop, truth, marks = (np.moveaxis(each, 0, time_axis) for each in (loop, truth, marks))
+    scan = bus.Scan(loop, time_axis=time_axis, depth_axis=0 if time_axis else 1)
+    assert dice(bus.outline(scan, box, marks).mask, truth) > 0.94

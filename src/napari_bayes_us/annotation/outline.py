@@ -8,6 +8,7 @@ from scipy import ndimage, special
 from napari_bayes_us.annotation.box_search import searched_box
 from napari_bayes_us.annotation.lesion import Lesion
 from napari_bayes_us.annotation.outline_image import CONTEXT, image_log_odds
+from napari_bayes_us.annotation.outline_loop import loop_log_odds
 from napari_bayes_us.annotation.outline_options import OutlineOptions
 from napari_bayes_us.annotation.outline_volume import volume_log_odds
 from napari_bayes_us.annotation.presence import presence
@@ -80,15 +81,16 @@ def outline(
     if start is not None and start.ndim == 3 and _only_on_separate_slices(start):
         marks, start = np.where(start & (marks == 0), np.uint8(LESION), marks), None
 
-    # The models want depth on the last axis but one, and no axis of length 1.
-    order = _model_order(level.shape, scan.depth_axis)
+    # The models want time first, depth on the last axis but one, and no axis of length 1.
+    order = _model_order(level.shape, scan)
     shape = [level.shape[axis] for axis in order if level.shape[axis] > 1]
     sides = tuple(inner[axis] for axis in order if level.shape[axis] > 1)
 
     def turned(values: np.ndarray) -> np.ndarray:
         return values.transpose(order).reshape(shape)
 
-    model = image_log_odds if len(shape) == 2 else volume_log_odds
+    model = volume_log_odds if scan.time_axis is None else loop_log_odds
+    model = image_log_odds if len(shape) == 2 else model
     odds = model(
         turned(level), sides, turned(marks), None if start is None else turned(start), settings
     )
@@ -126,7 +128,7 @@ def _levels(scan: Scan, crop: Box) -> tuple[np.ndarray, np.ndarray]:
     level = detect(np.asarray(scan.data[lines]), scan.signal, scan.depth_axis)[within(crop, lines)]
     if scan.signal != "display":
         level = log_amplitude(Scan(level, "envelope"))
-    elif min(level.shape) > 1 and level.ndim == 3:  # the 2D model needs no units
+    elif min(level.shape) > 1 and level.ndim == 3 and scan.time_axis is None:
         level = log_amplitude(Scan(level, "display"))
     valid = np.isfinite(level)
     if scan.valid is not None:
@@ -138,9 +140,10 @@ def _levels(scan: Scan, crop: Box) -> tuple[np.ndarray, np.ndarray]:
     return level.astype(np.float32, copy=False), valid
 
 
-def _model_order(shape: tuple[int, ...], depth_axis: int) -> list[int]:
-    order = sorted((a for a in range(len(shape)) if a != depth_axis), key=lambda a: shape[a] > 1)
-    order.insert(-1, depth_axis)
+def _model_order(shape: tuple[int, ...], scan: Scan) -> list[int]:
+    others = (axis for axis in range(scan.ndim) if axis != scan.depth_axis)
+    order = sorted(others, key=lambda axis: (shape[axis] > 1, axis != scan.time_axis))
+    order.insert(-1, scan.depth_axis)
     return order
 
 
@@ -186,8 +189,9 @@ def _with_loops_filled(marks: np.ndarray) -> np.ndarray:
 
 
 def _only_on_separate_slices(mask: np.ndarray) -> bool:
-    used = np.moveaxis(mask, slice_axis(mask), 0).any((1, 2))
-    return len(used) > 1 and not (used[1:] & used[:-1]).any()
+    axis = slice_axis(mask)
+    used = np.flatnonzero(np.moveaxis(mask, axis, 0).any((1, 2)))
+    return mask.shape[axis] > 1 and 1 not in np.diff(used)
 
 
 def _checked_presence(level: np.ndarray, box: Box, mask: np.ndarray) -> tuple[str, ...]:

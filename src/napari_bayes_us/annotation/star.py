@@ -1,4 +1,4 @@
-"""The posterior over star-shaped contours: one radius per ray, in a Markov chain round the circle."""
+"""The posterior over star-shaped contours: one radius per ray, in a circular Markov chain."""
 
 import numpy as np
 from numba import njit

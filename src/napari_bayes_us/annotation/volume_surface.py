@@ -10,7 +10,7 @@ from napari_bayes_us.annotation.resampling import signed_distance
 from napari_bayes_us.annotation.volume_region import Tissue, smoothed
 
 EDGE_WIDTHS = (1.8, 1.5, 1.2, 1.0, 0.75, 0.6, 0.6)  # in cells; wide first, to catch a far edge
-ALONG_SURFACE = 1.4  # the shift's pooling, as a multiple of the region's
+ALONG_SURFACE = 1.55  # the shift's pooling, as a multiple of the region's
 DAMPING = 0.7  # keeps the shift still where the band holds few cells
 LEAST_DOUBT = 0.08  # cells
 
@@ -28,8 +28,11 @@ def surface(tissue: Tissue, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         weight = tissue.visible * slope**2 + 1e-9
         information = smoothed(weight, pooling)
         usual = float(np.average(information, weights=weight))
-        pull = smoothed(weight * shift + tissue.visible * slope * (share - edge / 2), pooling)
-        shift = (pull + DAMPING * usual * shift) / (information + DAMPING * usual)
+        pull = weight * shift + tissue.visible * slope * (share - edge / 2)
+        information += DAMPING * usual
+        shift = (smoothed(pull, pooling) + DAMPING * usual * shift) / information
+        # Pooling what the first pooling left unexplained restores the peaks of lobes.
+        shift += smoothed(pull - weight * shift, pooling) / information
     visible = smoothed(tissue.visible * band, pooling) / (smoothed(band, pooling) + 1e-9)
     doubt = tissue.noise / np.sqrt(usual * np.maximum(visible, 0.1) + 1e-9)
     # Wide pooling also smooths real lobes away. The factor was calibrated on phantoms.
