@@ -2,15 +2,18 @@ import csv
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hands import Hands
+from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QFileDialog
 from studies import BOX, BOX_TEXT, FIRST, SECOND, SECOND_BOX, dice, make_study
 
 import napari_bayes_us as bus
+from napari_bayes_us.plugin import measure_layers, scan_edits
 from napari_bayes_us.plugin.worklist_widget import WorklistWidget
 
 
@@ -63,7 +66,11 @@ def test_the_whole_job_with_mouse_and_keys(window, open_dock, idle, study, tmp_p
     hands.box(BOX)
     hands.press("Escape")
     hands.box(SECOND_BOX)
-    hands.press("Return")
+    name = open_dock("Annotate").label_name.native
+    name.setFocus()
+    name.lineEdit().selectAll()
+    QTest.keyClicks(name, "cyst\r")
+    assert window.window._qt_window.focusWidget() is not name
     hands.click(dock.next_button)
     hands.click(dock.confirm_button)
     assert dock.cases.statuses == ["done", "done", "no lesion"]
@@ -75,7 +82,7 @@ def test_the_whole_job_with_mouse_and_keys(window, open_dock, idle, study, tmp_p
     out = tmp_path / "bayes-us-export"
     assert np.array_equal(bus.load(out / "masks/case_001.seg.nrrd").labels.squeeze(), corrected)
     rows = list(csv.DictReader((out / "lesions.csv").read_text("utf-8-sig").splitlines()))
-    assert [row["case"] for row in rows] == ["case_001", "case_002"]
+    assert [(r["case"], r["label"]) for r in rows] == [("case_001", "lesion"), ("case_002", "cyst")]
     assert float(rows[0]["area_low"]) < float(rows[0]["area"]) == corrected.sum()
     assert window.window.geometry()[2:] == (1366, 768)
 
@@ -181,11 +188,20 @@ def test_a_table_gives_the_box_and_a_batch_result_awaits_review(dock, viewer, st
     assert (dock.position, dock.cases.statuses[0]) == (1, "done")
 
 
+def test_a_corrected_skin_surface_comes_back_and_reaches_the_export(dock, viewer, study, tmp_path):
+    dock.open(study)
+    viewer.layers["Lesions"].data[FIRST] = 1
+    measure_layers.draw_surface(viewer, viewer.layers[0])
+    viewer.layers["Skin surface"].add_paths([np.array([(20, 0), (20, 199)])])
+    dock.next()
+    assert len(viewer.layers) == 5
+    dock.previous()
+    assert measure_layers.corrected_surface(viewer, dock.current.image)[:, 0].tolist() == [20, 20]
+    (row,) = dock.export(tmp_path / "out").result(120).rows
+    assert row["top_depth"] == pytest.approx(55 - 18 - 20, abs=1) and row["surface"] == "given"
+
+
 def test_a_spacing_set_in_the_viewer_is_remembered(dock, viewer, study):
-    from dataclasses import replace
-
-    from napari_bayes_us.plugin import scan_edits
-
     dock.open(study)
     scan_edits.apply(viewer, viewer.layers[0], replace(saved(study, 0).scan, spacing=(0.1, 0.2)))
     assert all(layer.scale == pytest.approx((0.1, 0.2)) for layer in viewer.layers)

@@ -89,12 +89,12 @@ def test_the_commands(table, study, tmp_path, capsys):
     printed = capsys.readouterr()
     assert "2 computed, 3 failed" in printed.out and "broken.png: failed" in printed.err
     assert main(["export", str(work), str(out)]) == 1
-    assert "Exported 2 cases and 3 lesions" in capsys.readouterr().out
+    assert "Exported 2 cases with 3 rows" in capsys.readouterr().out
 
     (study / "broken.png").unlink()
     flags = ["--classes", "2", "--iterations", "20", "--chains", "1", "--export", str(out)]
     assert main(["batch", str(study), *flags]) == 0
-    assert "Exported 3 cases and 6 " in capsys.readouterr().out
+    assert "Exported 3 cases with 6 rows" in capsys.readouterr().out
 
 
 def test_a_cluster_shares_the_cases_and_gives_the_same_labels(table, tmp_path):

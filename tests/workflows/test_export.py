@@ -61,7 +61,8 @@ def test_masks_dataset_and_table_agree(study, tmp_path):
     assert np.array_equal(voxels(dataset / "labelsTr/case_002.nii.gz"), 2 * (FIRST | SECOND))
     assert not voxels(dataset / "labelsTr/case_003.nii.gz").any()
     assert np.array_equal(voxels(dataset / "imagesTr/case_002_0000.nii.gz"), picture(1))
-    assert np.array_equal(voxels(tmp_path / "out/masks/case_002.seg.nrrd"), FIRST | SECOND)
+    assert np.array_equal(voxels(tmp_path / "out/masks/case_002.seg.nrrd"), 2 * (FIRST | SECOND))
+    assert [row["label_value"] for row in rows] == ["1", "2", "2", "2"]
     for name in ("imagesTr/case_001_0000", "labelsTr/case_001"):
         spacing = sitk.ReadImage(dataset / f"{name}.nii.gz").GetSpacing()
         assert spacing[:2] == pytest.approx((0.2, 0.1))

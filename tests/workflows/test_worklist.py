@@ -87,6 +87,16 @@ def test_a_save_cut_short_at_any_file_leaves_the_earlier_work(study, monkeypatch
     assert len(list((worklist.work / "case_001").glob("labels-*"))) == 1
 
 
+def test_two_people_do_not_overwrite_each_other(study):
+    mine, theirs = bus.Worklist(study), bus.Worklist(study)
+    work = mine.load(mine[0])
+    paint(theirs, mask=SECOND)
+    work.labels[FIRST] = 1
+    with pytest.raises(bus.InputError, match="Someone else has saved"):
+        mine.save(mine[0], work)
+    assert np.array_equal(mine.load(mine[0]).labels, SECOND)
+
+
 def test_labels_are_never_shown_on_another_scan_of_the_same_name(study):
     worklist = bus.Worklist(study)
     paint(worklist)

@@ -74,6 +74,10 @@ class AnnotateWidget(Dock):
             tooltip="What to call the lesion. Type a new name for another kind.",
         )
         self.label_name.native.setEditable(True)
+        self.label_name.native.setInsertPolicy(self.label_name.native.InsertPolicy.NoInsert)
+        # Hand the keyboard back, or the next shortcut would be typed into the name.
+        self.label_name.native.activated.connect(lambda: self.native.setFocus())
+        self.label_name.native.lineEdit().returnPressed.connect(lambda: self.native.setFocus())
         let_shrink(self.label_name)
         self.accept_button = button(
             "Accept as", "Put the outline into the named label.", self.accept, "Enter", "A"
@@ -153,6 +157,8 @@ class AnnotateWidget(Dock):
 
     def accept(self) -> None:
         name = self.label_name.native.currentText().strip() or DEFAULT_LABEL
+        if self.label_name.native.hasFocus():
+            self.native.setFocus()
         self._started().accept(name)
         self._offer(name)
         self.label_name.native.setCurrentText(name)

@@ -7,10 +7,13 @@ import numpy as np
 from napari.layers import Image
 from qtpy.QtCore import QTimer
 
-from napari_bayes_us.plugin import accepted
-from napari_bayes_us.plugin.draft_layers import TEMPORARY
+from napari_bayes_us.plugin import accepted, measure_layers
+from napari_bayes_us.plugin.draft_layers import TEMPORARY, remove_layers
 from napari_bayes_us.plugin.jobs import EXPECTED
 from napari_bayes_us.plugin.layers import layers_of, scan_of
+from napari_bayes_us.plugin.links import link_of
+from napari_bayes_us.plugin.measure_layers import LINES, SURFACE
+from napari_bayes_us.scan import Scan
 from napari_bayes_us.workflows.case import Case
 from napari_bayes_us.workflows.store import Draft, Work
 from napari_bayes_us.workflows.worklist import Worklist
@@ -40,16 +43,27 @@ class OpenCase:
         below = [at for at, layer in enumerate(viewer.layers) if TEMPORARY not in layer.metadata]
         viewer.layers.insert(max(below, default=-1) + 1, self.image)
         self.labels = accepted.add_labels(viewer, self.image, work)
+        if work.surface:
+            measure_layers.draw_surface(viewer, self.image)
+            for line in work.surface:
+                self._measure_layer(SURFACE).add_paths([np.array(line)])
+            self._measure_layer(SURFACE).mode = "pan_zoom"
         self._soon = QTimer()
         self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self._autosave)
+        self._soon.timeout.connect(self.autosave)
         labels, image = self.labels.events, self.image.events
         # Undo announces nothing but a redraw (`set_data`).
         slow = (labels.paint, labels.set_data, labels.features, image.scale, image.metadata)
         self._links = [(event, self._save_soon) for event in slow]
         self._links += [(labels.metadata, self._annotated)]
+        self._links += [(viewer.layers.events.inserted, self._watch_surface)]
         for event, callback in self._links:
             event.connect(callback)
+        self._watch_surface()
+
+    @property
+    def scan(self) -> Scan:
+        return self._saved.scan
 
     def centre_view(self) -> None:
         """Fit the scan to the canvas, on the slice with the box, the most labels or the middle."""
@@ -73,7 +87,11 @@ class OpenCase:
             accepted.standing_outlines(labels),
             labels.metadata.get(accepted.DRAFT, Draft()),
             saved.tissues,
+            self._surface(),
+            saved.revision,
         )
+        if work.surface != saved.surface:
+            self.worklist.store(self.case).note(surface=work.surface)
         self.worklist.correct(self.case, saved.scan, work.scan)
         same_draft = work.draft is saved.draft or not (work.draft or saved.draft)
         same = (
@@ -90,6 +108,31 @@ class OpenCase:
         for event, callback in self._links:
             event.disconnect(callback)
 
+    def remove(self) -> None:
+        """Take the case out of the viewer, and hide what other docks made from it."""
+        self.release()
+        drawn = [self._measure_layer(role) for role in (LINES, SURFACE)]
+        remove_layers(self.viewer, *filter(None, drawn), self.labels, self.image)
+        for layer in self.viewer.layers:
+            if (link := link_of(layer)) and link.scan.source == self.scan.source:
+                layer.visible = TEMPORARY in layer.metadata
+
+    def _measure_layer(self, role: str) -> Any:
+        return measure_layers.own_layer(self.viewer, self.image, role)
+
+    def _watch_surface(self) -> None:
+        if (layer := self._measure_layer(SURFACE)) is not None:
+            layer.events.data.connect(self._save_soon)
+            self._links.append((layer.events.data, self._save_soon))
+
+    def _surface(self) -> list[Any]:
+        """The skin as the user drew it in the Measure dock, which exported depths must follow."""
+        layer = self._measure_layer(SURFACE)
+        if layer is None:
+            return self._saved.surface
+        corrected = measure_layers.corrected_surface(self.viewer, self.image) is not None
+        return [line.tolist() for line in layer.data] if corrected else []
+
     def _save_soon(self) -> None:
         self._soon.start(SETTLE_MS)
 
@@ -98,10 +141,12 @@ class OpenCase:
         if np.array_equal(self.labels.data, self._saved.labels):
             self._save_soon()
         else:
-            self._autosave()
+            self.autosave()
 
-    def _autosave(self) -> None:
+    def autosave(self) -> bool:
         try:
             self.save()
         except EXPECTED as error:
             self._on_save(str(error))
+            return False
+        return True

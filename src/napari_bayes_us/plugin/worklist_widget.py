@@ -12,11 +12,9 @@ from napari_bayes_us.annotation.prompts import checked_prompts
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
 from napari_bayes_us.plugin.case_list import CaseList
-from napari_bayes_us.plugin.draft_layers import TEMPORARY, remove_layers
 from napari_bayes_us.plugin.forms import Dock, RunStrip, Status, row
 from napari_bayes_us.plugin.jobs import EXPECTED, Job, unwrapped
 from napari_bayes_us.plugin.layers import placement
-from napari_bayes_us.plugin.links import link_of
 from napari_bayes_us.plugin.open_case import OpenCase
 from napari_bayes_us.plugin.shortcuts import Shortcuts
 from napari_bayes_us.workflows import store
@@ -31,6 +29,7 @@ class WorklistWidget(Dock):
         super().__init__(napari_viewer)
         self.worklist: Worklist | None = None
         self.current: OpenCase | None = None
+        self._remains: OpenCase | None = None
         self.position = 0
         self._annotate: Any = None
         self._units: tuple[str, ...] = ()
@@ -39,8 +38,8 @@ class WorklistWidget(Dock):
         self._build()
         self._keys.bind(self.viewer)
         self.listen(self.viewer.layers.events.removing, self._layer_leaving)
-        self.on_close += [self._keys.release, self._release]
-        self.status.say("Open a folder of scans, or a table of cases.")
+        self.on_close += [self._keys.release, self._close]
+        self.status.say("Open a folder of scans, or a table of cases. Work is saved as you go.")
         self._refresh()
 
     def _build(self) -> None:
@@ -183,6 +182,9 @@ class WorklistWidget(Dock):
         return self._annotate
 
     def _put_away(self) -> None:
+        if self._remains is not None:  # the other half of a case whose layer was deleted
+            remains, self._remains = self._remains, None
+            remains.remove()
         if self.current is None:
             return
         try:
@@ -190,24 +192,27 @@ class WorklistWidget(Dock):
         except EXPECTED as error:
             raise InputError(f"This case could not be saved, so it stays open: {error}") from error
         leaving, self.current = self.current, None
-        leaving.release()
-        remove_layers(self.viewer, leaving.labels, leaving.image)
-        for layer in self.viewer.layers:  # other docks' results must not pass for the next case's
-            if (link := link_of(layer)) and link.scan.source == leaving.case.path.resolve():
-                layer.visible = TEMPORARY in layer.metadata
+        leaving.remove()
 
     def _layer_leaving(self, event: Any) -> None:
         layer = self.viewer.layers[event.index]
         if self.current is not None and layer in (self.current.image, self.current.labels):
-            self._release()
-            self.status.say("This case is closed, with its work saved. Click it to open it again.")
+            leaving = self.current
+            if self._release():
+                self.status.say("This case is closed and saved. Click it to open it again.")
+            self._remains = leaving
 
-    def _release(self) -> None:
+    def _close(self) -> None:
+        self._release()
+
+    def _release(self) -> bool:
+        """Stop following the case, and say whether its last change was saved."""
         leaving, self.current = self.current, None
-        if leaving is not None:
-            leaving.release()
-            with suppress(RuntimeError):  # the window has gone, and Qt's side of the controls too
-                leaving.save()
+        with suppress(RuntimeError):  # the window has gone, and Qt's side of the controls too
+            if leaving is not None:
+                leaving.release()
+                return leaving.autosave()
+        return False
 
     def _saved(self, problem: str) -> None:
         worklist = self._opened()
@@ -215,7 +220,10 @@ class WorklistWidget(Dock):
             self.status.say(f"NOT SAVED: {problem}", error=True)
             return
         self.cases.set_status(self.position, worklist.status(worklist[self.position]))
-        self.status.say(f"Case {self.position + 1} of {len(worklist)}. {self._progress()}")
+        bare = self.current is not None and self.current.scan.spacing is None
+        hint = " This scan has no spacing: give one in Scan settings or a table for sizes in mm."
+        where = f"Case {self.position + 1} of {len(worklist)}."
+        self.status.say(f"{where} {self._progress()}{hint if bare else ''}")
         self._refresh()
 
     def _progress(self) -> str:

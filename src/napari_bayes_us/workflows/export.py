@@ -3,12 +3,14 @@
 import os
 import re
 import unicodedata
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from napari_bayes_us.annotation.measure import measure
 from napari_bayes_us.errors import InputError
@@ -29,9 +31,10 @@ from napari_bayes_us.workflows.store import (
     read_json,
     write_json,
 )
-from napari_bayes_us.workflows.worklist import Worklist
+from napari_bayes_us.workflows.worklist import Worklist, problem_text
 
 KEY = "key.csv"
+MOST_LESIONS = 100  # a label in more pieces than this is a tissue, and gets one row
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
@@ -62,7 +65,8 @@ class ExportReport:
         return f"Exporting: {self.iteration} of {self.total} cases."
 
     def summary(self) -> str:
-        done = f"Exported {_count(len(self.cases), 'case')} and {_count(len(self.rows), 'lesion')}"
+        cases, rows = _count(len(self.cases), "case"), _count(len(self.rows), "row")
+        done = f"Exported {cases} with {rows} of measurements"
         failures = [f"Not exported: {name}: {why}" for name, why in self.failed.items()]
         return "\n".join([f"{done} to {self.folder}.", *self.notes, *failures])
 
@@ -109,11 +113,14 @@ def exporting(
                 work = study.load(case)
                 mask = Mask(work.labels, work.scan, work.names)
                 rows = [{"case": name, "status": status, **row} for row in _rows(work, mask)]
-            except (InputError, OSError) as error:
-                report.failed[case.name] = str(error)
+            except Exception as error:  # one case must not cost the study its export
+                report.failed[case.name] = problem_text(error)
                 continue
             if rows or status == NO_LESION:
-                _write_case(draft, safe, mask, datasets)
+                dataset = _dataset(draft, work, datasets)
+                write(draft / "masks" / f"{safe}.seg.nrrd", dataset.add(safe, mask))
+                for row in rows:
+                    row["label_value"] = dataset.number(row["label"])
                 report.cases.append(name)
                 report.rows += rows
                 key.append({"case": name, "status": status, "file": case.name})
@@ -133,31 +140,29 @@ def exporting(
 
 
 def _rows(work: Work, mask: Mask) -> Iterator[dict[str, Any]]:
-    number = 0
+    numbers = count(1)
+    surface = np.concatenate(work.surface) if work.surface else None
     for label in mask.values():
-        lesions = lesions_in(work.labels, label, work.outlines)
-        if label in work.tissues:
+        lesions: Iterable[Any] = lesions_in(work.labels, label, work.outlines)
+        if label in work.tissues or _pieces(work.labels == label) > MOST_LESIONS:
             lesions = filter(np.any, [work.labels == label])
         for lesion in lesions:
-            number += 1
-            if isinstance(lesion, np.ndarray):
-                measured = measure(lesion, scan=work.scan)
-            else:
-                measured = measure(lesion)
-            yield {
-                "lesion": number,
-                "label": mask.name(label),
-                "label_value": label,
-            } | measured.row()
+            which = {"lesion": next(numbers), "label": mask.name(label), "label_value": label}
+            yield which | measure(lesion, scan=work.scan, surface=surface).row()
 
 
-def _write_case(folder: Path, name: str, mask: Mask, datasets: dict[int, Dataset]) -> None:
-    write(folder / "masks" / f"{name}.seg.nrrd", mask)
-    ndim = mask.scan.ndim
+def _pieces(mask: np.ndarray) -> int:
+    return int(ndimage.label(mask, np.ones((3,) * mask.ndim))[1])
+
+
+def _dataset(folder: Path, work: Work, datasets: dict[int, Dataset]) -> Dataset:
+    ndim = work.scan.ndim
     if ndim not in datasets:  # nnU-Net cannot train on images and volumes together
         title = f"Dataset{len(datasets) + 1:03d}_Ultrasound{ndim}D"
         datasets[ndim] = Dataset(folder / "nnUNet_raw" / title)
-    datasets[ndim].add(name, mask)
+    for label in work.tissues:  # classes keep their order, though one is empty in the first case
+        datasets[ndim].number(work.names[label])
+    return datasets[ndim]
 
 
 def _export_names(cases: list[Case], file_names: bool) -> dict[str, tuple[str, str]]:
@@ -207,8 +212,8 @@ def _notes(study: Worklist, statuses: list[str], rows: list[dict[str, Any]]) -> 
             {row["case"] for row in rows if row["thickness_unit"] != "mm"}
         ),
     }
-    return (f"{_count(count, 'case')} {what}." for what, count in counts.items() if count)
+    return (f"{_count(cases, 'case')} {what}." for what, cases in counts.items() if cases)
 
 
-def _count(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

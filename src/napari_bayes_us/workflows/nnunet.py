@@ -26,17 +26,20 @@ class Dataset:
         for part in ("imagesTr", "labelsTr"):
             (folder / part).mkdir(parents=True)
 
-    def add(self, name: str, mask: Mask) -> None:
+    def add(self, name: str, mask: Mask) -> Mask:
+        """Write a case, and return its mask with the numbers that its labels have here."""
         labels = np.asarray(mask.labels)
-        numbered = np.zeros(labels.shape, np.uint16)
+        numbered, names = np.zeros(labels.shape, np.uint16), {}
         for value in mask.values():
             if (inside := labels == value).any():
-                numbered[inside] = self._number(mask.name(value))
+                numbered[inside] = number = self.number(mask.name(value))
+                names[number] = mask.name(value)
+        numbered = numbered.astype(np.min_scalar_type(len(self._labels)))
         image = _tissue_only(mask.scan, labels > 0)
         write(self.folder / "imagesTr" / f"{name}_0000.nii.gz", image)
-        small = numbered.astype(np.min_scalar_type(len(self._labels)))
-        write(self.folder / "labelsTr" / f"{name}.nii.gz", Mask(small, image), label_table=False)
+        write(self.folder / "labelsTr" / f"{name}.nii.gz", Mask(numbered, image), label_table=False)
         self._cases += 1
+        return Mask(numbered, mask.scan, names)
 
     def finish(self) -> None:
         description = {
@@ -47,7 +50,7 @@ class Dataset:
         }
         (self.folder / "dataset.json").write_text(json.dumps(description, indent=2))
 
-    def _number(self, name: str) -> int:
+    def number(self, name: str) -> int:
         name = f"{name} label" if folded(name) in _RESERVED else name
         return self._labels.setdefault(folded(name), (name, len(self._labels) + 1))[1]
 

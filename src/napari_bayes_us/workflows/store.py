@@ -20,6 +20,7 @@ import numpy as np
 
 from napari_bayes_us.annotation.lesion import Lesion
 from napari_bayes_us.annotation.prompts import Box
+from napari_bayes_us.budget import memory_budget, size_text
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.formats import load, write
@@ -27,6 +28,7 @@ from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.scan import Array, Scan
 
 VERSION = 1
+BYTES_PER_VOXEL = 16  # labels, marks, an outline with its probability, and their copies
 TO_DO, IN_PROGRESS, DONE, NO_LESION = "to do", "in progress", "done", "no lesion"
 AUTOMATIC, FAILED = "automatic", "failed"
 BY_A_PERSON = (IN_PROGRESS, DONE, NO_LESION)
@@ -62,6 +64,8 @@ class Work:
         outlines: The accepted outlines, which give the measurements their intervals.
         draft: The outline in hand.
         tissues: The labels that are classes of a segmentation, each measured as a whole.
+        surface: Lines along the skin, as points in voxels, if a person has corrected it.
+        revision: Which saved labels this started from.
     """
 
     scan: Scan
@@ -70,9 +74,12 @@ class Work:
     outlines: list[Lesion] = field(default_factory=list)
     draft: Draft = field(default_factory=Draft)
     tissues: tuple[int, ...] = ()
+    surface: list[Any] = field(default_factory=list)
+    revision: str | None = None
 
     @classmethod
     def blank(cls, scan: Scan) -> "Work":
+        _require_room(scan)
         return cls(scan, np.zeros(scan.shape, np.uint8))
 
 
@@ -125,6 +132,7 @@ class CaseStore:
             likeness=_likeness(work.scan),
             **entries,
         )
+        work.revision = labels
         for file in self.folder.iterdir():
             if _OURS.fullmatch(file.name) and file.name not in (labels, draft, *outlines):
                 file.unlink(missing_ok=True)
@@ -145,7 +153,8 @@ class CaseStore:
         """The stored work, or a blank one."""
         record = self.record()
         if "labels" not in record:
-            return Work.blank(scan)
+            return replace(Work.blank(scan), surface=record.get("surface", []))
+        _require_room(scan)
         if not _is_same_scan(scan, record):
             raise InputError(
                 "This is not the scan that the saved labels were drawn on. Put the original "
@@ -158,6 +167,8 @@ class CaseStore:
             [Lesion(scan, **_read_parts(self.folder / name)) for name in record["outlines"]],
             Draft(**_read_parts(self.folder / record["draft"])),
             tuple(record["tissues"]),
+            record.get("surface", []),
+            record["labels"],
         )
 
     def _put_parts(self, kind: str, thing: Lesion | Draft) -> str:
@@ -177,6 +188,15 @@ class CaseStore:
         if not path.exists():
             writer(path)
         return path.name
+
+
+def _require_room(scan: Scan) -> None:
+    needed, free = BYTES_PER_VOXEL * scan.data.size, 2 * memory_budget(None)
+    if needed > free:
+        raise InputError(
+            f"Annotating or exporting this scan needs {size_text(needed)} of memory, and "
+            f"{size_text(free)} is free. Crop the scan."
+        )
 
 
 def _write_parts(parts: dict[str, Any], path: Path) -> None:

@@ -87,7 +87,13 @@ class Worklist:
         saved = self.store(case)
         status = store.DONE if has_labels else store.TO_DO
         status = store.NO_LESION if no_lesion else store.IN_PROGRESS if work.draft else status
-        reading = saved.record().get("reading", {}) | case.reading
+        record = saved.record()
+        if record.get("status") in store.BY_A_PERSON and record["labels"] != work.revision:
+            raise InputError(
+                "Someone else has saved this case since you opened it. To keep your labels, save "
+                "them to a file. Then close the case and open it again."
+            )
+        reading = record.get("reading", {}) | case.reading
         saved.save(work, status=status, reading=reading, problem="")
 
     def correct(self, case: Case, before: Scan, after: Scan) -> None:
