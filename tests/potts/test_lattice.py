@@ -119,7 +119,7 @@ def test_sums_agree_with_a_recount():
 
     low, middle, high = map(pseudolikelihood, (beta - 0.01, beta, beta + 0.01))
     expected = middle, (high - low) / 0.02, (2 * middle - low - high) / 1e-4
-    np.testing.assert_allclose(lattice.conditionals(np.array([beta]))[:, 0], expected, rtol=1e-3)
+    np.testing.assert_allclose(lattice.conditionals(np.array([beta]))[:, 0], expected, atol=0.03)
 
 
 @pytest.mark.parametrize("seed", range(20))

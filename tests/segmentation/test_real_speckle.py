@@ -27,7 +27,10 @@ def test_skin_lesion(phantoms, variant, least, compressed):
 def test_parameters_keep_their_meaning_for_one_voxel(phantoms):
     image, truth = phantoms.skin(4)
     result = bus.segment(image)
-    per_voxel = [np.sqrt(np.mean(image[truth == k] ** 2)) / 2 for k in (1, 2, 3)]
+    per_voxel = [
+        np.sqrt(np.mean(image[ndimage.binary_erosion(truth == k, iterations=2)] ** 2)) / 2
+        for k in (1, 2, 3)
+    ]
     np.testing.assert_allclose(result.draws["gamma"].mean((0, 1)), per_voxel, rtol=0.08)
     assert result.draws["alpha"].mean((0, 1)).min() > 1.9
     np.testing.assert_array_equal(result.labels, 1 + result.probabilities.argmax(axis=0))

@@ -96,8 +96,9 @@ class Chains:
 
     def _move_betas(self, settling: bool) -> None:
         options, done = self.options, self.iteration
+        moves = granularity.BetaMoves(self.lattice, *self.survey.beta_range, self.rng)
         if done in BETA_FITS and (settling or done == 0):
-            fitted, self.information = granularity.fit_pseudolikelihood(self.lattice, self.betas, 3)
+            fitted, self.information = moves.fit(self.betas, 3)
             if options.beta_start is None:
                 self.betas = fitted
             return
@@ -105,12 +106,12 @@ class Chains:
         if done % (min(every, 2) if settling and done < 100 else every):
             return
         if settling and done % 50 == 0:
-            self.information = granularity.fit_pseudolikelihood(self.lattice, self.betas)[1]
-        state = (options.beta_method, self.lattice, self.betas, self.information, self.rng)
+            self.information = moves.fit(self.betas)[1]
+        state = (options.beta_method, self.betas, self.information)
         if not settling:
-            self.betas = granularity.move(*state)
+            self.betas = moves.move(*state)
             return
-        self.betas, far = granularity.approach(*state)
+        self.betas, far = moves.approach(*state)
         if far and self.survey.grid.volume == 1:
             self.prolong_burn_in(15)
 

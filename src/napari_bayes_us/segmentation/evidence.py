@@ -1,18 +1,25 @@
 """An estimate of the log evidence of a labelling, to rank starts, chains and numbers of classes.
 
-It is Chib's identity, p(y) = p(y | z) p(z) / p(z | y), with the posterior of the labels replaced by
-the product of its conditionals and the prior's normalising constant by its Bethe approximation.
+On single voxels it is Chib's identity, p(y) = p(y | z) p(z) / p(z | y), with the posterior of the
+labels replaced by the product of its conditionals and the prior's normalising constant by its Bethe
+approximation. That would reward labels that follow correlated speckle, so on larger cells it is the
+joint density, at a fixed price for each face of a boundary.
 """
 
 import numpy as np
 
 from napari_bayes_us.potts.lattice import Lattice
 from napari_bayes_us.segmentation.options import LARGEST_BETA
-from napari_bayes_us.segmentation.survey import Survey
+from napari_bayes_us.segmentation.survey import Survey, firmness
 
 NEGLIGIBLE = 1e-3  # a class with a smaller share of the cells counts as unused
 FACE = 0.7  # nats for a face between unlike cells
 BETAS = np.linspace(0, LARGEST_BETA, 201)[:, None]
+
+
+def face_price(survey: Survey) -> float:
+    """`FACE` as a value of β."""
+    return FACE / firmness(survey.grid)
 
 
 def log_evidence(
@@ -26,7 +33,7 @@ def log_evidence(
     used = np.count_nonzero(sizes > NEGLIGIBLE * sites, axis=1)
     occam = 1.5 * used * np.log(sites)
     if survey.grid.volume > 1:
-        return log_likelihood - FACE * (every - like) - occam
+        return log_likelihood - face_price(survey) * (every - like) - occam
     strengths = np.array(survey.couplings) * (shape > 1)
     edges = strengths * (1 - 1 / shape)
     edges = every * edges / max(edges.sum(), 1e-9) / np.maximum(strengths, 1e-9)  # per axis

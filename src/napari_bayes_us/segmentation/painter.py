@@ -15,7 +15,7 @@ from napari_bayes_us.segmentation.echoes import Echoes
 from napari_bayes_us.segmentation.grid import Box, Grid
 
 BLUR, TAPS = 0.9, 6  # in cells: the deviation and the width of the Gaussian
-FAVOUR = 0.7  # log odds per neper of contrast
+FAVOUR, FAVOURED_STEP = 0.7, 2.0  # log odds per neper of contrast, up to this many nepers
 RELIEF, RELIEF_BLUR, RELIEF_REACH = 0.55, 2.0, 4  # an exponent; a deviation and a radius in cells
 TINY = np.finfo(np.float32).tiny
 SHARPNESS = (
@@ -83,7 +83,9 @@ class Painter:
         counts *= (nearby / np.maximum(sum(nearby), TINY) + np.float32(0.1)) ** -RELIEF
         # The probe's blur spreads bright tissue's power into dark, which moves the boundary that
         # the data suggest by a distance in proportion to the contrast.
-        contrast = np.minimum(self.levels - self.levels.min(), 30)
+        rising = np.sort(self.levels)
+        steps = np.minimum(np.diff(rising, prepend=rising[0]), FAVOURED_STEP)
+        contrast = np.interp(self.levels, rising, np.cumsum(steps))
         counts *= np.exp(-FAVOUR * contrast).astype(np.float32).reshape(-1, *[1] * len(cells))
         own = (
             slice(s.start - w.start, s.stop - w.start) for s, w in zip(cells, wider, strict=True)

@@ -19,7 +19,7 @@ from napari_bayes_us.segmentation import granularity
 from napari_bayes_us.segmentation.cell_noise import cell_evidence, fit_looks
 from napari_bayes_us.segmentation.codebook import CODES, Codebook
 from napari_bayes_us.segmentation.echoes import Kind
-from napari_bayes_us.segmentation.evidence import FACE, log_evidence
+from napari_bayes_us.segmentation.evidence import face_price, log_evidence
 from napari_bayes_us.segmentation.gain import DEGREE, GainModel
 from napari_bayes_us.segmentation.guesses import Guess, Guesser
 from napari_bayes_us.segmentation.likelihood import Likelihood
@@ -137,7 +137,8 @@ class Pilot:
         for turn in range(rounds):
             if turn == 0 or self.gains is not None:
                 lattice = self._lattice(labels, gain, classes)
-            betas, _ = granularity.fit_pseudolikelihood(lattice, betas, 1 if turn else 2)
+            moves = granularity.BetaMoves(lattice, *self.survey.beta_range, self.rng)
+            betas, _ = moves.fit(betas, 1 if turn else 2)
             for _ in range(SWEEPS_PER_ROUND):
                 weights = self._refit(parameters, lattice)[1]
                 lattice.sweep(weights, betas, granularity.sweep_keys(self.rng, 1), keep=False)
@@ -148,7 +149,12 @@ class Pilot:
         if self.survey.grid.volume > 1:  # cooled, so that chance flips do not blur the ranking
             for _ in range(3):
                 keys = granularity.sweep_keys(self.rng, 1)
-                lattice.sweep(weights**COOLING, np.array([COOLING * FACE]), keys, keep=False)
+                lattice.sweep(
+                    weights**COOLING,
+                    np.array([COOLING * face_price(self.survey)]),
+                    keys,
+                    keep=False,
+                )
             fit, weights = self._refit(parameters, lattice)
         evidence = log_evidence(lattice, self.survey, betas, weights, fit)
         return Start(labels, gain, parameters[0], float(betas[0]), float(evidence[0]))

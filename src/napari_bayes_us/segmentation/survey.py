@@ -9,7 +9,7 @@ from napari_bayes_us.potts.layout import COUPLING_UNIT, whole_coupling
 from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.segmentation.echoes import Cells, Echoes, Kind, require_non_negative
 from napari_bayes_us.segmentation.grid import Grid
-from napari_bayes_us.segmentation.options import SegmentOptions
+from napari_bayes_us.segmentation.options import LARGEST_BETA, SegmentOptions
 from napari_bayes_us.segmentation.slopes import fit_slope_scales
 from napari_bayes_us.speckle.display import fit_grey_map
 from napari_bayes_us.speckle.lines import sample_lines
@@ -18,6 +18,8 @@ from napari_bayes_us.speckle.size import RAYLEIGH_SPREAD, Grain, grains
 SAMPLE_CELLS = 80_000
 SAMPLE_VOXELS = 16_000_000
 LONGEST_CELL = 16
+LONE_CELL = 6.9  # nats that a cell pays at β = 1 for differing from all its neighbours
+FIRMEST = 2.3  # nats per face: a firmer prior erases structures that are plain to see
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,13 @@ class Survey:
     couplings: tuple[float, ...]
     sample: Cells
     strides: tuple[int, ...]
+
+    @property
+    def beta_range(self) -> tuple[float, float]:
+        """The ends of β's uniform prior."""
+        if self.grid.volume == 1:
+            return 0.0, LARGEST_BETA
+        return 1.0, float(np.clip(FIRMEST / firmness(self.grid), 1.1, LARGEST_BETA))
 
     @property
     def sample_depths(self) -> np.ndarray:
@@ -103,6 +112,15 @@ def _cell(widths: tuple[float, ...], shape: tuple[int, ...], time_axis: int | No
     return tuple(sizes)
 
 
+def firmness(grid: Grid) -> float:
+    """The mean coupling.
+
+    Cells of one grain are still a little correlated, and a weak prior would take that for tissue.
+    Their coupling is scaled so that β = 1 is just firm enough, in 2D as in 3D.
+    """
+    return 1.0 if grid.volume == 1 else LONE_CELL / (2 * max(2, sum(n > 1 for n in grid.shape)))
+
+
 def _couplings(grid: Grid, spacing: tuple[float | None, ...] | None) -> tuple[float, ...]:
     """A boundary costs in proportion to its area, so coupling goes as 1 / the cell's length."""
     couplings = np.ones(len(grid.cell))
@@ -110,7 +128,7 @@ def _couplings(grid: Grid, spacing: tuple[float | None, ...] | None) -> tuple[fl
     if spacing and axes:
         closeness = np.array([1 / (spacing[axis] or 1) / grid.cell[axis] for axis in axes])
         couplings[axes] = np.maximum(closeness / closeness.mean(), 1 / COUPLING_UNIT)
-    return tuple(whole_coupling(couplings) / COUPLING_UNIT)
+    return tuple(whole_coupling(firmness(grid) * couplings) / COUPLING_UNIT)
 
 
 def _strides(grid: Grid) -> tuple[int, ...]:
