@@ -113,7 +113,7 @@ def _measure(subject: Subject, surface: np.ndarray | None, budget: int) -> Measu
             quantities = with_intervals(quantities, f"{subject.kind} {scan.ndim}D", clues)
     quantities |= law
     quantities |= {"pieces": Measurement(extent.pieces), "touches_border": Measurement(touches)}
-    return Measurements(quantities, lines, surface, surface_source, clues)
+    return Measurements(quantities, lines, surface, surface_source, clues, subject.notes)
 
 
 def _lengths(

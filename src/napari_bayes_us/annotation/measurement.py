@@ -106,6 +106,7 @@ class Measurements(Mapping[str, Measurement]):
             `surface`, they correct it.
         surface_source: "found", "given", or "top" where the scan starts in tissue.
         clues: The numbers that the intervals were predicted from.
+        outline_notes: The doubts that `outline` had, which `notes` repeats.
     """
 
     quantities: dict[str, Measurement]
@@ -113,6 +114,7 @@ class Measurements(Mapping[str, Measurement]):
     surface: "np.ndarray" = field(repr=False)
     surface_source: str
     clues: dict[str, float] = field(repr=False)
+    outline_notes: tuple[str, ...] = ()
 
     def __getitem__(self, name: str) -> Measurement:
         if name not in self.quantities:
@@ -148,7 +150,7 @@ class Measurements(Mapping[str, Measurement]):
             "The scan has no calibration, so sizes are in pixels.": self["thickness"].unit != "mm",
             "A painted or edited mask has no intervals.": self["thickness"].low is None,
         }
-        return [note for note, holds in conditions.items() if holds]
+        return [*self.outline_notes, *(note for note, holds in conditions.items() if holds)]
 
     def __str__(self) -> str:
         table = [f"{TITLES[name]:<20}{each}" for name, each in self.items()]

@@ -30,6 +30,7 @@ class Subject:
     kind: str = "mask"
     probability: Array | None = None
     law: dict[str, Measurement] | None = None
+    notes: tuple[str, ...] = ()
 
     def frame(self, index: int) -> Self:
         """One frame of a cine loop."""
@@ -72,7 +73,7 @@ def subject_of(source: Any, label: int | None, scan: Scan | Array | None, budget
     label = label or _only_label(Region(labels, 0, scan.depth_axis, budget))
     subject = Subject(labels, label, scan, has_image)
     if isinstance(source, Lesion):
-        return replace(subject, kind="outline", probability=source.probability)
+        return replace(subject, kind="outline", probability=source.probability, notes=source.notes)
     if isinstance(source, Segmentation) and subject.label <= source.classes:
         index = subject.label - 1
         law: dict[str, Measurement] = {
