@@ -14,10 +14,17 @@ NEGLIGIBLE_CORRELATION = 0.08
 LEAST_EVIDENCE = 0.4  # below this the prior erases structures that are plain to see
 
 
-def fit_looks(residuals: np.ndarray) -> float:
-    """From the spread of levels below their median, which a heavy upper tail hardly touches."""
-    low, middle = np.quantile(residuals[:: 1 + residuals.size // 20_000], [0.1, 0.5])
-    return float(LOOKS[np.argmin(np.abs(np.log(_LOWER_SPREADS / max(middle - low, 1e-3))))])
+def fit_looks(residuals: np.ndarray, labels: np.ndarray) -> float:
+    """From the spread of levels below their median, which a heavy upper tail hardly touches.
+
+    The widest of the large classes counts. A flat, echo-free one would make every law too narrow.
+    """
+    every = 1 + residuals.size // 30_000
+    residuals, labels = residuals[::every], labels[::every]
+    sizes = np.bincount(labels)
+    large = np.flatnonzero(sizes >= min(0.12 * labels.size, sizes.max()))
+    spread = max(np.ptp(np.quantile(residuals[labels == k], [0.1, 0.5])) for k in large)
+    return float(LOOKS[np.argmin(np.abs(np.log(_LOWER_SPREADS / max(spread, 1e-3))))])
 
 
 def cell_evidence(survey: Survey, levels: np.ndarray, labels: np.ndarray) -> float:

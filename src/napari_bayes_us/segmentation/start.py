@@ -61,7 +61,7 @@ class Pilot:
         if not self.independent:
             broad = self.guesser.smoothed(sample.level, 2 * self.guesser.reach)
             rough = self.guesser.rough()
-            looks = fit_looks((sample.level - broad)[known])
+            looks = fit_looks((sample.level - broad)[known], rough.labels[known])
             flat = np.where(known, self.flattened(rough.gain), np.nan)
             evidence = cell_evidence(survey, flat, rough.labels)
         self.likelihood = Likelihood(
@@ -215,10 +215,11 @@ class Pilot:
         if not self.independent:
             sample = self.survey.sample._replace(level=self.flattened(start.gain))
             means = np.r_[0, self.class_means(start.labels, start.gain, classes)]
+            known = self.guesser.known
             self.likelihood = replace(
                 self.likelihood,
                 codebook=Codebook.covering(sample, None if start.gain.any() else self.survey.snap),
-                looks=fit_looks((sample.level - means[start.labels])[self.guesser.known]),
+                looks=fit_looks((sample.level - means[start.labels])[known], start.labels[known]),
             )
         return start
 
