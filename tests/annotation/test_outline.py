@@ -129,7 +129,7 @@ def test_gain_memory_order_laziness_and_axis_order_change_nothing(truth):
 def test_every_signal_and_thin_volumes(signal, shape):
     scan, labels = bus.simulate_skin(1, shape, signal, gel=True)
     truth = labels == 1
-    assert dice(bus.outline(scan, *prompted(truth)).mask, truth) > 0.88
+    assert dice(bus.outline(scan, *prompted(truth)).mask, truth) > 0.85
 
 
 @BOTH

@@ -49,7 +49,7 @@ def volume_log_odds(
     guides = None
     if start is None and not is_painted(marks[box]):
         guides = slice_outlines(level, box, marks, region, options)
-    found = bounds(coarse.in_box if guides else region)
+    found = bounds(coarse.in_box if guides else region | (coarse.marks == LESION))
     near = grown(found, 0.3 * extent(found) + 1, region.shape)
     crop = rescaled(near, region.shape, level.shape)
     cells = Cells.pooled(level[crop], within(box, crop), marks[crop], FINE)
