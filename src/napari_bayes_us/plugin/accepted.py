@@ -7,7 +7,6 @@ how the Annotate, Worklist and Measure docks share them.
 from typing import Any
 
 import numpy as np
-from napari.layers import Labels
 
 from napari_bayes_us.annotation.lesion import Lesion
 from napari_bayes_us.errors import InputError
@@ -22,13 +21,10 @@ _SPARE_OUTLINES = 5  # undone or replaced ones, kept so that redo brings their i
 
 
 def add_labels(viewer: Any, image: Any, work: Work) -> Any:
-    """Put the labels of `work` just above their scan."""
     mask = Mask(work.labels, work.scan, work.names)
     data, keywords, _ = layers_of(mask, "Lesions", over=image)[0]
     keywords["metadata"] |= {OUTLINES: work.outlines, DRAFT: work.draft, OWNER: image.unique_id}
-    labels = Labels(data, **keywords | {"opacity": 0.35})
-    viewer.layers.insert(viewer.layers.index(image) + 1, labels)
-    return labels
+    return viewer.add_labels(data, **keywords | {"opacity": 0.35})
 
 
 def can_hold(labels: Any, image: Any) -> bool:

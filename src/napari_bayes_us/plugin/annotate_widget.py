@@ -102,7 +102,7 @@ class AnnotateWidget(Dock):
         self.form = OptionsForm(OutlineOptions)
         for control in self.form.controls.values():
             control.changed.connect(
-                self._keys.guarded(lambda: self.annotator and self.annotator.refine())
+                self._keys.guarded(self._options_changed)
             )
         self.image.changed.connect(self._image_changed)
         self.target.changed.connect(self._choice_changed)
@@ -187,6 +187,10 @@ class AnnotateWidget(Dock):
             raise InputError("There is no outline to show. Box a lesion first.")
         self._surface = lesion_views.SurfaceView(annotator, mask, self._surface_closed)
         self._refresh()
+
+    def _options_changed(self) -> None:
+        if self.annotator is not None:
+            self.annotator.refine()
 
     def _surface_closed(self) -> None:
         self._surface = None

@@ -122,10 +122,9 @@ class Annotator:
         self._collect()
         name, lesion = accepted.nearest_lesion(self.labels, self.viewer.cursor.position)
         if isinstance(lesion, Lesion):
-            draft = Draft(lesion.box, lesion.scribbles, lesion.mask)
+            self._change(Draft(lesion.box, lesion.scribbles, lesion.mask), lesion)
         else:
-            draft, lesion = Draft(start=lesion), None
-        self._change(draft, lesion)
+            self._change(Draft(start=lesion))
         self._pick_tool()
         return name
 

@@ -22,7 +22,8 @@ class DraftLayers:
         self._viewer = viewer
 
         def blank(name: str, colours: dict[int, str], opacity: float) -> Labels:
-            colormap = DirectLabelColormap(color_dict={None: "transparent", **colours})
+            known: dict[Any, Any] = {None: "transparent"}
+            colormap = DirectLabelColormap(color_dict=known | colours)
             data = np.zeros((1,) * ndim, np.uint8)
             return Labels(data, name=name, colormap=colormap, opacity=opacity)
 
@@ -56,7 +57,7 @@ class DraftLayers:
                     setattr(layer, name, value)
             if layer not in layers:
                 layers.append(layer)
-        if layers.index(image) > layers.index(self.outline):
+        if layers.index(self.outline) < len(layers) - len(self.all):
             layers.move_multiple([layers.index(layer) for layer in self.all], len(layers))
 
     def can_move_to(self, image: Any) -> bool:
@@ -79,7 +80,8 @@ class DraftLayers:
     def tool(self, tool: str) -> None:
         self._viewer.dims.ndisplay = 2
         layer = self.box if tool == BOX else self.marks
-        layer.visible = True
+        if not layer.visible:
+            layer.visible = True
         self._viewer.layers.selection.active = layer
         layer.mode = {BOX: "add_rectangle", ERASE: "erase"}.get(tool, "paint")
         if tool in (DAB, EXCLUDE):
@@ -119,7 +121,8 @@ class DraftLayers:
     def show_outline(self, mask: np.ndarray | None) -> None:
         if mask is not None:
             self.outline.data = mask.astype(np.uint8)
-            self.outline.visible = True
+            if not self.outline.visible:  # setting it redraws, even if it does not change
+                self.outline.visible = True
         elif self.outline.data.any():
             self.outline.data = np.zeros_like(self.outline.data)
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from napari.layers import Image
 from qtpy.QtCore import QTimer
 
 from napari_bayes_us.plugin import accepted, measure_layers
@@ -39,9 +38,7 @@ class OpenCase:
         self.viewer, self.worklist, self.case = viewer, worklist, case
         self._saved, self._on_save = work, on_save
         data, keywords, _ = layers_of(work.scan, case.alias or case.path.name)[0]
-        self.image = Image(data, **keywords)
-        below = [at for at, layer in enumerate(viewer.layers) if TEMPORARY not in layer.metadata]
-        viewer.layers.insert(max(below, default=-1) + 1, self.image)
+        self.image = viewer.add_image(data, **keywords)
         self.labels = accepted.add_labels(viewer, self.image, work)
         if work.surface:
             measure_layers.draw_surface(viewer, self.image)

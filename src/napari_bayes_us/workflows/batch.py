@@ -162,7 +162,7 @@ def _analyse(scan: Scan, case: Case, settings: Settings, threads: int | None) ->
         return _outlined(scan, image, case, settings["outline"]), ""
     from napari_bayes_us.segmentation.sampler import segment
 
-    options = {"workers": threads} | settings["segment"]
+    options: dict[str, Any] = {"workers": threads} | settings["segment"]
     if "checkpoint" in options:
         options["checkpoint"] = str(Path(options["checkpoint"]) / case.id)
     result = segment(image, **options)

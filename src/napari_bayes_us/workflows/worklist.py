@@ -99,7 +99,8 @@ class Worklist:
     def correct(self, case: Case, before: Scan, after: Scan) -> None:
         """Remember how a person changed a scan's spacing, signal kind, beam axis or tissue area."""
         saved = self.store(case)
-        if after.valid is not before.valid and not np.array_equal(before.valid, after.valid):
+        areas: list[Any] = [before.valid, after.valid]
+        if areas[0] is not areas[1] and not np.array_equal(*areas):
             saved.save_tissue_area(after.valid)
         changed = [n for n in _CORRECTABLE if getattr(before, n) != getattr(after, n)]
         if changed:
