@@ -1,6 +1,7 @@
 """The `bayes-us` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import io
 import sys
 from importlib import import_module
 
@@ -23,6 +24,8 @@ COMMANDS = {
 
 def main(argv: list[str] | None = None) -> int:
     """Run one subcommand and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # α, β and µ must not crash a narrow console
+        sys.stdout.reconfigure(errors="replace")
     words = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser(
         prog="bayes-us", description="Bayesian analysis of 2D and 3D ultrasound, for research."

@@ -74,7 +74,8 @@ class Run:
         else:
             search = choose_classes(pilot, max(self.scribbled, default=0) + 1, self.class_evidence)
         best, *others = yield from search
-        self.starts = [pilot.refined(best), *others][: self.options.chains]
+        starts = [pilot.refined(best), *others][: self.options.chains]
+        self.starts = [self._ordered(start) for start in starts]
         yield self.starts[0]
 
     def build(self) -> Iterator[None]:
@@ -103,13 +104,20 @@ class Run:
     def _levels(self, parameters: np.ndarray) -> np.ndarray:
         return self.pilot.likelihood.table.mean_log(parameters)
 
+    def _ordered(self, start: Start) -> Start:
+        """Its classes numbered as in the result, so that live labels keep their colours."""
+        levels = self._levels(start.parameters)
+        sizes = np.bincount(start.labels.ravel(), minlength=len(levels) + 1)[1:]
+        order = class_order(levels, sizes <= NEGLIGIBLE * sizes.sum(), self.scribbled)
+        labels = np.r_[0, 1 + np.argsort(order)].astype(np.uint8)[start.labels]
+        return replace(start, labels=labels, parameters=start.parameters[order])
+
     def preview(self, start: Start) -> Array:
         """A start's labels on the scan's grid."""
+        start = self._ordered(start)
+        read = partial(nearest_labels, self.survey.grid, start.labels, self.survey.strides)
         levels = self._levels(start.parameters)
-        order = class_order(levels, np.zeros(len(levels), bool), self.scribbled)
-        labels = np.r_[0, 1 + np.argsort(order)].astype(np.uint8)[start.labels]
-        read = partial(nearest_labels, self.survey.grid, labels, self.survey.strides)
-        return outputs.current_sample(self.survey, read, levels[order], self.storage.lazy)
+        return outputs.current_sample(self.survey, read, levels, self.storage.lazy)
 
     def current_sample(self, frozen: bool) -> Callable[[], Array]:
         """A way to paint the first chain's labels; `frozen` as they are now, if a copy is cheap."""

@@ -1,0 +1,33 @@
+site_name: napari-bayes-us
+strict: true
+validation:
+  anchors: warn
+  omitted_files: warn
+theme:
+  name: readthedocs
+markdown_extensions: [tables]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+nav:
+  - index.md
+  - Tutorials: [tutorial-annotate.md, tutorial-rf.md, tutorial-live.md]
+  - Guides:
+      - segmenting.md
+      - outlining.md
+      - annotating.md
+      - measuring.md
+      - reconstruction.md
+      - laws.md
+      - formats.md
+      - large-volumes.md
+  - Background: [model.md, accuracy.md, speed.md, limits.md]
+  - Reference: [api.md, code-map.md, credits.md]

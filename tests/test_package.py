@@ -1,0 +1,27 @@
+import subprocess
+import sys
+
+import pytest
+
+import napari_bayes_us as bus
+from napari_bayes_us.cli import COMMANDS
+
+
+def modules_after(code):
+    script = f"import sys\ntry:\n    {code}\nexcept SystemExit:\n    pass\nprint(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)
+    return set(done.stdout.splitlines()[-1].decode().split())
+
+
+def test_importing_the_package_loads_nothing_heavy():
+    assert "numpy" not in modules_after("import napari_bayes_us")
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_loads_nothing_heavy(command):
+    loaded = modules_after(f"from napari_bayes_us.cli import main; main([{command!r}, '--help'])")
+    assert not loaded & {"scipy", "numba", "dask", "napari"}
+
+
+def test_every_public_name_exists_and_is_documented():
+    assert all(getattr(bus, name).__doc__ for name in bus.__all__)
