@@ -63,7 +63,7 @@ def holding_odds(weights: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _list_flagged(flags: np.ndarray, count: int, listed: np.ndarray) -> int:
+def _list_flagged(flags: np.ndarray, count: int, listed: np.ndarray) -> Any:
     """Write the places of the set flags to `listed`, 64 flags at a time; return how many."""
     for i in range(count, (count + 63) & -64):
         flags[i] = 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -18,6 +19,10 @@ Loader = Callable[[int, int], Callable[[], Sites]]  # planes → a picklable fun
 THINNEST = HALO + 2  # a halo comes from one neighbour only
 SMALLEST_SHARE = 60_000  # site updates that repay waking a thread
 LARGEST_CHUNK = 1 << 25
+
+
+def _total(parts: Any) -> np.ndarray:
+    return reduce(np.add, parts)
 
 
 class Chunking:
@@ -95,7 +100,7 @@ class Lattice:
             yield
         self._recount()
         #: What `like_coupling` would be if all labels agreed.
-        self.total_coupling = sum(self._all("total_coupling")) / COUPLING_UNIT
+        self.total_coupling = _total(self._all("total_coupling")) / COUPLING_UNIT
 
     def _all(self, method: str, *arguments: Any) -> list[Any]:
         return self.host.call(method, dict.fromkeys(range(len(self.ranges)), arguments))
@@ -114,7 +119,7 @@ class Lattice:
 
     def _set_histogram(self, parts: Any) -> None:
         #: (chain, K, code): how many sites of each class have each code
-        self.histogram = sum(part[:, 1:, :-1] for part in parts)
+        self.histogram = _total(parts)[:, 1:, :-1].copy()
 
     def sweep(self, weights: np.ndarray, betas: np.ndarray, keys: np.ndarray, keep: bool) -> None:
         """One Gibbs sweep of each chain under its (code, K) weights; `keep` tallies the result."""
@@ -126,18 +131,18 @@ class Lattice:
 
     def like_coupling(self) -> np.ndarray:
         """Each chain's summed coupling between like neighbours: the sufficient statistic of β."""
-        return sum(self._with_halos("like_coupling", 2)) / COUPLING_UNIT
+        return _total(self._with_halos("like_coupling", 2)) / COUPLING_UNIT
 
     def simulate(self, betas: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """How `like_coupling` would grow over a few sweeps under the prior alone."""
-        return sum(self._with_halos("simulate", HALO, betas, keys)) / COUPLING_UNIT
+        return _total(self._with_halos("simulate", HALO, betas, keys)) / COUPLING_UNIT
 
     def conditionals(self, betas: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """(3, chain): Σ log P(label | neighbours), its slope in β and its negated curvature.
 
         With `weights` the conditionals also see the data.
         """
-        return sum(self._with_halos("conditionals", 2, weights, betas)).T / FIXED_POINT
+        return _total(self._with_halos("conditionals", 2, weights, betas)).T / FIXED_POINT
 
     def clear_tally(self) -> None:
         self._all("clear_tally")

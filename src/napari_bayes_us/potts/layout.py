@@ -52,7 +52,7 @@ class Layout:
         flat = np.empty((*leading, 2 * colours.shape[-1]), colours.dtype)
         flat[..., 0::2], flat[..., 1::2] = colours[..., 0, :], colours[..., 1, :]
         padded = flat.reshape(*leading, -1, *self.padded_plane)
-        return padded[(..., *map(slice, self.shape[1:]))]
+        return padded[(slice(None),) * (len(leading) + 1) + tuple(map(slice, self.shape[1:]))]
 
 
 def pack_axes(couplings: Sequence[float]) -> np.uint64:

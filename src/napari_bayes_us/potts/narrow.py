@@ -9,8 +9,9 @@ from typing import Any
 from numba import boolean, njit
 from numba.extending import intrinsic
 
-compiled = njit(nogil=True, cache=True, error_model="numpy")
-inlined = njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)
+_jit: Any = njit
+compiled = _jit(nogil=True, cache=True, error_model="numpy")
+inlined = _jit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)
 
 
 def _wrapping(instruction: str) -> Any:
@@ -28,9 +29,11 @@ def _wrapping(instruction: str) -> Any:
 add, multiply, xor, shift_right = map(_wrapping, ("add", "mul", "xor", "lshr"))
 
 
-@intrinsic
-def trailing_zeros(_context: Any, word: Any) -> Any:
+def _trailing_zeros(_context: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         return builder.cttz(values[0], context.get_constant(boolean, True))
 
     return word(word), generate
+
+
+trailing_zeros: Any = intrinsic(_trailing_zeros)

@@ -49,7 +49,7 @@ def like_coupling(labels: np.ndarray, steps: Any, couplings: Any, owned: Any) ->
         partial = np.uint32(0)
         for i in range(len(own)):
             partial = add(partial, agree[i] if own[i] else np.uint8(0))
-        total += partial
+        total += int(partial)
     return total
 
 
@@ -93,7 +93,7 @@ def conditionals(
         for i in range(len(own)):
             if code[i] == len(weights):
                 continue
-            site = (neighbourhood(rows, i), own[i], np.int64(code[i]) if use_codes else 0)
+            site = (neighbourhood(rows, i), own[i], int(code[i]) * use_codes)
             if site != last:  # inside a region, site after site is the same
                 last, terms = (
                     site,

@@ -134,12 +134,12 @@ class Chains:
         padded = sizes + 2 * few + 20
         elsewhere = np.abs(np.log(padded / padded[best])) > np.log(SAME_SIZE)
         elsewhere |= (np.abs(levels - levels[best]) > SAME_LEVEL) & (sizes[best] > 2 * few + 200)
-        for chain in np.flatnonzero(
+        for stray in np.flatnonzero(
             elsewhere.any(axis=1) | (evidence[best] - evidence > sites**0.5)
         ):
-            self.lattice.copy_chain(best, int(chain))
+            self.lattice.copy_chain(best, int(stray))
             for state in (self.parameters, self.steps, self.betas, self.information, self.weights):
-                state[chain] = state[best]
+                state[stray] = state[best]
             self.restarts += 1
 
     def trace(self, first: int, stop: int) -> dict[str, Any]:

@@ -70,7 +70,7 @@ class Echoes:
         if self.region is None:
             return tuple(slice(0, length) for length in shape)
         flat = np.asarray(self.region.any(axis=0))
-        profiles = [np.asarray(self.region.any(axis=tuple(range(1, len(shape)))))]
+        profiles: list[Any] = [np.asarray(self.region.any(axis=tuple(range(1, len(shape)))))]
         profiles += [flat] if flat.ndim == 1 else [flat.any(axis=1), flat.any(axis=0)]
         if not flat.any():
             raise InputError(

@@ -107,7 +107,9 @@ class Guesser:
             for centres in starts:
                 cuts, fitted = self._k_means(row, value, counts, centres, gain)
                 flat = levels - self.gain_at_cells(fitted)
-                yield Guess(1 + sum((flat > cut).view(np.uint8) for cut in cuts), fitted)
+                yield Guess(
+                    sum((flat > cut for cut in cuts), np.ones(flat.shape, np.uint8)), fitted
+                )
 
     def _toward(self, marks: np.ndarray, levels: np.ndarray, centres: np.ndarray) -> np.ndarray:
         """`centres` with the level under each scribble in place of the nearest."""

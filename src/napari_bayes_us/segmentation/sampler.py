@@ -92,7 +92,7 @@ def _states(
         preparing = partial(State, "preparing", iteration=0, total=run.schedule.most)
         yield preparing(SEARCHING if kernel.sweep.signatures else COMPILING)
         for start in run.find_start():
-            shown = {
+            shown: dict[str, Any] = {
                 "make_labels": partial(run.preview, start),
                 "make_result": partial(run.preview_result, start),
             }

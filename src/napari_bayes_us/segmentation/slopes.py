@@ -24,7 +24,7 @@ def fit_slope_scales(amplitude: np.ndarray, cell: tuple[int, ...]) -> tuple[floa
     group = (3,) * len(cell)  # enough looks for the median ratio to be unbiased
     power = pool(pool(np.square(amplitude), cell), group) / np.prod(cell)
     scales = [0.0] * len(cell)
-    for axis in np.flatnonzero(np.array(cell) > 1):
+    for axis in np.flatnonzero(np.array(cell) > 1).tolist():
         slopes = pool(_slope_power(amplitude, cell, axis), group)
         if (slopes > 0).any():
             scales[axis] = float(np.median(power[slopes > 0] / slopes[slopes > 0]))
