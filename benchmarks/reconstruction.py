@@ -201,7 +201,7 @@ def large():
         )
         bus.write(source, bus.Scan(volume))
         np.save(kernel, psf)
-        words = ["reconstruct", source, output, "--psf", kernel, "--memory", "2GB", "--quiet"]
+        words = ["reconstruct", source, output, "--psf", kernel, "--quiet"]
         command = [sys.executable, "-m", "napari_bayes_us", *words]
         seconds = timed(lambda: subprocess.run(command, check=True), 1)[0]
         peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e9

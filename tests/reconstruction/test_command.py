@@ -1,9 +1,9 @@
+import algebra
 import numpy as np
 import pytest
 
 import napari_bayes_us as bus
 from napari_bayes_us.cli import main
-from reconstruction import algebra
 
 
 @pytest.fixture

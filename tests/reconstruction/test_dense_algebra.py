@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import algebra
 import numpy as np
 import pytest
 from scipy.sparse.linalg import aslinearoperator
@@ -9,7 +10,6 @@ from scipy.sparse.linalg import aslinearoperator
 import napari_bayes_us as bus
 from napari_bayes_us.reconstruction import model, operators
 from napari_bayes_us.reconstruction.basis import Basis
-from reconstruction import algebra
 
 ACQUISITIONS = ["identity", "symmetric", "asymmetric", "even", "gaps", "blurred gaps", "subsampled",
                 "depth", "matrix", "blurred operator"]  # fmt: skip

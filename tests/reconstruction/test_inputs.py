@@ -1,10 +1,10 @@
 import tracemalloc
 
+import algebra
 import numpy as np
 import pytest
 
 import napari_bayes_us as bus
-from reconstruction import algebra
 
 Y = np.random.default_rng(0).normal(size=(30, 32))
 HOLED = np.where(np.eye(30, 32) > 0, np.nan, Y)

@@ -1,11 +1,11 @@
+import algebra
 import dask.array as da
 import numpy as np
 import pytest
 from scipy import ndimage
 
 import napari_bayes_us as bus
-from napari_bayes_us.reconstruction import tiles
-from reconstruction import algebra
+from napari_bayes_us.reconstruction import pilots, tiles
 
 BLUR = algebra.gaussian(1.2)
 
@@ -62,6 +62,14 @@ def test_a_large_scan_is_tuned_on_the_same_blocks_whole_or_tiled(noisy, monkeypa
     whole = bus.reconstruct(noisy, BLUR)
     assert whole.noise_variance == pytest.approx(0.09, rel=0.05)
     assert_seamless(bus.reconstruct(noisy, BLUR, memory="1.5MB"), whole)
+
+
+def test_data_in_one_corner_are_found(noisy, monkeypatch):
+    monkeypatch.setattr(pilots, "PILOT_VOXELS", 1600)
+    valid = np.zeros(noisy.shape, bool)
+    valid[-30:, -30:] = True
+    image = bus.reconstruct(bus.Scan(np.exp(noisy / 5), valid=valid))
+    assert np.array_equal(image.mean > 0, valid)
 
 
 def test_zarr_in_gives_lazy_results_that_stream_to_zarr(noisy, tmp_path):

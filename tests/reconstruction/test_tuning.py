@@ -1,9 +1,9 @@
+import algebra
 import numpy as np
 import pytest
 from scipy import ndimage, optimize, stats
 
 import napari_bayes_us as bus
-from reconstruction import algebra
 
 LOPSIDED = np.array([[0, 1, 0, 0], [1, 4, 2, 1], [0, 2, 3, 1]]) / 15
 
@@ -26,6 +26,7 @@ def test_draws_from_the_model_are_covered(kernel, boundary, missing, solver):
     y[rng.random(shape) < missing] = np.nan
     image = bus.reconstruct(y.astype(np.float32), kernel, boundary=boundary)
     assert image.solver == solver
+    assert image.details.model.correction == 1
     assert image.mean.dtype == image.std.dtype == np.float32
     assert image.noise_variance == pytest.approx(0.25, rel=0.05)
     assert image.prior_variance == pytest.approx(4, rel=0.1)
@@ -79,7 +80,7 @@ def test_units_do_not_matter(scale, gaps):
 def test_self_tuning_is_near_the_best_weight_and_beats_scikit_image():
     from skimage import data, metrics, restoration
 
-    x, kernel = data.camera()[::2, ::2] / 255, algebra.gaussian(1.5)
+    x, kernel = data.brick()[:200, :200] / 255, algebra.gaussian(1.5)
     y = ndimage.convolve(x, kernel, mode="wrap") + np.random.default_rng(4).normal(0, 0.02, x.shape)
 
     def score(**given):
@@ -91,4 +92,4 @@ def test_self_tuning_is_near_the_best_weight_and_beats_scikit_image():
         score(noise_variance=weight, prior_variance=1) for weight in np.geomspace(1e-3, 1, 13)
     )
     peer = metrics.peak_signal_noise_ratio(x, restoration.unsupervised_wiener(y, kernel, rng=0)[0])
-    assert score() > max(best - 0.5, peer - 0.1)
+    assert score() > max(best - 0.25, peer, score(tuning="evidence"))

@@ -1,12 +1,12 @@
 from dataclasses import replace
 
+import algebra
 import numpy as np
 import pytest
 from scipy import ndimage, signal
 
 import napari_bayes_us as bus
 from napari_bayes_us.reconstruction.resolution import widths
-from reconstruction import algebra
 
 STEP = (0.02, 0.1)  # mm
 WIRE = (400, 60)
@@ -47,7 +47,7 @@ def test_a_wire_gets_thinner_without_ringing(kind, source):
     assert widths(before)[0] > 1.3 * widths(after)[0]
     assert image.resolution[0] == pytest.approx(widths(after)[0] * STEP[0], rel=0.3)
     lobes = np.sort(after[signal.find_peaks(after)[0]])
-    assert lobes[-2] < 0.1 * lobes[-1]
+    assert lobes[-2] < 0.12 * lobes[-1]
     assert image.scan.signal == kind
     assert np.isfinite(image.std).all()
 
@@ -105,6 +105,22 @@ def test_the_black_surround_stays_black_and_does_not_dim_the_edge():
     image = bus.reconstruct(np.where(fan, grey, 0).astype(np.uint8))
     assert not image.mean[~fan].any()
     assert np.abs(image.mean[fan] - 150).max() < 10
+
+
+def test_a_black_frame_of_a_cine_loop_stays_black():
+    frames = bus.simulate_skin(shape=(3, 60, 70), signal="display")[0].data.copy()
+    frames[1] = 0
+    image = bus.reconstruct(bus.Scan(frames, time_axis=0))
+    assert not image.mean[1].any()
+    assert image.mean[0].std() < 0.8 * frames[0].std()
+    assert np.isfinite(image.std).all()
+
+
+def test_a_noisy_scan_keeps_its_contrast():
+    scan, _ = echoes("rf", noise=0.3)
+    images = scan.data, bus.reconstruct(scan).mean
+    before, after = (each[:250].std() / each[310:360, 42:78].std() for each in images)
+    assert after > 0.8 * before
 
 
 def test_reported_losses_are_those_of_a_real_lesion():

@@ -1,10 +1,10 @@
+import algebra
 import numpy as np
 import pytest
 from scipy import stats
 
 import napari_bayes_us as bus
 from napari_bayes_us.reconstruction.tuning import em_step
-from reconstruction import algebra
 
 A = np.diag([1, 0.1])
 Y = np.array([1, 0.2])

@@ -89,7 +89,7 @@ class ReconstructWidget(Dock):
         )  # fmt: skip
         self.kept = Status(self)
         self.send = mg.PushButton(
-            text="Segment the result", tooltip="Open the segmentation dock, and run it on the result."
+            text="Segment the result", tooltip="Open the segmentation dock and run it on this."
         )  # fmt: skip
         self.extend([self.image, self.blur, self.probe, self.more, self.strip])
         self.extend([self.lesion, self.kept, self.send])
@@ -108,7 +108,7 @@ class ReconstructWidget(Dock):
             keywords["wire"] = self._box(blur, image)
         elif blur is not None:
             keywords["psf"] = scan_of(blur).data
-        if self._outputs is None or self._outputs.image is not image:
+        if self._outputs is None or not self._outputs.lie_over(image):
             self._forget_all()
             self._outputs = Outputs(self.viewer, image)
         stop = self._stop = threading.Event()
@@ -147,7 +147,7 @@ class ReconstructWidget(Dock):
         if result.domain == "log":  # the same greys before and after, so that they compare
             same = {name: getattr(outputs.image, name) for name in ("contrast_limits", "gamma")}
             stage.layers[0][1].update(same)
-        yield from outputs.show_result(stage.layers)
+        yield from outputs.show_result(stage.layers, hurry=False)
         for data, look, _ in stage.layers:
             if (layer := self._layer_with(data)) is not None:
                 layer.contrast_limits = look["contrast_limits"]

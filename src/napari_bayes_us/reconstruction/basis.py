@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
-from itertools import product
+from itertools import compress, product
 from math import prod
 from operator import iadd
 from typing import TypeVar
@@ -139,7 +139,7 @@ class Basis:
         """
         axes = tuple(range(spectrum.ndim))
         if not self.periodic:
-            flips = [tuple(np.flatnonzero(on)) for on in product((0, 1), repeat=len(axes))]
+            flips = [tuple(compress(axes, on)) for on in product((0, 1), repeat=len(axes))]
         else:
             flips = [(), axes] if self.halved else [()]
         views = (np.roll(np.flip(spectrum, f), 1, f) if f else spectrum for f in flips)

@@ -22,9 +22,9 @@ from napari_bayes_us.reconstruction.tuning import Modes
 from napari_bayes_us.reconstruction.windows import Box
 from napari_bayes_us.scan import Scan
 
-# The default filter for RF and IQ divides by axial**UNDONE + AXIAL_DOUBT, not by the axial response
-# itself: a root of a bell-shaped band is a wider bell, whose pulse has no side lobes. A beam's width
-# changes with depth and direction, so far less of the lateral response is trusted.
+# The default filter divides by axial**UNDONE + AXIAL_DOUBT, not by the axial response itself: a
+# root of a bell-shaped band is a wider bell, whose pulse has no side lobes. A beam's width changes
+# with depth and direction, so far less of the lateral response is trusted.
 UNDONE, AXIAL_DOUBT, LATERAL_DOUBT = 0.8, 0.01, 2.0
 FAINTEST = 0.005  # of the PSF's peak response; below it an estimate is mostly noise
 MOST_ZONES, ZONE_KERNELS, ZONE_VOXELS = 8, 2, 20_000  # a zone holds at least so many of each

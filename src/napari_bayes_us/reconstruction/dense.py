@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_bayes_us.reconstruction.problem import Problem
 from napari_bayes_us.reconstruction.solver import NULL, Solver, shared_null_space
-from napari_bayes_us.reconstruction.tuning import Modes
+from napari_bayes_us.reconstruction.tuning import Modes, Moments
 
 MOST_DENSE = 600  # unknowns; the work grows with their cube
 
@@ -71,5 +71,8 @@ class Dense(Solver):
         count, free = np.ones(len(power)), self._loose.shape[1]
         return Modes(self._gain(len(power)), count, power, free, len(self._held))
 
-    def _noise_log_determinant(self) -> float:
+    def moments(self, weight: float, seed: int, core: Any = ...) -> Moments:
+        return self.modes().moments(weight)  # a problem this small is never cut into tiles
+
+    def noise_log_determinant(self) -> float:
         return self._log_determinant

@@ -9,8 +9,8 @@ from scipy.special import spence
 
 from napari_bayes_us.reconstruction import psf
 from napari_bayes_us.reconstruction.conjugate import Effort
-from napari_bayes_us.reconstruction.model import Fields, Model, read
-from napari_bayes_us.reconstruction.pilots import block_modes, pilot_problems, pilots
+from napari_bayes_us.reconstruction.model import Fields, Model
+from napari_bayes_us.reconstruction.pilots import block_modes, pilot_problems, usable_blocks
 from napari_bayes_us.reconstruction.resolution import widths
 from napari_bayes_us.reconstruction.tuning import Modes
 from napari_bayes_us.reconstruction.windows import Box
@@ -18,6 +18,9 @@ from napari_bayes_us.scan import Scan
 from napari_bayes_us.speckle.size import speckle_size
 
 MAIN_LOBE = 0.1  # of the speckle spectrum's peak
+WIDEST_SHOWN = 12  # voxels; a wider grain in a display image is more likely layered anatomy
+# Of the power in the finer half of that lobe. A scanner has already smoothed a display image.
+LEAST_SPECKLE = {"envelope": 0.9, "display": 0.5}
 SPECKLE_FLOOR = 0.25  # of that peak; stops the finest grain from passing as detail
 
 
@@ -45,8 +48,8 @@ def despeckling(
         couplings = tuple(float(coupling * (size / max(sizes)) ** 2) for coupling, size in pairs)
         model = replace(model, prior=replace(model.prior, couplings=couplings))
     if scan.signal != "display":
-        blocks = (read(fields, box)["data"] for box in pilots(model))
-        faintest = min(np.where(block > 0, block, np.inf).min() for block in blocks)
+        samples = (block["data"] for _, block in usable_blocks(model, fields))
+        faintest = min(np.where(sample > 0, sample, np.inf).min() for sample in samples)
         model = replace(model, log_floor=float(faintest) if faintest < np.inf else 1e-30)
     if not model.prior.ignores_level and "prior_mean" not in fields:
         sums = [
@@ -64,7 +67,14 @@ def despeckling(
         exact = replace(model, noise_spectrum=np.maximum(spectrum, 1e-3 * peak))
         blocks = pilot_problems(exact, fields, effort)
         modes = Modes.joined([block_modes(block, MAIN_LOBE * peak) for block in blocks])
-        given = modes.tuned(given)
+        given = modes.tuned(model.given)
+        # Rough anatomy can lead the evidence to deny that there is any speckle.
+        finest = np.argsort(modes.gain)
+        finest = finest[np.cumsum(modes.count[finest]) <= modes.count.sum() / 2]
+        least = modes.power[finest].sum() / max(modes.count[finest].sum(), 1)
+        least *= LEAST_SPECKLE[scan.signal]
+        if model.given[0] is None and given[0] < least:
+            given = modes.tuned((float(least), model.given[1]))
     return replace(model, given=given, noise_spectrum=np.hypot(spectrum, SPECKLE_FLOOR * peak))
 
 
@@ -74,4 +84,5 @@ def grain_sizes(scan: Scan, model: Model, wire: Box | None) -> tuple[float, ...]
         return widths(psf.wire_psf(scan, wire))
     if model.options.frequency is not None:
         return widths(psf.probe_psf(scan, model.options))
-    return speckle_size(scan)
+    widest = WIDEST_SHOWN if scan.signal == "display" else np.inf
+    return tuple(min(size, widest) for size in speckle_size(scan))

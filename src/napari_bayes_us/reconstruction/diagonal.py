@@ -106,7 +106,7 @@ class Diagonal(Solver):
         whole = Modes.pooled(modes.gain, modes.count, modes.power / modes.count)
         return Modes(whole.gain, whole.count, whole.power, modes.free, modes.unknowns)
 
-    def _noise_log_determinant(self) -> float:
+    def noise_log_determinant(self) -> float:
         if self._noise is None:
             return 0.0
         logs = self.spectrum(lambda hh, n, np_: np.log(n) * (np_ > 0))

@@ -46,12 +46,11 @@ class General(Iterative):
         self._inverse = 1 / np.maximum(information, 1e-7 * information.max())
         self._precision = problem.prior.precision(problem.basis)
         self._scale, self._weight = None, weight
-        if problem.noise.variances is not None and problem.operator.kernel is None:
-            if not isinstance(problem.operator, Matrix):
-                # Without blur, the diagonal tells where the nearest problem is too sure or unsure.
-                weights = problem.masked(1 / problem.noise.variances)
-                stiffness = float(self.near.spectrum(lambda hh, n, np_: weight * np_ / n).mean())
-                self._scale = np.sqrt(float(information.mean()) / (weights + stiffness))
+        if problem.noise.variances is not None and isinstance(problem.operator, Identity):
+            # Without blur, the diagonal tells where the nearest problem is too sure or unsure.
+            weights = problem.masked(1 / problem.noise.variances)
+            stiffness = float(self.near.spectrum(lambda hh, n, np_: weight * np_ / n).mean())
+            self._scale = np.sqrt(float(information.mean()) / (weights + stiffness))
 
     def _precondition(self, residual: np.ndarray) -> np.ndarray:
         if self._scale is None:

@@ -99,7 +99,7 @@ def _in_log(scan: Scan, arrays: Arrays, options: ReconstructOptions) -> bool:
     if possible and options.domain != "linear" and scan.signal == "envelope":
         # Values that are often negative are no envelope. A few come from interpolation.
         sample = np.asarray(scan.data[tuple(slice(None, None, 1 + n // 64) for n in scan.shape)])
-        possible = np.count_nonzero(sample < 0) <= 0.02 * sample.size
+        possible = int(np.count_nonzero(sample < 0)) <= 0.02 * sample.size
     if options.domain == "log" and not possible:
         raise InputError(
             "The log domain is for an envelope or display image with no psf or operator, since "
@@ -131,7 +131,7 @@ def _as_given(
         if arrays.psf is not None
     }
     covariance = _covariance(arrays.noise_covariance, prod(scan.shape))
-    parts = [*kernels.values(), arrays.operator, covariance, fields.get("prior_mean")]
+    parts: list[Any] = [*kernels.values(), arrays.operator, covariance, fields.get("prior_mean")]
     if dtype.kind != "c" and any(np.iscomplexobj(part) for part in parts):
         raise InputError(
             "The psf, operator, covariance or prior mean is complex, but the data are real. "
@@ -192,12 +192,9 @@ def _covariance(matrix: Any, size: int) -> np.ndarray | None:
     if np.shape(matrix) != (size, size):
         raise InputError(f"noise_covariance must be {size} × {size}, not {np.shape(matrix)}.")
     matrix = matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix)
-    if (
-        np.isfinite(matrix).all()
-        and np.abs(matrix - matrix.conj().T).max() <= 1e-6 * matrix.max().real
-    ):
-        if np.linalg.eigvalsh(matrix)[0] > 0:
-            return matrix
+    symmetric = np.abs(matrix - matrix.conj().T).max() <= 1e-6 * np.abs(matrix).max()
+    if np.isfinite(matrix).all() and symmetric and np.linalg.eigvalsh(matrix)[0] > 0:
+        return matrix
     raise InputError("noise_covariance must be finite, symmetric and positive definite.")
 
 
@@ -227,6 +224,10 @@ def _on_fine_grid(scan: Scan, subsampling: Any, shape: Shape | None) -> tuple[Sc
 
 
 def _stretched(array: Array, factors: np.ndarray, shape: Shape) -> Array:
+    if prod(shape) > 1 << 26:  # made a tile at a time, within the budget
+        import dask.array
+
+        array = dask.array.asarray(array)
     for axis, factor in enumerate(factors):
         array = np.repeat(array, factor, axis=axis)
     return array[tuple(map(slice, shape))]

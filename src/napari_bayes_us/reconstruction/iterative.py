@@ -66,9 +66,6 @@ class Iterative(Solver):
     def modes(self) -> Modes:
         return self.near.modes()
 
-    def log_evidence(self, noise: float, prior: float) -> None:
-        return None
-
     def search_range(self, given: Given) -> tuple[float, tuple[float, float]]:
         """Where the search for λ starts, and its bounds: below them no solve would converge."""
         strongest = self.near.spectrum(lambda hh, n, np_: hh).max()

@@ -28,7 +28,12 @@ Fields = dict[str, Array]
 
 def read(fields: Fields, box: Box) -> Fields:
     """That box of each field, in memory."""
-    return {name: np.asarray(array[box]) for name, array in fields.items()}
+    return {name: np.asarray(behind(array)[box]) for name, array in fields.items()}
+
+
+def behind(array: Array) -> Array:
+    """The store that a Dask array merely wraps, if any: it reads a box without whole chunks."""
+    return array.dask.get(f"original-{array.name}", array) if hasattr(array, "dask") else array
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +146,8 @@ class Model:
     def _operator(self, basis: Basis, first_depth: int, data_shape: Shape) -> Operator:
         operator: Operator = Identity()
         if len(self.kernels) == 1:
-            operator = Blur(*self.kernels.values(), basis=basis)
+            [kernel] = self.kernels.values()
+            operator = operator if kernel.size == kernel.flat[0] == 1 else Blur(kernel, basis)
         elif self.kernels:
             kernels = {depth - first_depth: kernel for depth, kernel in self.kernels.items()}
             operator = DepthBlur(kernels, basis, self.depth_axis)

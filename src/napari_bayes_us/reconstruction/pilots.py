@@ -5,6 +5,8 @@ The scan's shape alone picks them, so that the model is the same in memory and i
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
+from math import prod
 
 import numpy as np
 from scipy import ndimage
@@ -15,10 +17,11 @@ from napari_bayes_us.reconstruction.diagonal import Diagonal
 from napari_bayes_us.reconstruction.model import Fields, Model, read
 from napari_bayes_us.reconstruction.problem import Problem
 from napari_bayes_us.reconstruction.tuning import Modes
-from napari_bayes_us.reconstruction.windows import Box, block_shape, spread
+from napari_bayes_us.reconstruction.windows import Box, block_shape, grid, sides, spread
 
 PILOT_VOXELS, PILOTS = 1 << 19, 8
 SHORTEST_TAPER = 16
+FEWEST_TESTED = 1000  # voxels
 REJECTION = 5  # standard errors
 
 
@@ -30,17 +33,26 @@ def no_data() -> InputError:
     return InputError("The scan has no usable voxels: all are NaN, missing or outside its mask.")
 
 
+def usable_blocks(model: Model, fields: Fields, most: int = PILOTS) -> Iterator[tuple[Box, Fields]]:
+    """The pilots that hold data; if none does, the first block anywhere that does."""
+    boxes, found = pilots(model, most), False
+    everywhere = grid(model.shape, sides(boxes[0]))
+    for index, box in enumerate(chain(boxes, everywhere)):
+        if found and index >= len(boxes):
+            return
+        block = read(fields, box)
+        if (np.isfinite(block["data"]) & block.get("valid", True)).any():
+            found = True
+            yield box, block
+    if not found:
+        raise no_data()
+
+
 def pilot_problems(
     model: Model, fields: Fields, effort: Effort, most: int = PILOTS
 ) -> Iterator[Problem]:
-    found = False
-    for box in pilots(model, most):
-        problem, _ = model.problem(read(fields, box), box[model.depth_axis].start, effort)
-        if problem.observed is None or problem.observed.any():
-            found = True
-            yield problem
-    if not found:
-        raise no_data()
+    for box, block in usable_blocks(model, fields, most):
+        yield model.problem(block, box[model.depth_axis].start, effort)[0]
 
 
 def block_modes(problem: Problem, least_noise: float = 0) -> Modes:
@@ -95,6 +107,8 @@ def prior_correction(model: Model, fields: Fields, effort: Effort) -> float:
     """
     tunable = model.options.tuning == "auto" and model.given[1] is None and plain(model, fields)
     if not tunable or model.prior.name not in ("gradient", "markov") or len(model.kernels) > 1:
+        return 1.0
+    if prod(model.shape) < FEWEST_TESTED:
         return 1.0
     parts = []
     for block in pilot_problems(model, fields, effort, most=2):

@@ -40,7 +40,8 @@ class Posterior:
         problem, given = self.problem, self.model.given
         if self.empty:
             raise no_data()
-        self.solver.check()
+        if self.shown is None:  # else a frame with no data is outside the view, and stays black
+            self.solver.check()
         if problem.prior.name != "flat":
             if None in given:
                 self.noise, self.prior = self.solver.tuned(given, self.model.options.seed)

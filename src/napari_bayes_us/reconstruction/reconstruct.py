@@ -70,7 +70,7 @@ def reconstruct(
         InputError: If an argument is unusable, the answer is not unique, the variances cannot be
             told apart, a solve does not converge, or the job cannot fit in `memory`.
     """
-    per_voxel = np.ndim(noise_variance) > 0
+    per_voxel = noise_variance is not None and np.ndim(noise_variance) > 0
     settings = ReconstructOptions.from_keywords(
         options
         | {"prior": prior, "boundary": boundary, "prior_variance": prior_variance}

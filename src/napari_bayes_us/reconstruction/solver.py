@@ -60,14 +60,18 @@ class Solver(ABC):
 
     def log_evidence(self, noise: float, prior: float) -> float | None:
         """The log density of the data, apart from the prior's free directions."""
+        determinant = self.noise_log_determinant()
+        if determinant is None:
+            return None
         modes = self.modes()
-        total = modes.deviance(noise, prior) + self._noise_log_determinant()
+        total = modes.deviance(noise, prior) + determinant
         if self.problem.basis.dtype.kind == "c":
             return float(-total - modes.count.sum() * np.log(np.pi))
         return float(-total - modes.count.sum() * np.log(2 * np.pi)) / 2
 
-    def _noise_log_determinant(self) -> float:
-        raise NotImplementedError
+    def noise_log_determinant(self) -> float | None:
+        """log |R|, from a solver whose `modes` are exact."""
+        return None
 
     def white_pair(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         basis, data = self.problem.basis, self.problem.data
@@ -95,6 +99,6 @@ class Solver(ABC):
         fitted, slack = max(trace - free, 1e-9), max(seen - trace, 1e-9)
         return Moments(float(misfit), float(penalty), fitted, free, slack, unknowns - trace)
 
+    @abstractmethod
     def moments(self, weight: float, seed: int, core: Any = ...) -> Moments:
         """The E step over the voxels `core`."""
-        raise NotImplementedError

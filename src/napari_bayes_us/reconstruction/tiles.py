@@ -10,11 +10,12 @@ import numpy as np
 
 from napari_bayes_us.budget import require_memory
 from napari_bayes_us.reconstruction.conjugate import Effort
+from napari_bayes_us.reconstruction.dense import MOST_DENSE
 from napari_bayes_us.reconstruction.diagonal import Diagonal
 from napari_bayes_us.reconstruction.gaps import Gaps
 from napari_bayes_us.reconstruction.iterative import Iterative
 from napari_bayes_us.reconstruction.model import Fields, Model, read
-from napari_bayes_us.reconstruction.pilots import no_data, pilots
+from napari_bayes_us.reconstruction.pilots import pilots, usable_blocks
 from napari_bayes_us.reconstruction.posterior import Posterior, point_response
 from napari_bayes_us.reconstruction.solver import Solver
 from napari_bayes_us.reconstruction.tiling import Tiling, active_client, halo_for
@@ -41,7 +42,7 @@ def fitted_posterior(
     lazy = not isinstance(fields["data"], np.ndarray)
     voxels = max(prod(model.shape), fields["data"].size)
     size = voxels * model.dtype.itemsize
-    if not model.local:
+    if not model.local or voxels <= MOST_DENSE:
         matrices = 0 if model.noise_covariance is None else 3 * model.noise_covariance.nbytes
         require_memory(WORST_COPIES * size + matrices, budget)
     elif WORST_COPIES * size > budget or voxels > MOST_TUNED or lazy:
@@ -105,22 +106,21 @@ class TiledPosterior:
 
     def __init__(self, model: Model, fields: Fields, effort: Effort, budget: int):
         self.model, self._fields, self._effort, self._budget = model, fields, effort, budget
-        kinds, self._gap, self._pilot_box = set(), 0, None
-        for box in pilots(model):
-            pilot = self._posterior_of(box)
+        kinds, self._gap, boxes = set(), 0, []
+        for box, block in usable_blocks(model, fields):
+            pilot = Posterior(model, block, effort, box[model.depth_axis].start)
             kinds.add(model.solver_kind(pilot.problem))
-            if not pilot.empty:
-                self._gap = max(self._gap, _gap_depth(pilot))
-                self._pilot_box = self._pilot_box or box
-        if self._pilot_box is None:
-            raise no_data()
-        if "valid" in fields:
+            self._gap = max(self._gap, _gap_depth(pilot))
+            boxes.append(box)
+        self._pilot_box = boxes[len(boxes) // 2]
+        if "valid" in fields or boxes != pilots(model):
             kinds.add(Gaps)
         self.copies = max(map(_copies, kinds))
         exact = "fft" if model.options.boundary == "periodic" else "dct"
         self.solver_name = exact if kinds == {Diagonal} else "cg"
 
-    def _posterior_of(self, box: Any) -> Posterior:
+    def _pilot(self) -> Posterior:
+        box = self._pilot_box
         first_depth = box[self.model.depth_axis].start
         return posterior_of(self.model, read(self._fields, box), self._effort, first_depth)
 
@@ -140,10 +140,8 @@ class TiledPosterior:
 
     def fit(self) -> None:
         """Refuse a job that cannot be done, then estimate the variances not given."""
-        model, pilot = self.model, self._posterior_of(self._pilot_box)
-        if model.prior.name == "flat":
-            pilot.fit()
-        elif None in model.given:
+        model, pilot = self.model, self._pilot()
+        if model.prior.name != "flat" and None in model.given:
             pilot.solver.check()
             noise, prior = pilot.solver.tuned(model.given, model.options.seed)
             start, regions = noise / prior, [whole(model.shape)]
@@ -161,8 +159,8 @@ class TiledPosterior:
 
             noise, prior = tune(moments, model.given, start, bounds, 1e-3)
             self.model = replace(model, given=(noise, prior * model.correction))
-        elif model.solver_kind(pilot.problem) is Diagonal or pilot.problem.observed is None:
-            pilot.solver.check()
+        else:
+            pilot.fit()
         self.tiling = self._tiling(self.model.weight)
 
     def _lazy(
@@ -185,7 +183,7 @@ class TiledPosterior:
 
     @cached_property
     def std_error(self) -> float:
-        return self._posterior_of(self._pilot_box).std_error
+        return self._pilot().std_error
 
     @cached_property
     def point_response(self) -> np.ndarray:

@@ -12,7 +12,7 @@ from scipy import fft
 from napari_bayes_us.budget import require_memory
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.diagonal import Diagonal
-from napari_bayes_us.reconstruction.model import Fields, Model
+from napari_bayes_us.reconstruction.model import Fields, Model, behind
 from napari_bayes_us.reconstruction.windows import Box, Shape, core_shape, cut, sides, whole
 from napari_bayes_us.scan import Array
 
@@ -54,7 +54,7 @@ def halo_for(model: Model, weight: float, gap: int, effort: Effort) -> Shape:
             reach = max(reach, _tail(lines.reshape(shape[axis], -1)))
         if reach or model.reach[axis] > 1:
             reach += model.reach[axis] // 2 + (reach // 2 + 5 * gap if gap else 0)
-        wraps = axis == model.depth_axis and len(model.kernels) > 1
+        wraps = axis == model.depth_axis and (len(model.kernels) > 1 or model.carrier)
         halo.append(n if wraps and model.options.boundary == "periodic" else min(reach, n))
     return tuple(halo)
 
@@ -153,20 +153,12 @@ class Tiling:
 
 def _cropped(array: Array, window: Box) -> Array:
     """That window of `array`, which repeats beyond its edges."""
-    shape = array.shape
-    pairs = list(zip(window, shape, strict=True))
-    array = array[
-        tuple(side if 0 <= side.start and side.stop <= n else slice(None) for side, n in pairs)
-    ]
-    for axis, (side, n) in enumerate(pairs):
+    for axis, (side, n) in enumerate(zip(window, array.shape, strict=True)):
         if side.start < 0 or side.stop > n:
-            before = (slice(None),) * axis
-            pieces = (
-                array[(*before, slice(side.start % n, n))],
-                array[(*before, slice(side.stop % n))],
-            )
-            array = np.concatenate(pieces, axis=axis)
-    return array
+            ends = slice(side.start % n, n), slice(0, side.stop % n)
+            pieces = [_cropped(array, (*window[:axis], end, *window[axis + 1 :])) for end in ends]
+            return np.concatenate(pieces, axis=axis)
+    return array[window]
 
 
 class _Reader:
@@ -176,11 +168,12 @@ class _Reader:
         self._fields = fields
 
     def read(self, window: Box) -> Fields:
-        pieces = {name: _cropped(array, window) for name, array in self._fields.items()}
-        return {
-            name: piece if isinstance(piece, np.ndarray) else piece.compute(scheduler="synchronous")
-            for name, piece in pieces.items()
-        }
+        pieces = {name: _cropped(behind(array), window) for name, array in self._fields.items()}
+        for name, piece in pieces.items():
+            if hasattr(piece, "dask"):  # stored a chunk at a time, so that each is then freed
+                pieces[name] = np.empty(piece.shape, piece.dtype)
+                piece.store(pieces[name], lock=False, scheduler="synchronous")
+        return pieces
 
 
 class _Tile:

@@ -1,5 +1,6 @@
 """Cutting a volume into boxes."""
 
+from collections.abc import Iterator
 from itertools import product
 from math import ceil, prod
 
@@ -45,6 +46,15 @@ def spread(shape: Shape, block: Shape, most: int) -> list[Box]:
     return [
         tuple(slice(s, s + b) for s, b in zip(at, block, strict=True)) for at in product(*starts)
     ]
+
+
+def grid(shape: Shape, block: Shape) -> Iterator[Box]:
+    """Whole blocks that cover `shape`, overlapping at its far faces."""
+    along = [
+        [slice(min(at, n - b), min(at + b, n)) for at in range(0, n, b)]
+        for n, b in zip(shape, block, strict=True)
+    ]
+    return product(*along)
 
 
 def core_shape(shape: Shape, halo: Shape, voxels: int, least: int) -> Shape:

@@ -24,24 +24,18 @@ class Zoned(Posterior):
 
     log_evidence = None
 
-    def __init__(self, model: Model, fields: Fields, effort: Effort, first_depth: int = 0):
-        super().__init__(model, fields, effort, first_depth)
-        self._zones = []
-        depths = [depth - first_depth for depth in model.zones]
+    def _blend(self, part: Callable[[Posterior, Box], np.ndarray], dtype: np.dtype) -> np.ndarray:
+        """Zones are set up afresh, one at a time, since together they outweigh the scan."""
+        model, image = self.model, np.zeros(self.problem.basis.shape, dtype)
+        depths = [depth - self.first_depth for depth in model.zones]
         reaches = [zone.reach[model.depth_axis] for zone in model.zones.values()]
         shares = depth_shares(depths, reaches, self.problem.basis, model.depth_axis)
         for zone, held in zip(model.zones.values(), shares, strict=True):
             if held is not None:
                 rows, share = held
-                start = first_depth + (rows[-1].start or 0)
-                self._zones.append(
-                    (rows, share, Posterior(zone, read(fields, rows), effort, start))
-                )
-
-    def _blend(self, part: Callable[[Posterior, Box], np.ndarray], dtype: np.dtype) -> np.ndarray:
-        image = np.zeros(self.problem.basis.shape, dtype)
-        for rows, share, zone in self._zones:
-            image[rows] += share * part(zone, rows)
+                start = self.first_depth + (rows[-1].start or 0)
+                posterior = Posterior(zone, read(self._fields, rows), self.problem.effort, start)
+                image[rows] += share * part(posterior, rows)
         return image
 
     @cached_property
@@ -54,8 +48,13 @@ class Zoned(Posterior):
 
     @cached_property
     def _deviation(self) -> tuple[np.ndarray, float]:
-        std = self._blend(lambda zone, _: zone.std, self.problem.basis.real_dtype)
-        return std, max(zone.std_error for *_, zone in self._zones)
+        errors = []
+
+        def part(zone: Posterior, rows: Box) -> np.ndarray:
+            errors.append(zone.std_error)
+            return zone.std
+
+        return self._blend(part, self.problem.basis.real_dtype), max(errors)
 
     def draw(self, image: np.ndarray, noise: np.ndarray) -> np.ndarray:
         def part(zone: Posterior, rows: Box) -> np.ndarray:
