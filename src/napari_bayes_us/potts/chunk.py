@@ -55,21 +55,20 @@ class Chunk:
 
     def __init__(self, plan: Plan, start: int, stop: int, load: Callable[[], Sites]) -> None:
         self.plan, self.start, self.stop = plan, start, stop
-        low, high = plan.with_halo(start, stop)
+        low, _ = plan.with_halo(start, stop)
         self.base = low - GUARD  # the lattice's plane at the start of the stored arrays
-        planes, layout = high + high % 2 + GUARD - self.base, plan.layout
         sites, own = load(), slice(start - low, stop - low)
 
         self.histogram = np.zeros((plan.chains, plan.classes + 1, plan.codes + 1), np.int64)
         for labels, histogram in zip(sites.labels, self.histogram, strict=True):
-            statistics.count_codes(labels[own].flatten(), sites.codes[own].flatten(), histogram)
-        frozen = sites.labels[0] == 0
+            statistics.count_codes(labels[own].ravel(), sites.codes[own].ravel(), histogram)
+        self.labels = plan.layout.split(sites.labels, 0)
+        self.codes = plan.layout.split(sites.codes, plan.codes)
         if sites.pinned is not None:
-            frozen |= sites.pinned
-        codes = np.where(frozen, np.uint16(plan.codes), sites.codes)
-        self.codes = layout.split(codes, planes, GUARD, plan.codes)
-        del codes, frozen
-        self.labels = np.stack([layout.split(each, planes, GUARD, 0) for each in sites.labels])
+            self.codes[plan.layout.split(sites.pinned, False)] = plan.codes
+        del sites
+        for codes, labels in zip(self.codes, self.labels[0], strict=True):
+            codes[labels == 0] = plan.codes  # frozen
         owned = self._sites(start, stop)
         self.tally = np.zeros((plan.classes - 1, 2, owned.stop - owned.start), plan.tally_dtype)
 

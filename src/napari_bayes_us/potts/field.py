@@ -34,18 +34,16 @@ def states(
         seed: Names the random numbers.
     """
     layout, planes = Layout(start.shape), len(start)
-
-    def split(block: np.ndarray, fill: int) -> np.ndarray:
-        return layout.split(block, planes + planes % 2 + 2 * GUARD, GUARD, fill)
-
     free = (start > 0) if pinned is None else (start > 0) & ~pinned
     table = log_odds[:, free].astype(np.float64)
     weights = np.ascontiguousarray(np.exp(np.maximum(table - table.max(axis=0), -600)).T)
     odds = kernel.holding_odds(weights)
     numbers = np.full(start.shape, len(weights), np.uint32)
     numbers[free] = np.arange(len(weights))
-    labels, codes = split(start.astype(np.uint8), 0), split(numbers, len(weights))
-    edges = split(pack_edges([1] * start.ndim if coupling is None else coupling, start.shape), 0)
+    labels, codes = layout.split(start.astype(np.uint8), 0), layout.split(numbers, len(weights))
+    edges = layout.split(
+        pack_edges([1] * start.ndim if coupling is None else coupling, start.shape), 0
+    )
     spans = np.array([[GUARD, GUARD + planes]] * 2) * layout.plane_size
     unused = np.zeros((1, 1), np.int64)
     for key in np.random.SeedSequence(seed).generate_state(sweeps, np.uint64):

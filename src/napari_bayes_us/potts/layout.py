@@ -14,6 +14,7 @@ import numpy as np
 COUPLING_UNIT = 16  # couplings are whole sixteenths of β, so their sums are exact
 LARGEST_COUPLING = 42  # six of them must fit in a byte
 GUARD = 2  # empty planes on either side, where the outermost planes look for neighbours
+IN_CACHE = 1 << 17  # sites that are rearranged at once
 
 
 def whole_coupling(coupling: float | np.ndarray) -> np.ndarray:
@@ -40,11 +41,19 @@ class Layout:
         """Flat distance to the next site along each axis. In 2D the third has no coupling."""
         return (self.plane_size, self.padded_plane[-1] if len(self.shape) == 3 else 1, 1)
 
-    def split(self, block: np.ndarray, planes: int, offset: int, fill: int) -> np.ndarray:
-        """An even number of `planes` as (colour, site), with `block` placed at plane `offset`."""
-        padded = np.full((planes, *self.padded_plane), fill, block.dtype)
-        padded[(slice(offset, offset + len(block)), *map(slice, self.shape[1:]))] = block
-        return np.stack([padded.ravel()[0::2], padded.ravel()[1::2]])
+    def split(self, block: np.ndarray, fill: int) -> np.ndarray:
+        """(..., *planes) as (..., colour, site), between `GUARD` planes of `fill`."""
+        leading, planes = block.shape[: -len(self.shape)], block.shape[-len(self.shape)]
+        size, step = self.plane_size, 2 * max(1, IN_CACHE // self.plane_size)
+        colours = np.full((*leading, 2, ((planes + 1) // 2 + GUARD) * size), fill, block.dtype)
+        for *each, piece in np.ndindex(*leading, -(-planes // step)):
+            part = block[tuple(each)][piece * step :][:step]
+            padded = np.full((len(part) + len(part) % 2, *self.padded_plane), fill, block.dtype)
+            padded[tuple(map(slice, part.shape))] = part
+            first = (GUARD + piece * step) // 2 * size
+            for colour, target in enumerate(colours[tuple(each)]):
+                target[first : first + padded.size // 2] = padded.ravel()[colour::2]
+        return colours
 
     def join(self, colours: np.ndarray) -> np.ndarray:
         """Undo `split` on the last two axes, keeping every plane."""

@@ -49,6 +49,10 @@ class Chains:
     def kept(self) -> int:
         return max(0, self.iteration - self.burn_in)
 
+    @property
+    def tallied(self) -> int:
+        return -(-self.kept // self.schedule.tally_every)
+
     def advance(self) -> None:
         """One iteration of every chain."""
         burn_in, done = self.burn_in, self.iteration
@@ -56,7 +60,8 @@ class Chains:
         if done in (self.schedule.burn_in // 3, burn_in):
             self._restart_strays()
         keys = granularity.sweep_keys(self.rng, len(self.betas))
-        self.lattice.sweep(self.weights, self.betas, keys, keep=not settling)
+        counted = not settling and self.kept % self.schedule.tally_every == 0
+        self.lattice.sweep(self.weights, self.betas, keys, keep=counted)
         self._move_laws(settling)
         if self.options.beta == "estimate":
             self._move_betas(settling)

@@ -55,7 +55,7 @@ class Codebook:
         position = np.floor((level - self.low) * float(BINS / (self.high - self.low)))
         bins = np.clip(position, -1, BINS, out=position).astype(np.int16)
         codes = bins.view(np.uint16)
-        special = np.nonzero((codes >= BINS) | (kind != Kind.MEASURED))
+        special = (codes >= BINS) | (kind != np.uint8(Kind.MEASURED))
         bins, kind = bins[special], kind[special]
         codes[special] = np.select(
             [

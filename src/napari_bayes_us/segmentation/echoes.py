@@ -80,9 +80,10 @@ class Echoes:
         return tuple(slice(int(at[0]), int(at[-1]) + 1) for at in map(np.flatnonzero, profiles))
 
     def inside(self) -> np.ndarray:
-        """Of loaded echoes: the voxels that get a label."""
-        finite = np.isfinite(self.values)
-        return finite if self.region is None else np.logical_and(finite, self.region)
+        """The voxels that get a label. Whole numbers are all finite, so they are not read."""
+        values = self.values
+        finite = np.isfinite(values) if values.dtype.kind == "f" else np.ones(values.shape, bool)
+        return np.asarray(finite if self.region is None else np.logical_and(finite, self.region))
 
     def amplitudes(self) -> tuple[np.ndarray, np.ndarray]:
         """Of loaded echoes: float32 amplitudes over `unit`, and where there is an echo (else 0)."""

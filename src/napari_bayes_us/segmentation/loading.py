@@ -41,8 +41,8 @@ class SiteReader:
     def _sites(self, echoes: Echoes, start: int, stop: int) -> Sites:
         grid, size = self.grid, self.grid.cell[self.grid.lead]
         shape = (stop - start, *grid.led(grid.shape)[1:])
-        codes, inside = np.empty(shape, np.uint16), np.empty(shape, bool)
-        marks = None if echoes.scribbles is None else np.empty(shape, np.uint8)
+        codes, labels = np.empty(shape, np.uint16), np.empty((len(self.starts), *shape), np.uint8)
+        pinned = None if echoes.scribbles is None else np.empty(shape, bool)
         for first, last in grid.pieces(start, stop, self.read_voxels):
             loaded = echoes[grid.along_lead((first - start) * size, (last - start) * size)].loaded()
             for low, high in grid.pieces(first, last, IN_CACHE):
@@ -50,16 +50,14 @@ class SiteReader:
                 cells, planes = part.cells(grid.cell), slice(low - start, high - start)
                 coded = self.codebook.encode(cells.level - self._gain(low, high), cells.kind)
                 codes[planes] = np.moveaxis(coded, grid.lead, 0)
-                inside[planes] = np.moveaxis(cells.kind != Kind.OUTSIDE, grid.lead, 0)
-                if marks is not None and cells.marks is not None:
-                    marks[planes] = np.moveaxis(cells.marks, grid.lead, 0)
-
-        labels = np.stack([nearest_labels(grid, s, self.strides, start, stop) for s in self.starts])
-        labels *= inside
-        if marks is None:
-            return Sites(codes, labels)
-        np.copyto(labels, marks, where=marks > 0)
-        return Sites(codes, labels, marks > 0)
+                for chain, sample in zip(labels, self.starts, strict=True):
+                    chain[planes] = nearest_labels(grid, sample, self.strides, low, high)
+                labels[:, planes] *= np.moveaxis(cells.kind != Kind.OUTSIDE, grid.lead, 0)
+                if pinned is not None and cells.marks is not None:
+                    marks = np.moveaxis(cells.marks, grid.lead, 0)
+                    pinned[planes] = marks > 0
+                    np.copyto(labels[:, planes], marks, where=pinned[planes])
+        return Sites(codes, labels, pinned)
 
     def _gain(self, start: int, stop: int) -> np.ndarray:
         grid, axis = self.grid, self.depth_axis
@@ -73,7 +71,7 @@ def nearest_labels(
 ) -> np.ndarray:
     """Planes of the lattice, filled from the labels of every `strides`-th cell."""
     shape, strides = grid.led(grid.shape), grid.led(strides)
-    labels = np.moveaxis(np.maximum(sample, 1), grid.lead, 0)[np.arange(start, stop) // strides[0]]
+    labels = np.maximum(np.moveaxis(sample, grid.lead, 0)[np.arange(start, stop) // strides[0]], 1)
     for axis in range(len(shape) - 1, 0, -1):
         labels = labels.take(np.arange(shape[axis]) // strides[axis], axis)
     return labels

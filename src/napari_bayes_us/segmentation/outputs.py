@@ -14,11 +14,10 @@ from napari_bayes_us.potts.lattice import Lattice
 from napari_bayes_us.scan import Array
 from napari_bayes_us.scratch import Spool, lazy_array
 from napari_bayes_us.segmentation.grid import Box, Grid
-from napari_bayes_us.segmentation.painter import Painter
+from napari_bayes_us.segmentation.painter import IN_CACHE, Painter
 from napari_bayes_us.segmentation.survey import Survey
 
-IN_CACHE = 1 << 17  # voxels painted at once
-LAZY_VOXELS = 1 << 21  # per Dask chunk
+SLAB = 1 << 21  # voxels read at once from memory
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Storage:
         needed = int(np.prod(values.shape)) + 2 * (classes - 1) * int(np.prod(survey.grid.shape))
         on_disk = needed > budget // 3
         unread = not isinstance(values, np.ndarray)
-        read_voxels = min(1 << 26, budget // (24 * values.dtype.itemsize)) if unread else IN_CACHE
+        read_voxels = min(1 << 26, budget // (24 * values.dtype.itemsize)) if unread else SLAB
         left = budget - (0 if on_disk else needed) - (budget // 4 if unread else 0)
         return cls(on_disk or unread, needed * on_disk, read_voxels), left
 
@@ -50,7 +49,7 @@ class Storage:
 def _chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
     """Few slices to a chunk, since a viewer computes whole chunks to show one slice."""
     plane = tuple(min(length, 2048) for length in shape[-2:])
-    return (max(1, LAZY_VOXELS // (plane[0] * plane[1])), *plane)[-len(shape) :]
+    return (max(1, SLAB // (plane[0] * plane[1])), *plane)[-len(shape) :]
 
 
 def _slabs(grid: Grid, voxels: int) -> Iterator[Box]:
@@ -76,7 +75,7 @@ def current_sample(
     if lazy:
         return lazy_array(painter.labels, shape, np.uint8, _chunks(shape))
     labels = np.zeros(shape, np.uint8)
-    for box in _slabs(survey.grid, 8 * IN_CACHE):
+    for box in _slabs(survey.grid, SLAB):
         labels[box] = painter.labels(box)
     return labels
 
@@ -94,7 +93,7 @@ class Tallies:
         plan = lattice.plan
         stored = storage.zeros((plan.classes - 1, *grid.shape), plan.tally_dtype, 1 + grid.lead)
         numbers = np.arange(1, plan.classes).reshape(-1, *[1] * len(grid.shape))
-        step = max(storage.read_voxels // 8, IN_CACHE) * grid.volume
+        step = (IN_CACHE if lattice.in_memory else SLAB) * grid.volume
         for planes in grid.pieces(0, grid.shape[grid.lead], step):
             labels = lattice.labels(*planes)
             counts = (
@@ -115,8 +114,7 @@ def paint_labels(painter: Painter, storage: Storage) -> tuple[Any, np.ndarray]:
     grid, classes = painter.grid, len(painter.levels)
     labels = storage.zeros(painter.echoes.values.shape, np.uint8, grid.lead)
     voxels = np.zeros(classes, np.int64)
-    step = max(IN_CACHE * min(grid.volume, 8), storage.read_voxels // classes // 2)
-    for box in _slabs(grid, step):
+    for box in _slabs(grid, storage.read_voxels // (4 if grid.volume > 1 else 16)):
         labels[box] = block = painter.labels(box)
         voxels += [np.count_nonzero(block == k + 1) for k in range(classes)]
     return labels, voxels
@@ -128,17 +126,18 @@ def finished_labels(labels: Any, shape: tuple[int, ...], storage: Storage) -> Ar
     return lazy_array(labels.__getitem__, shape, np.uint8, _chunks(shape))
 
 
-def _classes_in_box(painter: Painter, labels: Any, box: Box) -> np.ndarray:
-    # The labels stand in for the scan and its masks, which the user may since have changed.
-    echoes = replace(painter.echoes, values=labels, region=labels)
-    return replace(painter, echoes=echoes).probabilities(box[1:])[box[0]]
+def _classes_in_box(painter: Painter, box: Box) -> np.ndarray:
+    return painter.probabilities(box[1:])[box[0]]
 
 
 def probabilities(painter: Painter, labels: Any, shape: tuple[int, ...], lazy: bool) -> Array:
-    classes, read = len(painter.levels), partial(_classes_in_box, painter, labels)
+    # The labels stand in for the scan and its masks, which the user may since have changed.
+    painter = replace(painter, echoes=replace(painter.echoes, values=labels, region=labels))
+    shape = (len(painter.levels), *shape)
     if lazy:
-        return lazy_array(read, (classes, *shape), np.float32, (classes, *_chunks(shape)))
-    result = np.zeros((classes, *shape), np.float32)
-    for box in _slabs(painter.grid, 8 * IN_CACHE):
-        result[(slice(None), *box)] = read((slice(None), *box))
+        chunks = (shape[0], *_chunks(shape[1:]))
+        return lazy_array(partial(_classes_in_box, painter), shape, np.float32, chunks)
+    result = np.zeros(shape, np.float32)
+    for box in _slabs(painter.grid, 8 * SLAB):
+        painter.probabilities(box, out=result[(slice(None), *box)])
     return result

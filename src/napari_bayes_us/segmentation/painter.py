@@ -4,7 +4,7 @@ Where cells are single voxels the probabilities are the plain frequencies. Large
 over their voxels by a Gaussian, after two corrections of known biases in where a boundary falls.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,10 +17,8 @@ from napari_bayes_us.segmentation.grid import Box, Grid
 BLUR, TAPS = 0.9, 6  # in cells: the deviation and the width of the Gaussian
 FAVOUR, FAVOURED_STEP = 0.7, 2.0  # log odds per neper of contrast, up to this many nepers
 RELIEF, RELIEF_BLUR, RELIEF_REACH = 0.55, 2.0, 4  # an exponent; a deviation and a radius in cells
+IN_CACHE = 1 << 17  # voxels painted at once
 TINY = np.finfo(np.float32).tiny
-SHARPNESS = (
-    3  # the Gaussian is wider than the doubt about a boundary; odds are raised to this power
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,23 +38,48 @@ class Painter:
     order: np.ndarray | slice = field(default_factory=lambda: slice(None))
 
     def labels(self, box: Box) -> np.ndarray:
-        weights, inside, scribbles = self._weights(box)
-        labels = _heaviest(weights.reshape(len(weights), -1)).reshape(inside.shape)
-        return (labels if scribbles is None else np.where(scribbles, scribbles, labels)) * inside
-
-    def probabilities(self, box: Box) -> np.ndarray:
-        weights, inside, scribbles = self._weights(box)
-        if self.grid.volume > 1:
-            weights /= np.maximum(weights.max(axis=0), TINY)
-            np.power(weights, SHARPNESS, out=weights)
+        inside, scribbles = self._masks(box)
+        labels = np.empty(inside.shape, np.uint8)
+        for part, weights in self._pieces(box):
+            labels[part] = _heaviest(weights.reshape(len(weights), -1)).reshape(weights.shape[1:])
         if scribbles is not None:
-            marked = scribbles > 0
-            weights[:, marked] = scribbles[marked] == np.arange(1, len(weights) + 1)[:, None]
-        weights /= np.maximum(weights.sum(axis=0), TINY)
-        return np.multiply(weights, inside, out=weights)
+            np.copyto(labels, scribbles, where=scribbles > 0)
+        return np.multiply(labels, inside, out=labels)
 
-    def _weights(self, box: Box) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        grid, echoes = self.grid, self.echoes[box].loaded()
+    def probabilities(self, box: Box, out: np.ndarray | None = None) -> np.ndarray:
+        inside, scribbles = self._masks(box)
+        out = np.empty((len(self.levels), *inside.shape), np.float32) if out is None else out
+        for part, weights in self._pieces(box):
+            if self.grid.volume > 1:
+                weights /= np.maximum(weights.max(axis=0), TINY)
+                weights *= (
+                    weights * weights
+                )  # the Gaussian is wider than the doubt about a boundary
+            if scribbles is not None:
+                marked = scribbles[part] > 0
+                weights[:, marked] = scribbles[part][marked] == np.c_[1 : len(weights) + 1]
+            weights /= np.maximum(weights.sum(axis=0), TINY)
+            np.multiply(weights, inside[part], out=out[(slice(None), *part)])
+        return out
+
+    def _masks(self, box: Box) -> tuple[np.ndarray, np.ndarray | None]:
+        echoes = self.echoes[box]
+        return echoes.inside(), None if echoes.scribbles is None else np.asarray(echoes.scribbles)
+
+    def _pieces(self, box: Box) -> Iterator[tuple[Box, np.ndarray]]:
+        """Slabs of `box`, counted from its corner, with their weights."""
+        grid, lengths = self.grid, [side.stop - side.start for side in box]
+        side, size = box[grid.lead], grid.cell[grid.lead]
+        # Larger cells are read with a margin, which thin slabs would spend most of their time on.
+        least = 1 if grid.volume == 1 else 4 * RELIEF_REACH * size
+        step = max(least, IN_CACHE * lengths[grid.lead] // int(np.prod(lengths)))
+        for start in range(side.start, side.stop, step):
+            piece = slice(start, min(start + step, side.stop))
+            weights = self._weights((*box[: grid.lead], piece, *box[grid.lead + 1 :]))
+            yield grid.along_lead(start - side.start, piece.stop - side.start), weights
+
+    def _weights(self, box: Box) -> np.ndarray:
+        grid = self.grid
         spreads = [
             _spread(np.arange(side.start, side.stop) - whole.start, size, cells)
             for side, whole, size, cells in zip(box, grid.box, grid.cell, grid.shape, strict=True)
@@ -70,7 +93,7 @@ class Painter:
                 stacked = weights.reshape(int(np.prod(shape[: axis + 1])), shape[axis + 1], -1)
                 spread = _expand(stacked, (index - cells[axis].start).astype(np.uint32), taps)
                 weights = spread.reshape(*shape[: axis + 1], len(index), *shape[axis + 2 :])
-        return weights, echoes.inside(), echoes.scribbles
+        return weights
 
     def _corrected(self, cells: Box) -> np.ndarray:
         wider = tuple(slice(max(0, s.start - RELIEF_REACH), s.stop + RELIEF_REACH) for s in cells)

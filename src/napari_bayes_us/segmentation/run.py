@@ -147,7 +147,7 @@ class Run:
         first = chains.iteration - (chains.kept or 1)
         levels = self._levels(chains.parameter_trace[first : chains.iteration])
         result = self._result(
-            outputs.Tallies.gather(chains.lattice, grid, chains.kept, self.storage),
+            outputs.Tallies.gather(chains.lattice, grid, chains.tallied, self.storage),
             np.median(levels[:, : None if chains.kept else 1], axis=(0, 1)),
             chains.trace(first, chains.iteration),
             self.diagnose(),

@@ -13,6 +13,7 @@ from napari_bayes_us.segmentation.options import SegmentOptions
 USUAL_BURN_IN, USUAL_CAP = 60, 1000
 FIRST_CHECK = 50  # kept draws; later checks come a quarter further on each time
 SMALL = 300_000  # voxels: few enough to afford a thorough estimate of β
+HUGE = 1 << 25  # cells: so many that their tallies may lie on disk
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,14 @@ class Schedule:
         burn_in: Its planned length.
         longest_burn_in: How far it may be prolonged for chains that are still on the move.
         beta_every: Iterations per move of β. Simulating the prior costs about as much as three.
+        tally_every: Kept iterations per count of the labels. Successive sweeps differ little.
     """
 
     most: int
     burn_in: int
     longest_burn_in: int
     beta_every: int
+    tally_every: int
 
     @classmethod
     def of(cls, options: SegmentOptions, grid: Grid) -> "Schedule":
@@ -42,7 +45,8 @@ class Schedule:
             burn_in = longest = most // 2
         else:
             burn_in, longest = min(most // 2, USUAL_BURN_IN), most // 2
-        return cls(most, burn_in, longest, 2 if small else 5)
+        thinning = min(4, max(1, (most - burn_in) // 4)) if np.prod(grid.shape) > HUGE else 1
+        return cls(most, burn_in, longest, 2 if small else 5, thinning)
 
 
 def check_is_due(kept: int) -> bool:
