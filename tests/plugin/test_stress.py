@@ -9,14 +9,21 @@ import weakref
 import numpy as np
 import psutil
 import pytest
+from qtpy.QtGui import QOpenGLContext
+from qtpy.QtWidgets import QWidget
 
 import napari_bayes_us as bus
 from napari_bayes_us.plugin import jobs
 from napari_bayes_us.plugin.segment_widget import EstimatedBetaWidget, SupervisedWidget
 
 PATIENCE = 120
-# napari collects garbage after each deleted layer, which makes rounds in a window slow.
 WINDOW_ROUNDS = int(os.environ.get("BAYES_US_STRESS_ROUNDS", "4"))
+
+
+@pytest.fixture(autouse=True)
+def _thaw():
+    yield
+    gc.unfreeze()
 
 
 def ours():
@@ -68,7 +75,9 @@ def stress(viewer, qtbot, idle, rounds, attach, monkeypatch):
     SupervisedWidget(viewer)
     idle()
     arrays, sizes = [], []
+    gc.freeze()  # napari collects garbage after each deleted layer: spare it the old objects
     for number in range(1, rounds + 1):
+        print(number, end=" ", flush=True)
         arrays += one_round(viewer, qtbot, rng, data, attach)
         if number in (rounds // 2, rounds):
             qtbot.waitUntil(lambda: not ours(), timeout=PATIENCE * 1000)
@@ -83,8 +92,6 @@ def stress(viewer, qtbot, idle, rounds, attach, monkeypatch):
 
 
 def test_a_hundred_rounds_leave_nothing_behind(viewer, qtbot, idle, monkeypatch):
-    from qtpy.QtWidgets import QWidget
-
     frame = QWidget()
 
     def attach(dock):
@@ -113,3 +120,16 @@ def test_closing_the_window_ends_its_runs(qtbot):
     qtbot.waitUntil(lambda: len(window.layers) > 1, timeout=PATIENCE * 1000)
     window.window._qt_window.close()
     qtbot.waitUntil(lambda: not job.running and not ours(), timeout=20_000)
+
+
+@pytest.mark.window
+def test_layers_are_deleted_in_the_canvas_own_opengl_context(window):
+    canvas, current = window.window._qt_viewer.canvas.native, []
+    SupervisedWidget(window)
+    window.add_image(np.eye(9))
+    window.layers.events.removed.connect(
+        lambda _: current.append(QOpenGLContext.currentContext()), position="first"
+    )
+    canvas.doneCurrent()
+    window.layers.pop()
+    assert current == [canvas.context()]

@@ -29,8 +29,9 @@ from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import QFrame, QLabel, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.plugin.jobs import EXPECTED, Job, unwrapped
+from napari_bayes_us.plugin.jobs import EXPECTED, Job
 from napari_bayes_us.plugin.options_form import OptionsForm, let_shrink
+from napari_bayes_us.plugin.window import guard_canvas, unwrapped
 from napari_bayes_us.plugin.worker import Progress
 
 __all__ = [
@@ -59,6 +60,7 @@ class Dock(mg.Container):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
         self.viewer = unwrapped(napari_viewer)
+        guard_canvas(self.viewer)
         self.on_close: list[Callable[[], None]] = []
         self._listeners: list[tuple[Any, Callable[..., Any]]] = []
         self.margins = (6, 6, 6, 6)

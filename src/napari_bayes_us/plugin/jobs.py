@@ -26,6 +26,7 @@ from qtpy.compat import isalive
 from qtpy.QtCore import QCoreApplication, QEventLoop, QTimer
 
 from napari_bayes_us.errors import InputError
+from napari_bayes_us.plugin.window import qt_window, unwrapped
 from napari_bayes_us.plugin.worker import Progress, Worker
 
 POLL_MS = 10
@@ -35,11 +36,6 @@ YOUNG_SECONDS, NEVER = 30, 10**9
 EXPECTED = (InputError, OSError, MemoryError)  # shown as a sentence, without a traceback
 
 running: set["Job"] = set()
-
-
-def unwrapped(thing: Any) -> Any:
-    """The viewer or layer behind napari's proxy, which breaks `is` and slows each access."""
-    return getattr(thing, "__wrapped__", thing)
 
 
 def _postpone_collection() -> None:
@@ -117,7 +113,7 @@ class Job:
         removed.connect(check)
         self.on_end.append(lambda _: removed.disconnect(check))
         # Closing a window by its button leaves the layers in place, and napari sends no event.
-        self._window = getattr(getattr(unwrapped(viewer), "window", None), "_qt_window", None)
+        self._window = qt_window(viewer)
         return self
 
     def start(self) -> Self:

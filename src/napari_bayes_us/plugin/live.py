@@ -12,11 +12,12 @@ import numpy as np
 from napari.layers import Image, Layer
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.plugin.jobs import Job, unwrapped
+from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers import layers_of, scan_of
 from napari_bayes_us.plugin.outputs import Outputs
 from napari_bayes_us.plugin.regions import marks_of, region_of
 from napari_bayes_us.plugin.shown_plane import ShownPlane, shown_place
+from napari_bayes_us.plugin.window import guard_canvas, unwrapped
 from napari_bayes_us.plugin.worker import Progress
 from napari_bayes_us.scan import Array
 from napari_bayes_us.segmentation.options import SegmentOptions
@@ -56,6 +57,7 @@ def live(
     if not isinstance(layer, Layer | str) or layer not in viewer.layers:
         raise InputError("That is not a layer of this viewer. Add the scan with add_image.")
     layer = viewer.layers[layer] if isinstance(layer, str) else layer
+    guard_canvas(viewer)
     job = LiveRun(Outputs(viewer, layer), roi, scribbles, options | {"classes": classes}).job
     job.on_progress.append(lambda progress: setattr(viewer, "status", progress.message))
     return job.start()

@@ -6,8 +6,8 @@ import numpy as np
 from napari.layers import Image, Labels, Layer, Shapes
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.plugin.jobs import unwrapped
 from napari_bayes_us.plugin.layers import link_of, on_grid
+from napari_bayes_us.plugin.window import unwrapped
 from napari_bayes_us.scan import Array
 
 ELLIPSE_SIDES = 128

@@ -18,10 +18,11 @@ from napari_bayes_us.plugin.forms import (
     hosting,
     is_scan,
 )
-from napari_bayes_us.plugin.jobs import Job, unwrapped
+from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.live import LiveRun, Trace, warm_up
 from napari_bayes_us.plugin.outputs import Outputs
 from napari_bayes_us.plugin.segment_report import ReportTabs
+from napari_bayes_us.plugin.window import unwrapped
 from napari_bayes_us.segmentation.options import SegmentOptions
 from napari_bayes_us.segmentation.report import findings
 
