@@ -205,3 +205,12 @@ def test_closing_the_dock_gives_the_keys_back_and_keeps_the_draft(user):
     assert not any(user.viewer.keymap.values()) and not any(user.lesions.keymap.values())
     assert len(user.viewer.layers) == 2
     assert dice(User(user.viewer, user.settle).outline.data > 0, FIRST) > 0.8
+
+
+def test_a_closed_dock_ignores_new_scans(user):
+    user.dock.native_parent_changed.emit(None)
+    user.viewer.layers.clear()
+    user.viewer.add_image(picture(1))
+    user.dock.reset_choices()  # as napari does, even after the dock has closed
+    user.settle()
+    assert len(user.viewer.layers) == 1

@@ -163,6 +163,13 @@ def test_a_case_that_cannot_be_saved_stays_open(dock, viewer, study, monkeypatch
     assert saved(study, 0).labels[10, 10]
 
 
+def test_closing_the_dock_saves_the_case_and_takes_it_away(dock, viewer, study):
+    dock.open(study)
+    viewer.layers["Lesions"].paint((10, 10), 1)
+    dock.native_parent_changed.emit(None)
+    assert saved(study, 0).labels[10, 10] and not viewer.layers
+
+
 def test_a_bad_file_is_reported_and_passed(dock, viewer, study):
     (study / "scan 2.png").write_text("not a picture")
     dock.open(study)

@@ -41,7 +41,7 @@ class AnnotateWidget(Dock):
         self._names = [DEFAULT_LABEL]
         self._surface: Any = None
         self._layers: DraftLayers | None = None
-        self._wants_start = False
+        self._wants_start = self._released = False
         self._later = QTimer(self.native)  # layers cannot come and go while napari is moving one
         self._later.setSingleShot(True)
         self._later.timeout.connect(self._keys.guarded(self._settle))
@@ -101,9 +101,7 @@ class AnnotateWidget(Dock):
         self._volume_row = row(self.doubt_button, self.surface_button)
         self.form = OptionsForm(OutlineOptions)
         for control in self.form.controls.values():
-            control.changed.connect(
-                self._keys.guarded(self._options_changed)
-            )
+            control.changed.connect(self._keys.guarded(self._options_changed))
         self.image.changed.connect(self._image_changed)
         self.target.changed.connect(self._choice_changed)
         self.extend(
@@ -122,7 +120,7 @@ class AnnotateWidget(Dock):
 
     def start(self, image: Any, labels: Any = None) -> Annotator:
         """Annotate an Image layer, into `labels` or a new layer."""
-        image, labels = unwrapped(image), unwrapped(labels)
+        image, labels, self._released = unwrapped(image), unwrapped(labels), False
         if self.annotator and self.annotator.image is image and self.annotator.labels is labels:
             self._wants_start = False
             return self.annotator
@@ -249,8 +247,9 @@ class AnnotateWidget(Dock):
         self._choice_changed()
 
     def _choice_changed(self, *_: Any) -> None:
-        self._wants_start = True
-        self._later.start(0)
+        if not self._released:  # napari goes on updating the menus of a closed dock
+            self._wants_start = True
+            self._later.start(0)
 
     def _layer_inserted(self, event: Any) -> None:
         layer = event.value
@@ -285,6 +284,7 @@ class AnnotateWidget(Dock):
 
     def release(self) -> None:
         """Give the viewer back its keys, and take the drawing layers away."""
+        self._released = True
         with suppress(RuntimeError):  # the window has gone, and Qt's side of the controls too
             self.end()
         self._keys.release()

@@ -34,7 +34,10 @@ class DraftLayers:
         for name in ("edge_width", "edge_color", "face_color"):
             self.box.events[name].block()
         self.all = (self.outline, self.box, self.marks)
-        self._usual_brush = self.marks.brush_size
+        self._usual_brush, self._contour = self.marks.brush_size, 0
+        # napari warns of a contour in 3D, so it goes before the change and returns after it.
+        viewer.dims.events.ndisplay.connect(self._drop_contour, position="first")
+        viewer.dims.events.ndisplay.connect(self._draw_contour, position="last")
 
     def lay_over(self, image: Any) -> None:
         """Show them blank over a scan. napari takes a second to replace them, so they are kept."""
@@ -42,7 +45,8 @@ class DraftLayers:
         size = min(shape[-2:])
         self.outline.data, self.marks.data = np.zeros(shape, np.uint8), np.zeros(shape, np.uint8)
         self.show(Draft())
-        self.outline.contour = max(1, round(size / 300))
+        self._contour = max(1, round(size / 300))
+        self._draw_contour()
         self.box.current_edge_width = max(1, round(size / 400))
         if self.marks.brush_size == self._usual_brush:  # else the user has chosen one
             self.marks.brush_size = self._usual_brush = max(3, round(size / 40))
@@ -63,7 +67,15 @@ class DraftLayers:
     def can_move_to(self, image: Any) -> bool:
         return self.marks.ndim == image.ndim and all(x in self._viewer.layers for x in self.all)
 
+    def _drop_contour(self) -> None:
+        self.outline.contour = 0
+
+    def _draw_contour(self) -> None:
+        self.outline.contour = self._contour if self._viewer.dims.ndisplay == 2 else 0
+
     def remove(self) -> None:
+        for callback in (self._drop_contour, self._draw_contour):
+            self._viewer.dims.events.ndisplay.disconnect(callback)
         remove_layers(self._viewer, *self.all)
 
     @property

@@ -203,7 +203,12 @@ class WorklistWidget(Dock):
             self._remains = leaving
 
     def _close(self) -> None:
-        self._release()
+        """A case left in the viewer would look as if it were still being saved."""
+        leaving = self.current
+        if self._release():
+            self._remains = leaving
+        with suppress(RuntimeError):  # the window has gone
+            self._put_away()
 
     def _release(self) -> bool:
         """Stop following the case, and say whether its last change was saved."""
