@@ -26,3 +26,10 @@ def test_black_lesion_through_every_slice_is_tissue():
     image = np.random.default_rng(0).integers(1, 200, (3, 60, 80)).astype(np.uint8)
     image[:, 20:40, :30] = 0
     assert field_of_view(bus.Scan(image)) is None
+
+
+def test_a_fan_on_dark_grey():
+    y, x = np.mgrid[:100, :160]
+    fan = np.abs(x - 80) < 10 + 0.6 * y
+    image = np.where(fan, np.random.default_rng(0).integers(0, 200, fan.shape), 40).astype(np.uint8)
+    assert (field_of_view(bus.Scan(image)) != fan).mean() < 0.002

@@ -6,6 +6,7 @@ from scipy import ndimage
 from napari_bayes_us.scan import Array, Scan
 
 SOLID = 3  # black patches narrower than this are speckle
+LIGHTEST_SURROUND = 48  # some scanners draw the fan on dark grey
 SMALLEST_PANE = 0.05  # of the largest; smaller islands are text and markers
 
 
@@ -29,22 +30,37 @@ def acquired(
     slices = np.moveaxis(data if within is None else data * within, (depth_axis, lateral), (-2, -1))
     if min(slices.shape[-2:]) < 4 * SOLID:
         return None
-    ends = np.concatenate([slices[..., :SOLID, :], slices[..., -SOLID:, :]], axis=-2)
-    black = (np.asarray(ends) == 0).reshape(-1, SOLID, ends.shape[-1]).all(axis=1)
-    if not ndimage.minimum_filter1d(black, 2 * SOLID, axis=1).any():
+    ends = np.asarray(np.concatenate([slices[..., :SOLID, :], slices[..., -SOLID:, :]], axis=-2))
+    grey = _surround_grey(ends.reshape(-1, SOLID, ends.shape[-1]))
+    if grey is None:
         return None
     if isinstance(slices, np.ndarray):
-        inside = _stack(slices)
+        inside = _stack(slices, grey)
     else:
         whole = slices.rechunk(("auto",) * (data.ndim - 2) + (-1, -1), block_size_limit=2**24)
-        inside = whole.map_blocks(_stack, meta=np.empty(0, bool))
+        inside = whole.map_blocks(_stack, grey, meta=np.empty(0, bool))
     return np.moveaxis(inside, (-2, -1), (depth_axis, lateral))
 
 
-def _stack(slices: np.ndarray) -> np.ndarray:
+def _surround_grey(strips: np.ndarray) -> int | None:
+    """The value of flat, dark stretches of the top and bottom strips, if there are any."""
+    flat = (strips == strips[:, :1]).all(axis=1)
+    if ndimage.minimum_filter1d(flat & (strips[:, 0] == 0), 2 * SOLID, axis=1).any():
+        return 0
+    if strips.dtype != np.uint8:
+        return None
+    counts = np.bincount(strips[:, 0][flat], minlength=1)[: LIGHTEST_SURROUND + 1]
+    return int(counts.argmax()) if counts.max() > 0.15 * flat.size else None
+
+
+def _stack(slices: np.ndarray, grey: int) -> np.ndarray:
     inside = np.empty(slices.shape, bool)
     for index in np.ndindex(slices.shape[:-2]):
-        inside[index] = _slice(slices[index] == 0)
+        picture = slices[index]
+        # A surround that is not quite black is often lossy too.
+        inside[index] = _slice(
+            (picture >= grey - 1) & (picture <= grey + 1) if grey else picture == 0
+        )
     return inside
 
 
