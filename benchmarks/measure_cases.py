@@ -18,7 +18,7 @@ SIZES = ("volume", "area", "thickness", "diameter", "layer_thickness", *DEPTHS)
 
 
 def _shape(rng):
-    if rng.random() < 0.35:
+    if rng.random() < 0.25:
         return (16, 200, 450)
     return tuple(rng.integers((8, 100, 140), (25, 230, 400)).tolist())
 
@@ -32,6 +32,14 @@ def skin(seed):
     levels = (-contrast, -contrast / 2, 0)
     image, truth = phantoms.skin(seed, _shape(rng), levels, tuple(psf), attenuation)
     image = phantoms.display(image) if rng.random() < 0.35 else image
+    return bus.Scan(image, spacing=phantoms.SKIN_SPACING_MM), truth, 1
+
+
+def standard(seed):
+    """The shared phantom as it comes, attenuated or at half the contrast; every other as a picture."""
+    variant = ({}, {"attenuation_db": 12}, {"levels_db": (-5, -2.5, 0)})[seed % 3]
+    image, truth = phantoms.skin(seed, **variant)
+    image = phantoms.display(image) if seed % 2 else image
     return bus.Scan(image, spacing=phantoms.SKIN_SPACING_MM), truth, 1
 
 

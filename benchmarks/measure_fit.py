@@ -3,7 +3,7 @@
     python benchmarks/measure_fit.py ["outline 3D" ...] [--records FOLDER]
 
 Rerun it whenever `outline` or `segment` changes; it takes about ten minutes. Each error is taken
-to be Student's t, with a log scale and a lean that are linear in the clues. The reach, in scales,
+to be Student's t, with a log scale and a lean that are piecewise linear in the clues. The reach, in scales,
 is then set so that 90% of held-out errors fall inside.
 """
 
@@ -19,8 +19,8 @@ from scipy import optimize
 
 from napari_bayes_us.annotation.intervals import CALIBRATION, CLUES, error_bounds, standardised
 
-FOLDS, FREEDOM, RIDGE = 5, 5, 4.0
-FAMILIES = (cases.skin, cases.simulated, cases.scene, cases.mottled)
+FOLDS, FREEDOM, RIDGE = 5, 6, 5.0
+FAMILIES = (cases.standard, cases.skin, cases.simulated, cases.scene, cases.mottled)
 
 
 def seeds(*counts):
@@ -29,14 +29,14 @@ def seeds(*counts):
 
 
 KINDS = {
-    "outline 3D": lambda: cases.phantom_outlines(seeds(170, 40, 45, 45), 3),
+    "outline 3D": lambda: cases.phantom_outlines(seeds(90, 170, 40, 45, 45), 3),
     "outline 2D": lambda: chain(
         cases.breast_outlines(1000),
         cases.breast_outlines(2000),
-        cases.phantom_outlines(seeds(110, 30, 30, 30), 2),
+        cases.phantom_outlines(seeds(30, 80, 30, 30, 30), 2),
     ),
-    "segmentation 3D": lambda: cases.phantom_segmentations(seeds(60, 15, 15, 10), 3),
-    "segmentation 2D": lambda: cases.phantom_segmentations(seeds(70, 20, 20, 15), 2),
+    "segmentation 3D": lambda: cases.phantom_segmentations(seeds(24, 50, 24, 15, 10), 3),
+    "segmentation 2D": lambda: cases.phantom_segmentations(seeds(24, 60, 24, 20, 15), 2),
 }
 
 
@@ -44,20 +44,23 @@ def regression(clues, errors):
     model = {"mean": clues.mean(0), "deviation": np.maximum(clues.std(0), 0.1)}
     terms = standardised(model, clues)
     count = terms.shape[1]
-    penalty = RIDGE * np.r_[0, np.ones(count - 1), 1, np.full(count - 1, 2)]
+    penalty = RIDGE * np.r_[0, np.ones(count - 1), 0.2, np.ones(count - 1)]
     # A length that the scan's border fixes is exact, which must not pull the scale to nothing.
     floor = (0.1 * abs(errors).mean()) ** 2 + 1e-8
 
     def cost(weights):
         log_spread, lean = terms @ weights[:count], terms @ weights[count:]
         precision = np.exp(-log_spread)
-        squared = (errors * precision - lean) ** 2 + floor * precision**2
+        scaled, least = errors * precision, floor * precision**2
+        squared = (scaled - lean) ** 2 + least
         misfit = log_spread + (FREEDOM + 1) / 2 * np.log1p(squared / FREEDOM)
-        return misfit.sum() + penalty @ weights**2 / 2
+        pull = (FREEDOM + 1) / (FREEDOM + squared)
+        slopes = np.array([1 - pull * ((scaled - lean) * scaled + least), pull * (lean - scaled)])
+        return misfit.sum() + penalty @ weights**2 / 2, (slopes @ terms).ravel() + penalty * weights
 
     start = np.zeros(2 * count)
     start[0] = np.log(abs(errors).mean() + 1e-4)
-    weights = optimize.minimize(cost, start, method="L-BFGS-B").x
+    weights = optimize.minimize(cost, start, jac=True, method="L-BFGS-B").x
     return model | {"spread": weights[:count], "lean": weights[count:]}
 
 

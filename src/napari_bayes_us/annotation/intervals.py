@@ -20,29 +20,35 @@ from napari_bayes_us.speckle.fitting import Echoes
 
 CALIBRATION = Path(__file__).with_name("intervals.json")
 DEPTHS = ("top_depth", "deepest_depth")
-CLUES = ("doubt", "grain", "axial_grain", "rows", "contrast", "clutter", "blur", "dark", "skew")
+CLUES = (
+    "doubt",  # the posterior's expected error, as a share of the size
+    "grain",  # the share of the size that lies within one speckle of the edge
+    "axial_grain",  # the same along the beam alone
+    "finest_grain",  # the speckle's least width, in voxels
+    "speckles",  # thousands of them, inside
+    "rows",  # the mean length along the beam
+    "wrinkle",  # how often a line across the beam enters more than once
+    "contrast",  # the step across the edge, over the unevenness on both sides
+    "clutter",  # the unevenness outside, over that of speckle
+    "mottle",  # the same inside
+    "blur",  # how much of the step comes at the edge itself
+    "dark",  # 1 for a dark lesion, -1 for a bright one
+    "skew",  # of the speckle; a scanner's processing takes it away
+)
 FARTHEST = 3  # deviations from the fitted cases, beyond which a clue says no more
 
 
 def clues_to(
     mask: np.ndarray, probability: np.ndarray, echoes: Echoes, depth_axis: int
 ) -> dict[str, float]:
-    """How well the edge of `mask` can be known. All but the last two are logarithms.
-
-    Returns:
-        "doubt": the posterior's expected error, as a share of the size; "grain": the share within
-        one speckle of the edge; "axial_grain": the same along the beam; "rows": the mean length
-        along the beam; "contrast": the step across the edge, over the unevenness on both sides;
-        "clutter": the unevenness outside, over that of speckle; "blur": how much of the step
-        comes at the edge itself; "dark": 1 for a dark lesion and -1 for a bright one;
-        "skew": of the speckle, which a scanner's processing takes away.
-    """
+    """How well the edge of `mask` can be known: the `CLUES`, all but the last two as logarithms."""
     box, widths = bounds(mask), np.maximum(echoes.widths, 1)
     reach = np.ceil(np.maximum(2 * widths, 0.1 * extent(box)))
     box = grown(box, 2 * reach, mask.shape)
     mask, known, size = mask[box], echoes.inside[box], np.count_nonzero(mask)
     faces = np.array([np.count_nonzero(np.diff(mask, axis=axis)) for axis in range(mask.ndim)])
     shares = np.maximum(faces, 1) * widths / size
+    across = max(axis for axis in range(mask.ndim) if axis != depth_axis)
     level = echoes.levels(box)
     smooth = ndimage.uniform_filter(level, 2 * widths.round().astype(int) - 1)
     step, inner, outer = _across_edge(smooth, mask, known, reach)
@@ -54,6 +60,10 @@ def clues_to(
         "doubt": abs(probability[box] - mask).sum(dtype=float) / size,
         "grain": shares.sum(),
         "axial_grain": shares[depth_axis],
+        "speckles": size / widths.prod() / 1e3,
+        "finest_grain": widths.min(),
+        "mottle": inner / speckle,
+        "wrinkle": faces[across] / 2 / np.count_nonzero(mask.any(across)) - 0.99,
         "contrast": abs(step) / (np.hypot(inner, outer) + 1e-9),
         "clutter": outer / speckle,
         "blur": np.clip(edge_step / (step or 1), 0.1, 2),
@@ -102,15 +112,18 @@ def error_bounds(model: dict[str, Any], clues: np.ndarray) -> np.ndarray:
     """
     terms = standardised(model, clues)
     spread, lean = np.exp(terms @ model["spread"]), terms @ model["lean"]
+    # Less is known of a case that is unlike all those fitted.
+    strangeness = abs((clues - model["mean"]) / model["deviation"]).max(-1) - FARTHEST
+    spread = spread * (1 + np.clip(strangeness / 2, 0, 2))
     low = np.minimum(lean - model["reach"], -0.1) * spread
     high = np.maximum(lean + model["reach"], 0.1) * spread
     return np.clip([low, high], -3, 3)
 
 
 def standardised(model: dict[str, Any], clues: np.ndarray) -> np.ndarray:
-    """A constant, then each clue in deviations from its mean."""
+    """A constant, each clue in deviations from its mean, and the size of that, to allow a bend."""
     terms = np.clip((clues - model["mean"]) / model["deviation"], -FARTHEST, FARTHEST)
-    return np.insert(terms, 0, 1, axis=-1)
+    return np.insert(np.concatenate([terms, abs(terms) - 0.8], -1), 0, 1, axis=-1)
 
 
 @cache
