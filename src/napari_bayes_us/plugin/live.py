@@ -179,6 +179,7 @@ class LiveRun:
         # Probabilities take several times as long as the labels, so the labels go first.
         rest = Job(lambda: layers_of(result, "")).start()
         rest.shows_errors = False
+        self.job.on_end.append(lambda _: rest.cancel())
         self._show_frame((result.labels, self._last_trace))
         self.on_result(result)
         while rest.running:
