@@ -281,3 +281,11 @@ def test_a_lesion_is_followed_through_a_cine_loop(time_axis):
     loop, truth, marks = (np.moveaxis(each, 0, time_axis) for each in (loop, truth, marks))
     scan = bus.Scan(loop, time_axis=time_axis, depth_axis=0 if time_axis else 1)
     assert dice(bus.outline(scan, box, marks).mask, truth) > 0.94
+
+
+@pytest.mark.parametrize("case", ["017", "019", "085", "169", "177", "187"])
+def test_faint_bright_lesions_are_not_mistaken_for_speckle(data, prompts, case):
+    image = 255 - bus.read(data / "breast" / f"case{case}.png").data
+    truth = np.asarray(bus.load(data / "breast" / f"case{case}_tumor.png").labels) > 0
+    lesion = bus.outline(image, prompts.loose_box(truth, int(case)), prompts.first_scribbles(truth))
+    assert dice(lesion.mask, truth) > 0.5

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from napari_bayes_us.annotation.prompts import Box, extent
 from napari_bayes_us.annotation.resampling import resized
@@ -62,11 +63,22 @@ def presence(level: np.ndarray, box: Box, mask: np.ndarray) -> Presence:
     parts = resized(inside, np.minimum(extent(box), 6 if level.ndim == 2 else 4))
     structure = parts.var(beside).mean() * inside.size / parts.size / variance
 
-    raw = is_raw_speckle(inside - inside.mean(beside, keepdims=True))
-    enough = inside.size / grain_size >= (25 if raw else 400)
+    count = inside.size / grain_size
+    enough = count >= 400 or (
+        count >= 20
+        and _skewness(inside - inside.mean(beside, keepdims=True)) < -0.8
+        and is_raw_speckle(inside)
+    )
     return Presence(float(contrast / CHANCE_CONTRAST[level.ndim]), float(structure), bool(enough))
 
 
-def is_raw_speckle(noise: np.ndarray) -> bool:
-    """Whether log-compressed noise has the skewness of speckle (-1.1), which smoothing removes."""
-    return bool(np.vdot(noise * noise, noise) / noise.size <= -0.55 * noise.std() ** 3)
+def is_raw_speckle(level: np.ndarray) -> bool:
+    """Whether a log-compressed scan has the sharp nulls of speckle, which smoothing removes.
+
+    They give its fine detail a skewness of -1.1 or less.
+    """
+    return _skewness(level - ndimage.uniform_filter(level, 5, axes=(-2, -1))) < -1
+
+
+def _skewness(noise: np.ndarray) -> float:
+    return float(np.mean(noise * noise * noise)) / (float(noise.std()) ** 3 + 1e-30)

@@ -10,7 +10,7 @@ from napari_bayes_us.annotation.outline_image import image_log_odds
 from napari_bayes_us.annotation.outline_options import OutlineOptions
 from napari_bayes_us.annotation.presence import is_raw_speckle
 from napari_bayes_us.annotation.prompts import LESION, Box, bounds, extent, grown
-from napari_bayes_us.annotation.resampling import blurred, resized
+from napari_bayes_us.annotation.resampling import resized
 from napari_bayes_us.annotation.volume_guides import slice_axis
 
 AGREEMENT = 0.88  # the Dice between the two models above which the volume's own fit stands
@@ -26,8 +26,7 @@ def slice_outlines(
     if axis == 2:
         level, marks, marked, region, box = level.T, marks.T, marked.T, region.T, box[::-1]
     key = int(marked.sum((1, 2)).argmax()) if marked.any() else (box[0].start + box[0].stop) // 2
-    shown = level[key][box[1:]]
-    if is_raw_speckle(shown - blurred(shown, np.ceil(np.array(shown.shape) / 12))):
+    if is_raw_speckle(level[key][box[1:]]):
         return None
 
     def found(image: np.ndarray, box: Box, marks: np.ndarray) -> np.ndarray:
