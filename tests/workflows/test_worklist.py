@@ -62,6 +62,15 @@ def test_everything_in_a_case_comes_back(study):
         assert np.array_equal(restored, stored)
 
 
+def test_work_stored_by_the_first_release_opens_whole(study):
+    shutil.copytree(Path(__file__).with_name("work_version_1"), study / "bayes-us-work")
+    worklist = bus.Worklist(study)
+    work = worklist.load(worklist[0])
+    assert (work.names, work.draft.box, work.scan.spacing) == ({2: "lésion"}, BOX, (0.1, 0.2))
+    assert np.array_equal(work.labels, 2 * FIRST) and np.array_equal(work.draft.marks, SECOND)
+    assert np.array_equal(work.outlines[0].probability, 0.75 * FIRST)
+
+
 def test_a_save_cut_short_at_any_file_leaves_the_earlier_work(study, monkeypatch):
     worklist, rename = bus.Worklist(study), Path.replace
     work = paint(worklist)

@@ -181,8 +181,8 @@ class AnnotateWidget(Dock):
             return
         self.surface_button.native.setChecked(False)
         mask = annotator.labels.data != 0 if annotator.lesion is None else annotator.lesion.mask
-        if not mask.any():
-            raise InputError("There is no outline to show. Box a lesion first.")
+        if mask.ndim == 2 or not mask.any():
+            raise InputError("This needs an outline in a volume. Box a lesion first.")
         self._surface = lesion_views.SurfaceView(annotator, mask, self._surface_closed)
         self._refresh()
 
@@ -195,7 +195,7 @@ class AnnotateWidget(Dock):
         self._refresh()
 
     def _on_annotator(self, method: str) -> Any:
-        return lambda: getattr(self._started(), method)()
+        return lambda: self.annotator and getattr(self.annotator, method)()
 
     def _started(self) -> Annotator:
         if self._wants_start or self.annotator is None:
