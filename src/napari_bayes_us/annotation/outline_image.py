@@ -22,14 +22,14 @@ OUTWARD = 0.2  # log odds; without it, held-out outlines are smaller than the ra
 
 
 def image_log_odds(
-    image: np.ndarray,
+    level: np.ndarray,
     box: Box,
     marks: np.ndarray,
     start: np.ndarray | None,
     options: OutlineOptions,
 ) -> np.ndarray:
     """Each pixel's log odds of being lesion, from a log-compressed image with depth first."""
-    picture, trees = picture_of(image, box, marks, options.contrast), fitted_trees()
+    picture, trees = picture_of(level, box, marks, options.contrast), fitted_trees()
     if start is None:
         estimate = first_estimate(picture, trees)
     else:
@@ -39,10 +39,10 @@ def image_log_odds(
     canvas = estimate.canvas
     lesion, other = (canvas.drawn(marks == value) for value in (LESION, NOT_LESION))
     cell_marks = np.select([lesion > 0.5, other > 0.5], [LESION, NOT_LESION]).astype(np.uint8)
-    level = blurred(canvas.drawn(image), 1)
+    smooth = blurred(canvas.drawn(level), 1)
     odds = OWN_WEIGHT * _logit(estimate.chance) + OUTWARD
-    odds = potts_log_odds(odds, cell_marks, BETA, level, options.seed)
-    return canvas.undrawn(in_one_piece(odds, lesion > 0.02, other > 0.02), image.shape)
+    odds = potts_log_odds(odds, cell_marks, BETA, smooth, options.seed)
+    return canvas.undrawn(in_one_piece(odds, lesion > 0.02, other > 0.02), level.shape)
 
 
 def picture_of(image: np.ndarray, box: Box, marks: np.ndarray, contrast: str) -> Picture:
