@@ -34,7 +34,7 @@ def run(arguments: Namespace) -> None:
     if plot and plot.resolve() in [p.resolve() for p in (arguments.input, arguments.region) if p]:
         raise InputError(f"The plot would replace the input {plot}. Give it another name.")
 
-    from napari_bayes_us.io.atomic import replacing
+    from napari_bayes_us.atomic import replacing
     from napari_bayes_us.io.formats import check_destination, load, write
     from napari_bayes_us.speckle.comparison import compare_laws
     from napari_bayes_us.speckle.comparison_plot import draw_laws

@@ -123,7 +123,7 @@ def segment_with_bar(scan: "Scan", quiet: bool = False, **keywords: Any) -> "Seg
 
 
 def save_overview(path: Path, result: "Segmentation") -> None:
-    from napari_bayes_us.io.atomic import replacing
+    from napari_bayes_us.atomic import replacing
     from napari_bayes_us.io.mask import PALETTE
     from napari_bayes_us.segmentation.overview import overview
 

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Callable
 from pathlib import Path
 
-from napari_bayes_us.io.atomic import replacing
+from napari_bayes_us.atomic import replacing
 from napari_bayes_us.io.voxels import write_voxels
 from napari_bayes_us.scan import Array
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from napari_bayes_us.atomic import replacing
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import plus, voxels
-from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.detached import write_pair
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import (

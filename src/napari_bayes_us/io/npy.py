@@ -9,9 +9,9 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
+from napari_bayes_us.atomic import replacing
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import voxels
-from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import MARK, Volume, header_text, parts
 from napari_bayes_us.scan import Scan

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, PngImagePlugin
 
+from napari_bayes_us.atomic import replacing
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import HEADER_KEY, Legend, Volume, header_text, parts
 from napari_bayes_us.io.voxels import grey, looked_up

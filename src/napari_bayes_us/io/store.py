@@ -12,10 +12,10 @@ import zarr
 from zarr.codecs import BloscCodec
 
 from napari_bayes_us import budget
+from napari_bayes_us.atomic import replacing
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import analysis, interpret, ome, voxels
 from napari_bayes_us.io.analysis import IMAGE, PROBABILITIES, Analysis
-from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.variables import choose
 from napari_bayes_us.io.volume import HEADER_KEY, Volume, parts, require_version

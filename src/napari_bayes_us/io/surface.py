@@ -8,8 +8,8 @@ from scipy.ndimage import gaussian_filter
 from skimage.measure import marching_cubes
 
 from napari_bayes_us import budget
+from napari_bayes_us.atomic import replacing
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.scan import Array
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from napari_bayes_us.atomic import replacing
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.results import kind_of
 
 _MONTH = (

@@ -10,9 +10,9 @@ import numpy as np
 import tifffile
 from PIL import Image
 
+from napari_bayes_us.atomic import replacing
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import voxels
-from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.pictures import from_palette
 from napari_bayes_us.io.stack import stack

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
+from napari_bayes_us.atomic import replacing
 from napari_bayes_us.budget import require_disk
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.segmentation.run import Run
 
 VERSION = 1

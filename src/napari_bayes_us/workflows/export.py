@@ -13,8 +13,8 @@ import numpy as np
 from scipy import ndimage
 
 from napari_bayes_us.annotation.measure import measure
+from napari_bayes_us.atomic import replacing
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io.atomic import replacing
 from napari_bayes_us.io.formats import stem, write
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.workflows.case import Case

@@ -49,7 +49,7 @@ def read_settings(source: str | Path | Mapping[str, Any] | None) -> Settings:
 def write_settings(path: Path, settings: Settings) -> None:
     import tomli_w
 
-    from napari_bayes_us.io.atomic import replacing
+    from napari_bayes_us.atomic import replacing
 
     with replacing(path) as temporary:
         temporary.write_text(tomli_w.dumps({"version": VERSION, **settings}), "utf-8")
