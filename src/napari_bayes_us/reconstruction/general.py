@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import fft
 
 from napari_bayes_us.reconstruction.conjugate import conjugate_gradients, inner
+from napari_bayes_us.reconstruction.diagonal import Diagonal
 from napari_bayes_us.reconstruction.iterative import Iterative
 from napari_bayes_us.reconstruction.noise import Noise, white
 from napari_bayes_us.reconstruction.operators import Blur, Identity, Matrix
@@ -16,6 +18,15 @@ DRAW_TOLERANCE = 1e-3
 def _information(problem: Problem, image: np.ndarray) -> float:
     data = problem.operator.forward(image)
     return inner(data, problem.weigh(data))
+
+
+def _mirrored_autocorrelation(kernel: np.ndarray) -> np.ndarray:
+    """The kernel whose response is |h|², averaged over mirrorings of each axis."""
+    lags = [2 * n - 1 for n in kernel.shape]
+    result = fft.fftshift(fft.irfftn(np.abs(fft.rfftn(kernel, lags)) ** 2, lags))
+    for axis in range(kernel.ndim):
+        result = (result + np.flip(result, axis)) / 2
+    return result
 
 
 class General(Iterative):
@@ -42,7 +53,14 @@ class General(Iterative):
 
     def _prepare(self, weight: float) -> None:
         problem = self.problem
-        information = self.near.spectrum(lambda hh, n, np_: (hh + weight * np_) / n)
+        kernel, self._basis = problem.operator.kernel, self.near.basis
+        if kernel is None or kernel.dtype.kind == "c" or self._basis is problem.basis:
+            information = self.near.spectrum(lambda hh, n, np_: (hh + weight * np_) / n)
+        else:  # cosines suit the edges, which saves more steps than Fourier modes do by the blur
+            self._basis = problem.basis
+            power = Blur(_mirrored_autocorrelation(kernel), problem.basis)
+            mirrored = Diagonal(replace(self.near.problem, basis=problem.basis, operator=power))
+            information = mirrored.spectrum(lambda hh, n, np_: (np.sqrt(hh) + weight * np_) / n)
         self._inverse = 1 / np.maximum(information, 1e-7 * information.max())
         self._precision = problem.prior.precision(problem.basis)
         self._scale, self._weight = None, weight
@@ -54,8 +72,8 @@ class General(Iterative):
 
     def _precondition(self, residual: np.ndarray) -> np.ndarray:
         if self._scale is None:
-            return self.near.basis.filter(residual, self._inverse)
-        return self._scale * self.near.basis.filter(self._scale * residual, self._inverse)
+            return self._basis.filter(residual, self._inverse)
+        return self._scale * self._basis.filter(self._scale * residual, self._inverse)
 
     def _invert(
         self, target: np.ndarray, weight: float, tolerance: float, start: np.ndarray | None = None

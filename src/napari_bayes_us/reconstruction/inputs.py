@@ -14,7 +14,7 @@ from napari_bayes_us.reconstruction.deconvolving import deconvolving
 from napari_bayes_us.reconstruction.despeckling import despeckling, grain_sizes
 from napari_bayes_us.reconstruction.model import Fields, Model
 from napari_bayes_us.reconstruction.options import ReconstructOptions
-from napari_bayes_us.reconstruction.pilots import prior_correction
+from napari_bayes_us.reconstruction.pilots import corrected
 from napari_bayes_us.reconstruction.priors import Prior
 from napari_bayes_us.reconstruction.windows import Box, Shape
 from napari_bayes_us.scan import Array, Scan, as_array, require_possible
@@ -59,8 +59,10 @@ def prepare(
         missing = _broadcast("missing", arrays.missing, scan.shape).astype(bool)
         scan = replace(scan, data=np.where(missing, np.float32("nan"), scan.data))
     in_log = _in_log(scan, arrays, options)
-    if in_log:
-        scan = replace(scan, valid=field_of_view(scan))
+    if in_log and scan.valid is None:
+        inside = field_of_view(scan)
+        if not isinstance(inside, np.ndarray) or inside.any():  # a flat picture is all surround
+            scan = replace(scan, valid=inside)
     acquired, factors = scan, np.ones(scan.ndim, int)
     if arrays.subsampling is not None:
         scan, factors = _on_fine_grid(scan, arrays.subsampling, arrays.shape)
@@ -83,7 +85,7 @@ def prepare(
         model = replace(model, kernels={0.0: psf.wire_psf(scan, arrays.wire)})
     elif options.frequency is not None:
         model = replace(model, kernels={0.0: psf.probe_psf(result, options)})
-    return replace(model, correction=prior_correction(model, fields, effort)), fields, result
+    return corrected(model, fields, effort), fields, result
 
 
 def _one_of(what: str, **given: Any) -> None:

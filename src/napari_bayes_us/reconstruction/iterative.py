@@ -16,6 +16,7 @@ from napari_bayes_us.reconstruction.tuning import Given, Modes, Moments, insepar
 
 STD_ERROR = 0.06  # draws are added until the standard deviations are typically this close
 FEWEST_DRAWS, MOST_DRAWS = 8, 160
+SMALL = 10_000  # voxels, up to which the last digits of float64 cost little
 DATA = -1  # its key among the probes' last solutions, from which the next solves start
 PROBED_FREEDOM = 8000  # probes × degrees of freedom; gives the trace to 1.6% or better
 
@@ -29,7 +30,7 @@ class Iterative(Solver):
         super().__init__(problem)
         self.near = Diagonal(self._nearest())
         single = problem.basis.real_dtype == np.float32
-        self.tolerance = 2e-6 if single else 1e-11
+        self.tolerance = 2e-6 if single else 1e-11 if problem.data.size <= SMALL else 1e-8
         self._starts: dict[int, np.ndarray] = {}
         self._probes = 0
 
@@ -75,7 +76,7 @@ class Iterative(Solver):
         except InputError:  # the nearest problem may be blind where this one is not
             noise, prior = typical, 1.0
         start = min(max(noise / prior, 1e-3 * typical), 1e3 * typical)
-        return start, (1e-6 * typical, 1e8 * typical)
+        return start, (1e-5 * typical, 1e8 * typical)
 
     def tuned(self, given: Given, seed: int) -> tuple[float, float]:
         start, bounds = self.search_range(given)

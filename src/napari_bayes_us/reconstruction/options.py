@@ -33,7 +33,7 @@ class ReconstructOptions(Options):
     tuning: str = option(
         "auto", "Tuning",
         "evidence takes the likeliest variances. auto does too, but where the scan clearly does "
-        "not fit the prior, it takes the prior variance with the least estimated error.",
+        "not fit the prior, it takes those with the least estimated error.",
         words=("auto", "evidence"),
     )  # fmt: skip
     anchor: float | None = option(

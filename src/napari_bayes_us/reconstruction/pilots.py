@@ -99,24 +99,32 @@ def plain(model: Model, fields: Fields) -> bool:
     return not described and model.prior.name != "flat"
 
 
-def prior_correction(model: Model, fields: Fields, effort: Effort) -> float:
-    """The factor on EM's τ² that minimises the estimated error, where the data reject the prior.
+def corrected(model: Model, fields: Fields, effort: Effort) -> Model:
+    """`model` with its tuning amended, where the data reject a gradient or Markov prior.
 
     EM fits the prior's spectrum over all frequencies, but the error depends only on the fit where
-    the filter cuts off. Real images fall faster than a gradient prior, so EM smooths too little.
+    the filter cuts off. Real images fall faster than these priors, so EM smooths too little, and
+    under a mild blur it even takes the noise for detail.
     """
     tunable = model.options.tuning == "auto" and model.given[1] is None and plain(model, fields)
     if not tunable or model.prior.name not in ("gradient", "markov") or len(model.kernels) > 1:
-        return 1.0
+        return model
     if prod(model.shape) < FEWEST_TESTED:
-        return 1.0
-    parts = []
-    for block in pilot_problems(model, fields, effort, most=2):
-        if block.observed is not None:
-            return 1.0
-        parts.append(block_modes(tapered(replace(block, data=block.data - block.data.mean()))))
-    modes = Modes.joined(parts)
+        return model
+    blocks = list(pilot_problems(model, fields, effort, most=2))
+    if any(block.observed is not None for block in blocks):
+        return model
+    blocks = [tapered(replace(block, data=block.data - block.data.mean())) for block in blocks]
+    modes = Modes.joined([block_modes(block) for block in blocks])
     noise, prior = modes.tuned(model.given)
+    at = modes.moments(noise / prior)
+    if model.given[0] is None and at.slack < 4 * at.fitted:  # few modes hold noise alone
+        steeper = replace(model.prior, name="laplacian", anchor=0.0)
+        rival = Modes.joined([block_modes(replace(block, prior=steeper)) for block in blocks])
+        louder, scale = rival.tuned(model.given)
+        lead = modes.deviance(noise, prior) - rival.deviance(louder, scale)
+        if lead > 2 * REJECTION**2 and louder > 1.1 * noise:
+            return replace(model, given=(louder, modes.least_risk(louder, prior)))
     if abs(modes.misfit_at_cutoff(noise, prior)) < REJECTION:
-        return 1.0
-    return modes.least_risk(noise, prior) / prior
+        return model
+    return replace(model, correction=modes.least_risk(noise, prior) / prior)

@@ -172,7 +172,7 @@ class Modes:
 
     def least_risk(self, noise: float, prior: float) -> float:
         """The τ² near `prior` with the least unbiased estimate of the error in A x (Mallows)."""
-        priors = prior * np.geomspace(1 / 16, 4, 73)
+        priors = prior * np.geomspace(1 / 256, 4, 121)
         moments = (self.moments(noise / each) for each in priors)
         return float(priors[np.argmin([at.misfit + 2 * noise * at.fitted for at in moments])])
 
