@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import print_table, timed
+from common import print_table, run_sections, timed
 from scipy import integrate, special, stats
 
 import napari_bayes_us as bus
@@ -41,7 +41,7 @@ def scipy_fits(values):
     return [each.fit(values, floc=0) for each in peers]
 
 
-def speeds():
+def timings():
     r = law.rvs(1.95, scale=3, size=10**6, random_state=0)
     peer = 1000 * timed(lambda: [quadrature(each) for each in r[:1000]], 1)[0]
     ours = timed(lambda: fresh(law.pdf, r))[0]
@@ -60,7 +60,13 @@ def speeds():
     yield "simulate_skin, 16×200×450", seconds, ""
 
 
+def accuracy():
+    print_table(["α", "Largest relative error of the density"], density_errors())
+
+
+def speed():
+    print_table(["Job", "Seconds", "Beside a peer"], timings())
+
+
 if __name__ == "__main__":
-    if "--speed" not in sys.argv:
-        print_table(["α", "Largest relative error of the density"], density_errors())
-    print_table(["Job", "Seconds", "Beside a peer"], speeds())
+    run_sections(accuracy, speed)

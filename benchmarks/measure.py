@@ -1,10 +1,9 @@
 """Coverage of the intervals of `measure`, its thickness error, and its speed.
 
-No phantom here was used in fitting. `--speed` leaves out the coverage, and `--segment` judges the
-labels of `segment` in place of outlines.
+No phantom here was used in fitting. Name sections to run only those: volumes, images,
+segmentations, speed.
 """
 
-import sys
 import tempfile
 import tracemalloc
 from itertools import chain
@@ -12,12 +11,11 @@ from itertools import chain
 import measure_cases as cases
 import numpy as np
 import zarr
-from common import print_table, timed
+from common import print_table, run_sections, timed
 
 import napari_bayes_us as bus
 
 LENGTHS = ("thickness", "diameter", "top_depth", "deepest_depth", "layer_thickness")
-SEEDS = {cases.skin: range(100), cases.simulated: range(10), cases.scene: range(10)}
 
 
 def coverage(title, records):
@@ -32,24 +30,32 @@ def print_coverage(groups):
     print_table(header, (coverage(*group) for group in groups.items()))
 
 
-def outlines():
-    volumes = list(cases.phantom_outlines(SEEDS, 3))
-    groups = {
-        "3D `phantoms.skin`": [each for each in volumes if each["source"] == "skin"],
-        "Other 3D phantoms": [each for each in volumes if each["source"] != "skin"],
-        "2D phantoms": list(cases.phantom_outlines({cases.skin: range(50)}, 2)),
-        "Breast, against radiologists": list(cases.breast_outlines()),
+def volumes():
+    families = {
+        "`phantoms.skin`: plain, attenuated, half contrast": {cases.standard: range(60)},
+        "`phantoms.skin`: any pulse, contrast and shape": {cases.skin: range(60)},
+        "Other phantoms": {cases.simulated: range(12), cases.scene: range(12)},
     }
+    groups = {title: list(cases.phantom_outlines(seeds, 3)) for title, seeds in families.items()}
     print_coverage(groups)
-    misses = np.array([each["speckles"] for each in volumes])
-    print(
-        f"\nIn 3D, thickness is off by {misses.mean():.2f} axial speckle widths on average, and "
-        f"by at most one in {(misses <= 1).sum()} of {len(misses)} cases."
+    misses = {title: np.array([each["speckles"] for each in groups[title]]) for title in groups}
+    print_table(
+        ["3D outlines", "Mean thickness error, in axial speckle widths", "Within one width"],
+        (
+            [title, each.mean(), f"{(each <= 1).sum()} of {len(each)}"]
+            for title, each in misses.items()
+        ),
     )
 
 
+def images():
+    phantoms = list(cases.phantom_outlines({cases.skin: range(50)}, 2))
+    breast = list(cases.breast_outlines())
+    print_coverage({"2D breast, against radiologists": breast, "2D phantoms": phantoms})
+
+
 def segmentations():
-    seeds = {cases.skin: range(40), cases.simulated: range(10)}
+    seeds = {cases.skin: range(25), cases.simulated: range(5)}
     records = {ndim: list(cases.phantom_segmentations(seeds, ndim)) for ndim in (3, 2)}
     print_coverage({f"Labels of `segment`, {ndim}D": each for ndim, each in records.items()})
 
@@ -68,7 +74,7 @@ def simpleitk(mask, spacing):
     statistics.Execute(image)
 
 
-def speeds():
+def in_memory():
     for shape in ((500, 600), (16, 200, 450)):
         scan, truth = bus.simulate_skin(7, shape, gel=True)
         mask, size = truth == 1, "×".join(map(str, shape))
@@ -93,9 +99,9 @@ def out_of_core(side=512):
     yield f'Zarr labels, {side}³, `memory="100MB"`', seconds, f"peak {peak / 1e6:.0f} MB"
 
 
+def speed():
+    print_table(["Job", "Seconds", "Note"], chain(in_memory(), out_of_core()))
+
+
 if __name__ == "__main__":
-    if "--segment" in sys.argv:
-        sys.exit(segmentations())
-    if "--speed" not in sys.argv:
-        outlines()
-    print_table(["Job", "Seconds", "Note"], chain(speeds(), out_of_core()))
+    run_sections(volumes, images, segmentations, speed)

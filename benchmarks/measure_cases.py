@@ -36,7 +36,7 @@ def skin(seed):
 
 
 def standard(seed):
-    """The shared phantom as it comes, attenuated or at half the contrast; every other as a picture."""
+    """The shared phantom: plain, attenuated or at half the contrast; odd seeds as a picture."""
     variant = ({}, {"attenuation_db": 12}, {"levels_db": (-5, -2.5, 0)})[seed % 3]
     image, truth = phantoms.skin(seed, **variant)
     image = phantoms.display(image) if seed % 2 else image

@@ -2,9 +2,9 @@
 
     python benchmarks/measure_fit.py ["outline 3D" ...] [--records FOLDER]
 
-Rerun it whenever `outline` or `segment` changes; it takes about ten minutes. Each error is taken
-to be Student's t, with a log scale and a lean that are piecewise linear in the clues. The reach, in scales,
-is then set so that 90% of held-out errors fall inside.
+Rerun it whenever `outline` or `segment` changes; it takes about fifteen minutes. Each error is
+taken to be Student's t, with a log scale and a lean that are piecewise linear in the clues. The
+reach, in scales, is then set so that 90% of held-out errors fall inside.
 """
 
 import argparse

@@ -140,9 +140,9 @@ class MeasureWidget(Dock):
         with self.lesion.changed.blocked():
             self.lesion.reset_choices()
         self._choice.native.setVisible(len(results) > 1)
-        for part in self._report:
-            part.native.setVisible(True)
         self._show_chosen()
+        for part in self._report:  # after the table is filled, so that it gets its full height
+            part.native.setVisible(True)
 
     def _show_chosen(self) -> None:
         if self.lesion.value not in self.results:
