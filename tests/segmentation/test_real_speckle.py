@@ -84,3 +84,10 @@ def test_real_dermis_is_one_unbroken_band(data):
     assert (labels[300:350] == 3).all()
     assert not (labels[:180] == 3).any()
     assert not (labels[520:] == 3).any()
+
+
+@pytest.mark.parametrize("signal", ["envelope", "display"])
+def test_a_despeckled_image(signal):
+    scan, truth = bus.simulate_skin(2, (200, 300), signal)
+    labels = bus.segment(bus.reconstruct(scan).scan, max_iterations=200).labels
+    assert dice(labels == 1, truth == 1) > 0.93

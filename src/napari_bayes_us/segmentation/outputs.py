@@ -71,7 +71,8 @@ def current_sample(
 ) -> Array:
     """The labels that `read` gives for planes of the lattice, on the scan's grid."""
     counts = partial(one_hot, read, survey.grid, len(levels))
-    painter, shape = Painter(survey.grid, survey.echoes, counts, levels), survey.echoes.values.shape
+    painter = Painter(survey.grid, survey.echoes, counts, levels, survey.rawness)
+    shape = survey.echoes.values.shape
     if lazy:
         return lazy_array(painter.labels, shape, np.uint8, _chunks(shape))
     labels = np.zeros(shape, np.uint8)

@@ -28,6 +28,7 @@ class Painter:
     Attributes:
         counts: Gives (K, ...) how often each class was drawn, in a box of cells.
         levels: Each class's mean log amplitude.
+        rawness: See `Survey`.
         order: Which of those classes is painted as the first, the second, and so on.
     """
 
@@ -35,6 +36,7 @@ class Painter:
     echoes: Echoes
     counts: Callable[[Box], np.ndarray]
     levels: np.ndarray
+    rawness: float
     order: np.ndarray | slice = field(default_factory=lambda: slice(None))
 
     def labels(self, box: Box) -> np.ndarray:
@@ -105,10 +107,11 @@ class Painter:
         )
         counts *= (nearby / np.maximum(sum(nearby), TINY) + np.float32(0.1)) ** -RELIEF
         # The probe's blur spreads bright tissue's power into dark, which moves the boundary that
-        # the data suggest by a distance in proportion to the contrast.
+        # the data suggest by a distance in proportion to the contrast. Smoothing on a log scale
+        # moves it back.
         rising = np.sort(self.levels)
         steps = np.minimum(np.diff(rising, prepend=rising[0]), FAVOURED_STEP)
-        contrast = np.interp(self.levels, rising, np.cumsum(steps))
+        contrast = np.interp(self.levels, rising, np.cumsum(steps)) * self.rawness
         counts *= np.exp(-FAVOUR * contrast).astype(np.float32).reshape(-1, *[1] * len(cells))
         own = (
             slice(s.start - w.start, s.stop - w.start) for s, w in zip(cells, wider, strict=True)

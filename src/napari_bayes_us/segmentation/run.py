@@ -160,7 +160,7 @@ class Run:
         diagnostics: Diagnostics, start: Start,
     ) -> Segmentation:  # fmt: skip
         found, storage, shape = self.survey, self.storage, self.scan.shape
-        painter = Painter(found.grid, found.echoes, counts, levels)
+        painter = Painter(found.grid, found.echoes, counts, levels, found.rawness)
         labels, voxels = outputs.paint_labels(painter, storage)
         order = class_order(levels, voxels == 0, self.scribbled)
         if (order != np.arange(len(order))).any():

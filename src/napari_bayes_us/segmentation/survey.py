@@ -13,11 +13,12 @@ from napari_bayes_us.segmentation.options import LARGEST_BETA, SegmentOptions
 from napari_bayes_us.segmentation.slopes import fit_slope_scales
 from napari_bayes_us.speckle.display import fit_grey_map
 from napari_bayes_us.speckle.lines import sample_lines
-from napari_bayes_us.speckle.size import RAYLEIGH_SPREAD, Grain, grains
+from napari_bayes_us.speckle.size import RAYLEIGH_SPREAD, grains
 
 SAMPLE_CELLS = 80_000
 SAMPLE_VOXELS = 16_000_000
 LONGEST_CELL = 16
+UNSMOOTHED, DESPECKLED, DESPECKLED_WIDTH = 0.85, 0.45, 4.0
 LONE_CELL = 6.9  # nats that a cell pays at β = 1 for differing from all its neighbours
 FIRMEST = 2.3  # nats per face: a firmer prior erases structures that are plain to see
 
@@ -31,6 +32,7 @@ class Survey:
         grid: The cells.
         depth_axis: The axis along the beam.
         widths: Speckle width per axis in voxels; 0 where neighbours are independent.
+        rawness: 1 for speckle as the probe gave it, down to 0 when it has been smoothed away.
         couplings: Multiples of β per axis.
         sample: Every `strides`-th cell, in the scan's axis order.
         strides: See `sample`.
@@ -40,6 +42,7 @@ class Survey:
     grid: Grid
     depth_axis: int
     widths: tuple[float, ...]
+    rawness: float
     couplings: tuple[float, ...]
     sample: Cells
     strides: tuple[int, ...]
@@ -82,10 +85,16 @@ def survey(scan: Scan, echoes: Echoes, options: SegmentOptions) -> Survey:
         echoes = replace(echoes, unit=float(np.median(heard)) if heard.size else 1.0)
 
     widths = (0.0,) * scan.ndim if independent else tuple(grain.width for grain in speckle)
+    # The spread of the speckle, as a share of what it has before any smoothing.
+    scale = (echoes.grey.nepers_per_grey if echoes.grey else 1) / RAYLEIGH_SPREAD
+    spreads = [grain.spread * scale for grain in speckle if grain.spread > 0] or [1.0]
+    rawness = float(np.interp(np.median(spreads), (DESPECKLED, UNSMOOTHED), (0, 1)))
+    if min(spreads) < DESPECKLED:  # what is left to measure is the filter's width, or anatomy
+        widths = tuple(min(width / 2, DESPECKLED_WIDTH) for width in widths)
     grid = Grid(box, _cell(widths, cropped.values.shape, scan.time_axis))
     strides = _strides(grid)
     thinned = echoes[box].map(lambda array: _thinned(array, grid, strides))
-    if grid.volume > 1 and _fully_developed(speckle, echoes):
+    if grid.volume > 1 and rawness == 1:
         scales = fit_slope_scales(thinned.amplitudes()[0], grid.cell)
         echoes, thinned = (replace(each, slope_scales=scales) for each in (echoes, thinned))
     sample = thinned.cells(grid.cell)
@@ -93,13 +102,7 @@ def survey(scan: Scan, echoes: Echoes, options: SegmentOptions) -> Survey:
     if cropped.scribbles is not None:
         sample = sample._replace(marks=_nearest_marks(cropped.scribbles, grid, strides, sample))
     couplings = (1.0,) * scan.ndim if independent else _couplings(grid, scan.spacing)
-    return Survey(echoes, grid, scan.depth_axis % scan.ndim, widths, couplings, sample, strides)
-
-
-def _fully_developed(speckle: list[Grain], echoes: Echoes) -> bool:
-    """Whether the speckle still has its natural spread, which smoothing would have narrowed."""
-    scale = echoes.grey.nepers_per_grey if echoes.grey else 1
-    return any(grain.spread * scale > 0.85 * RAYLEIGH_SPREAD for grain in speckle)
+    return Survey(echoes, grid, scan.depth_axis, widths, rawness, couplings, sample, strides)
 
 
 def _cell(widths: tuple[float, ...], shape: tuple[int, ...], time_axis: int | None) -> tuple:

@@ -44,7 +44,9 @@ def fit_grey_map(
     values = np.concatenate([each[~np.isnan(each)] for each in lines])
     black, white = 0.0, 255.0
     if dtype != np.uint8 and values.size and values.max() > values.min():
-        black, white = float(values.min()), float(values.max())
+        eight_bit = values.min() > -32 and 100 < values.max() < 300  # converted, perhaps filtered
+        if not eight_bit:
+            black, white = float(values.min()), float(values.max())
     if range_db is None:
         axis = int(np.argmax([each.shape[1] for each in lines]))
         spread, skew = _bright_speckle(lines[axis], max(1.0, speckle[axis].width))
