@@ -1,5 +1,6 @@
-"""How much memory and disk a job may use."""
+"""How much memory, disk and processor a job may use."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -18,6 +19,11 @@ def memory_budget(memory: str | None) -> int:
         return int(parse_bytes(memory))
     except (ValueError, IndexError, OverflowError):
         raise InputError(f"memory must be a size such as '2GB', not {memory!r}.") from None
+
+
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def size_text(size: float) -> str:

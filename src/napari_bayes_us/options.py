@@ -56,6 +56,27 @@ def option(default: Any, label: str, help: str, **accepts: Any) -> Any:
     return field(default=default, metadata={"option": Option(default, label, help, **accepts)})
 
 
+_SHARED = {
+    "seed": Option(0, "Seed", "The same seed gives the same result.", int, high=2**63 - 1),
+    "workers": Option(
+        None, "Threads", "How many processor cores to use. All of them when left out.", int, 1, 1024
+    ),
+    "memory": Option(
+        None, "Memory", "The most memory to use, such as 2GB. Half of what is free when left out.",
+        str,
+    ),
+    "dynamic_range": Option(
+        None, "Dynamic range (dB)",
+        "Decibels from black to white in a display image. Fitted when left out.", float, 10, 150,
+    ),
+}  # fmt: skip
+
+
+def shared(name: str) -> Any:
+    """The field of an option that several functions have."""
+    return field(default=_SHARED[name].default, metadata={"option": _SHARED[name]})
+
+
 @dataclass(frozen=True)
 class Options:
     """Base of the settings of one function. Values are checked on creation."""

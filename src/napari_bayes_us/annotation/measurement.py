@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import floor, isfinite, log10
 from typing import TYPE_CHECKING, Any
 
-from napari_bayes_us.options import Options, option
+from napari_bayes_us.options import Options, option, shared
 
 if TYPE_CHECKING:
     import numpy as np
@@ -38,10 +38,7 @@ class MeasureOptions(Options):
         None, "Skin surface row", "The first row of skin. Found automatically when left out.",
         kind=float,
     )  # fmt: skip
-    memory: str | None = option(
-        None, "Memory", "The most memory to use, such as 2GB. Half of what is free when left out.",
-        kind=str,
-    )  # fmt: skip
+    memory: str | None = shared("memory")
 
 
 @dataclass(frozen=True)

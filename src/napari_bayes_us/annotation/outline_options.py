@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from napari_bayes_us.options import Options, option
+from napari_bayes_us.options import Options, option, shared
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,4 @@ class OutlineOptions(Options):
         "Whether the lesion is darker or brighter than the tissue around it.",
         words=("auto", "dark", "bright"),
     )
-    seed: int = option(
-        0, "Seed", "The same seed and marks give the same outline.", kind=int, high=2**31 - 1
-    )
+    seed: int = shared("seed")

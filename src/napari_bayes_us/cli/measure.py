@@ -18,9 +18,7 @@ from napari_bayes_us.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_scan(parser)
-    (source,) = (action for action in parser._actions if action.dest == "input")
-    source.help = "a mask file, or a stored outline or segmentation (.ome.zarr)"
+    add_scan(parser, "a mask file, or a stored outline or segmentation (.ome.zarr)")
     parser.add_argument("output", type=Path, nargs="?", help="a CSV file, with one row per label")
     parser.add_argument(
         "--scan", type=Path, metavar="FILE", help="the scan under a mask, for its skin and echoes"

@@ -3,7 +3,6 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
-from os import cpu_count
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from zarr.codecs import BloscCodec
 
 from napari_bayes_us import budget
 from napari_bayes_us.atomic import replacing
+from napari_bayes_us.budget import cores
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import analysis, interpret, ome, voxels
 from napari_bayes_us.io.analysis import IMAGE, PROBABILITIES, Analysis
@@ -160,9 +160,7 @@ def _store_together(arrays: list[Array], targets: list[Any]) -> None:
     import dask.array
 
     in_hand = sum(prod(array.chunksize) * array.dtype.itemsize for array in arrays)
-    threads = min(
-        dask.config.get("num_workers", None) or cpu_count() or 1, _WORKING_BYTES // in_hand
-    )
+    threads = min(dask.config.get("num_workers", None) or cores(), _WORKING_BYTES // in_hand)
     with dask.config.set(num_workers=max(threads, 1)):
         dask.array.store(arrays, targets, lock=False)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import isfinite
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.options import Options, option
+from napari_bayes_us.options import Options, option, shared
 
 
 @dataclass(frozen=True)
@@ -79,17 +79,9 @@ class ReconstructOptions(Options):
         10_000, "Iteration cap", "An iterative solve that needs more steps than this is an error.",
         kind=int, low=1, high=1_000_000,
     )  # fmt: skip
-    seed: int = option(
-        0, "Seed", "The same seed gives the same result.", kind=int, high=2**63 - 1
-    )  # fmt: skip
-    workers: int | None = option(
-        None, "Threads", "How many processor cores to use. All of them when left out.",
-        kind=int, low=1, high=1024,
-    )  # fmt: skip
-    memory: str | None = option(
-        None, "Memory", "The most memory to use, such as 2GB. Half of what is free when left out.",
-        kind=str,
-    )  # fmt: skip
+    seed: int = shared("seed")
+    workers: int | None = shared("workers")
+    memory: str | None = shared("memory")
 
     def __post_init__(self) -> None:
         for name in ("noise_variance", "prior_variance", "anchor"):

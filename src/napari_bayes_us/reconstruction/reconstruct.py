@@ -1,13 +1,12 @@
 """From a scan to a sharper or cleaner scan, with its uncertainty."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.budget import memory_budget
+from napari_bayes_us.budget import cores, memory_budget
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.inputs import Arrays, prepare
 from napari_bayes_us.reconstruction.options import ReconstructOptions
@@ -85,7 +84,7 @@ def reconstruct(
         noise_spectrum, noise_covariance, prior_spectrum, prior_mean,
     )  # fmt: skip
     budget = memory_budget(settings.memory)
-    effort = Effort(settings.workers or os.cpu_count() or 1, settings.max_iterations, pulse)
+    effort = Effort(settings.workers or cores(), settings.max_iterations, pulse)
     model, fields, geometry = prepare(as_scan(scan), arrays, settings, effort)
     posterior, solver = fitted_posterior(model, fields, effort, budget)
     return Reconstruction(

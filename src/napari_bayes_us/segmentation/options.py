@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.options import Options, option
+from napari_bayes_us.options import Options, option, shared
 
 MOST_CLASSES = 16
 LARGEST_BETA = 2.0
@@ -32,11 +32,7 @@ class SegmentOptions(Options):
         "alpha-rayleigh", "Echo law", "The distribution of echo amplitude within one tissue.",
         words=("alpha-rayleigh", "rayleigh", "nakagami", "weibull", "generalised-gamma"),
     )  # fmt: skip
-    dynamic_range: float | None = option(
-        None, "Dynamic range (dB)",
-        "Decibels from black to white in a display image. Fitted when left out.",
-        kind=float, low=10, high=150,
-    )  # fmt: skip
+    dynamic_range: float | None = shared("dynamic_range")
     beta_method: str = option(
         "abc", "β method", "How smoothness is estimated: abc is the likelihood-free move.",
         words=("abc", "exchange", "pseudolikelihood"),
@@ -65,17 +61,9 @@ class SegmentOptions(Options):
         4, "Chains", "Separate runs from different starts, which check each other.",
         kind=int, low=1, high=32,
     )  # fmt: skip
-    seed: int = option(
-        0, "Seed", "The same seed gives the same result.", kind=int, high=2**63 - 1
-    )  # fmt: skip
-    workers: int | None = option(
-        None, "Threads", "How many processor cores to use. All of them when left out.",
-        kind=int, low=1, high=1024,
-    )  # fmt: skip
-    memory: str | None = option(
-        None, "Memory", "The most memory to use, such as 2GB. Half of what is free when left out.",
-        kind=str,
-    )  # fmt: skip
+    seed: int = shared("seed")
+    workers: int | None = shared("workers")
+    memory: str | None = shared("memory")
     checkpoint: str | None = option(
         None, "Checkpoint folder",
         "Progress is saved here, and an interrupted run resumes from it.", kind=str,

@@ -1,13 +1,12 @@
 """One segmentation from scan to result: survey, search for a start, then the chains."""
 
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from napari_bayes_us.budget import memory_budget
+from napari_bayes_us.budget import cores, memory_budget
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.potts.chunk import Plan
 from napari_bayes_us.potts.hosts import active_client
@@ -62,7 +61,7 @@ class Run:
             Layout(grid.led(grid.shape)), pack_axes(grid.led(self.survey.couplings)), classes,
             CODES, options.chains, np.uint16 if most < 2**16 - 1 else np.uint32,
         )  # fmt: skip
-        chunking = Chunking.of(plan, options.workers or _cores(), budget, self.client)
+        chunking = Chunking.of(plan, options.workers or cores(), budget, self.client)
         self.storage.require_room(0 if self.client else chunking.disk)
         return plan, chunking
 
@@ -185,10 +184,6 @@ class Run:
             class_evidence=dict(self.class_evidence),
             scribbles=found.echoes.scribbles,
         )
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _scribbled_classes(scribbles: Array | None, classes: int | str) -> list[int]:

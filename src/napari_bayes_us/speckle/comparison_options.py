@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from napari_bayes_us.options import Options, option
+from napari_bayes_us.options import Options, option, shared
 
 
 @dataclass(frozen=True)
@@ -13,8 +13,4 @@ class LawsOptions(Options):
         None, "Label", "Which label of the region to use. All of them when left out.",
         kind=int, low=1, advanced=False,
     )  # fmt: skip
-    dynamic_range: float | None = option(
-        None, "Dynamic range (dB)",
-        "Decibels from black to white in a display image. Fitted when left out.",
-        kind=float, low=10, high=150,
-    )  # fmt: skip
+    dynamic_range: float | None = shared("dynamic_range")
