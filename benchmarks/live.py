@@ -3,11 +3,14 @@
 Run it with a display: `xvfb-run -a -s "-screen 0 1366x768x24" python benchmarks/live.py`.
 """
 
+import subprocess
+import sys
+import tempfile
 import time
 
 import napari
 import numpy as np
-from common import print_table
+from common import print_table, timed
 from qtpy.QtCore import QEventLoop, QTimer
 
 import napari_bayes_us as bus
@@ -78,6 +81,10 @@ def main():
         (feel(viewer, dock, shape) for shape in SHAPES),
     )
     viewer.close()
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "napari_bayes_us", "demo", folder]
+        seconds, _ = timed(lambda: subprocess.run(command, check=True, capture_output=True), 1)
+    print(f"\n`bayes-us demo`, from start to exit: {seconds:.1f} s")
 
 
 if __name__ == "__main__":
