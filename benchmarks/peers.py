@@ -38,7 +38,9 @@ def dipy(image):
     from dipy.segment.tissue import TissueClassifierHMRF
 
     level = despeckled(image).astype(float)
-    found = TissueClassifierHMRF(verbose=False).classify(level - level.min() + 1, 3, 0.1, max_iter=10)
+    found = TissueClassifierHMRF(verbose=False).classify(
+        level - level.min() + 1, 3, 0.1, max_iter=10
+    )
     return by_brightness(found[1], level)
 
 

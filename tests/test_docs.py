@@ -16,7 +16,9 @@ def script_of(page):
     """The page's Python blocks, with its `bayes-us` commands between them."""
     parts = []
     text = page.read_text(encoding="utf-8")
-    for language, block in re.findall(r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+    for language, block in re.findall(
+        r"^```(python|sh)\n(.*?)^```", text, re.DOTALL | re.MULTILINE
+    ):
         if language == "python":
             parts.append(block)
             continue
