@@ -64,6 +64,13 @@ def phantoms():
     header = ["Phantom", "Dice", "Worst", "Display Dice", "Worst", "Calibration", "Converged"]
     print_table(header, rows())
 
+    def two_of_three(seed):
+        """The two largest classes are the two tissues, whatever their numbers."""
+        image, truth = scenes.no_lesion(seed)
+        result = bus.segment(image)
+        dark, bright = np.sort(np.argsort(result.voxels)[1:]) + 1
+        return np.mean(result.labels == np.where(truth == 2, dark, bright))
+
     def right(make, seeds=SEEDS, **options):
         cases = map(make, seeds)
         return f"{np.mean([np.mean(bus.segment(i, **options).labels == t) for i, t in cases]):.2%}"
@@ -71,7 +78,7 @@ def phantoms():
     print_table(
         ["Phantom", "Voxels right"],
         [
-            ("no lesion", right(scenes.no_lesion)),
+            ("no lesion, with a class to spare", f"{np.mean(list(map(two_of_three, SEEDS))):.2%}"),
             ("tails (3 seeds)", right(shared.tails, range(3), classes=2)),
             ("mixture", right(shared.mixture)),
             ("mixture, independent", right(shared.mixture, speckle="independent")),
