@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py [growth] [cluster] [out_of_core]
 
-The last needs about 15 GB of temporary disk and some minutes.
+The last needs Linux, about 15 GB of temporary disk and some minutes.
 """
 
 import pickle
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from pathlib import Path
 
 import dask.array as da
@@ -52,6 +53,7 @@ def growth():
 def cluster():
     from distributed import Client
 
+    warnings.filterwarnings("ignore", "Sending large graph")  # the phantom's tile
     volume, results = tiled((512,) * 3), []
     for workers in (1, 2):
         settings = {"threads_per_worker": 1, "dashboard_address": None, "host": "127.0.0.1"}
@@ -69,12 +71,10 @@ def cluster():
 
 def one_file(source, target, options):
     """In a process of its own, so that its peak memory can be read."""
-    import resource
-
     began = time.perf_counter()
     result, speed = run(bus.read(source), 24, memory="2GB", **options)
     bus.write(target, result)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) * 1024 / 1e9
     sys.stdout.buffer.write(pickle.dumps((speed, time.perf_counter() - began, peak)))
 
 

@@ -25,3 +25,9 @@ def test_help_loads_nothing_heavy(command):
 
 def test_every_public_name_exists_and_is_documented():
     assert all(getattr(bus, name).__doc__ for name in bus.__all__)
+
+
+def test_kernels_compile_where_no_cache_can_be_written():
+    from napari_bayes_us.jit import compiled
+
+    assert compiled(eval("lambda x: x + 1"))(1) == 2  # without a file, it has nowhere to cache

@@ -54,7 +54,7 @@ contributions:
       ]
   writers:
     - command: napari-bayes-us.write
-      display_name: Bayesian ultrasound
+      display_name: labels, scans and analyses
       layer_types: ["image*", "labels*"]
       filename_extensions: [
         .ome.zarr, .seg.nrrd, .nrrd, .nhdr, .nii.gz, .nii, .mha, .mhd, .tif, .tiff, .png, .npy,

@@ -44,7 +44,7 @@ class Option:
         forms = [repr(word) for word in self.words]
         if self.kind in (int, float):
             noun = "a whole number" if self.kind is int else "a number"
-            upper = "up" if self.high == float("inf") else f"to {self.high:.12g}"
+            upper = "up" if self.high > 1e15 else f"to {self.high:.12g}"
             forms.insert(0, f"{noun} from {self.low:.12g} {upper}")
         elif self.kind is not None:
             forms.insert(0, "text" if self.kind is str else "true or false")

@@ -154,6 +154,8 @@ def require_possible(shape: tuple[int, ...]) -> None:
 def _checked_data(given: Any) -> Array:
     if isinstance(given, str | Path):
         raise InputError(f"{given} is a path, not an array. Open it with `read` first.")
+    if isinstance(getattr(given, "scan", None), Scan):
+        raise InputError(f"That is a {type(given).__name__}, not a scan. Pass its `.scan`.")
     if isinstance(given, np.ma.MaskedArray) and given.dtype.kind in "fc":
         given = given.filled(np.nan)
     try:
@@ -170,10 +172,25 @@ def _checked_data(given: Any) -> Array:
     if np.isnan(data.shape).any():
         raise InputError("The Dask array's size is unknown. Call its compute_chunk_sizes().")
     require_possible(data.shape)
+    if _is_colour(data):
+        raise InputError(
+            f"An array of shape {data.shape} with like channels is a colour picture, not a volume. "
+            "Pass one channel, such as picture[..., 0], or open its file with `read`."
+        )
     # Compiled kernels and most file formats know only these types.
     usual = {"?": "u1", "e": "f4", "g": "f8", "G": "c16"}.get(data.dtype.char)
     dtype = np.dtype(usual) if usual else data.dtype.newbyteorder("=")
     return data if dtype == data.dtype else data.astype(dtype)
+
+
+def _is_colour(data: Array) -> bool:
+    """Three slices of speckle differ, whereas the channels of a grey picture are equal."""
+    shape = data.shape
+    if not isinstance(data, np.ndarray) or data.dtype != np.uint8 or shape[2:] not in ((3,), (4,)):
+        return False
+    sample = data[:: 1 + shape[0] // 64, :: 1 + shape[1] // 64, :3]
+    greys = sample[(sample == sample[..., :1]).all(axis=-1)]
+    return min(shape[:2]) >= 64 and greys.size > 0.9 * sample.size and len(np.unique(greys)) > 32
 
 
 def _checked_signal(given: Any, dtype: np.dtype) -> str:

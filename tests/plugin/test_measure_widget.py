@@ -127,3 +127,11 @@ def test_in_a_window(window, open_dock, idle, qtbot, tmp_path):
     top = np.flatnonzero((truth == 1).any((0, 2)))[0]
     depth = widget.results["Whole label"]["top_depth"].value
     assert depth == pytest.approx((top - 10) * 0.015, abs=0.04)
+
+
+def test_one_scans_numbers_do_not_stay_under_anothers_name(case, viewer, idle):
+    widget, scan, *_ = case
+    measured(widget, idle)
+    viewer.layers.clear()
+    add(viewer, scan)
+    assert not widget.results

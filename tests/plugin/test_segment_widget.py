@@ -3,7 +3,7 @@ import pytest
 import SimpleITK as sitk
 from npe2 import PluginManager
 from qtpy.QtCore import Qt
-from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QPushButton
+from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QFileDialog, QPushButton
 
 import napari_bayes_us as bus
 from napari_bayes_us.plugin.layers import geometry_of, layers_of
@@ -187,3 +187,17 @@ def test_a_layer_is_sent_on_in_one_call_and_the_dock_fits_a_small_screen(window,
     qtbot.wait(50)
     assert dock.native.width() <= 400
     assert window.window.geometry()[3] <= 768
+
+
+def test_the_dock_saves_its_labels_with_any_painting(viewer, tmp_path, monkeypatch):
+    add_skin(viewer)
+    dock = SupervisedWidget(viewer)
+    run(dock, iterations=10)
+    layer = viewer.layers["skin labels"]
+    layer.paint((5, 5), 1)
+    monkeypatch.setattr(QFileDialog, "exec", lambda box: box.selectFile(str(tmp_path / "a")) or 1)
+    dock.save_button.native.click()
+    np.testing.assert_array_equal(bus.load(tmp_path / "a.seg.nrrd").labels, layer.data)
+    viewer.layers.remove(layer)
+    dock.save(str(tmp_path / "b.seg.nrrd"))
+    assert dock.strip.status.is_error

@@ -74,8 +74,11 @@ def test_the_whole_job_with_mouse_and_keys(window, open_dock, idle, study, tmp_p
     hands.click(dock.next_button)
     hands.click(dock.confirm_button)
     assert dock.cases.statuses == ["done", "done", "no lesion"]
+    hands.box(BOX)
+    hands.press("Escape")  # a box that is taken back leaves the verdict as it was
     hands.press("Shift+N")
     assert dice(layers["Lesions"].data > 0, SECOND) > 0.8
+    assert dock.cases.statuses[2] == "no lesion"
 
     hands.click(dock.strip.run_button)
     idle()

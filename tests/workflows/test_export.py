@@ -141,3 +141,14 @@ def test_an_export_replaces_only_an_export_and_only_when_complete(study, tmp_pat
         with pytest.raises(bus.InputError, match="not from an export"):
             bus.export(worklist, folder)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "scans"]
+
+
+def test_a_later_export_keeps_the_key_of_an_earlier_one(study, tmp_path):
+    worklist = bus.Worklist(study)
+    for position in range(3):
+        annotate(worklist, position, mass=FIRST)
+    whole = rows_of(bus.export(study, tmp_path / "all").key)
+    (study / "one.csv").write_text("path\nscan 2.png\n")
+    report = bus.export(study / "one.csv", tmp_path / "one")
+    assert (len(report.cases), len(whole)) == (1, 3)
+    assert rows_of(report.key) == whole

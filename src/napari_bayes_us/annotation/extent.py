@@ -98,6 +98,13 @@ class Extent:
         axes.insert(self.depth_axis, depths)
         return np.stack(np.broadcast_arrays(*axes), -1).astype(float)
 
+    def touches(self, shape: tuple[int, ...]) -> bool:
+        """Whether the largest piece reaches a face of a scan of this shape."""
+        lines = np.flatnonzero(np.isfinite(self.top))
+        ends = np.concatenate([self.points(lines, d.flat[lines]) for d in (self.top, self.bottom)])
+        last = np.array(shape) - 1
+        return bool((((ends == 0) | (ends == last)) & (last > 0)).any())
+
     def along_beam(self, score: np.ndarray, start: np.ndarray, stop: np.ndarray) -> np.ndarray:
         """The segment from `start` to `stop` on the line where `score` is greatest."""
         ties = np.flatnonzero(score == np.nanmax(score))

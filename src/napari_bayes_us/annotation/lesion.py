@@ -1,6 +1,6 @@
 """What `outline` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -21,10 +21,10 @@ class Lesion:
     """
 
     scan: Scan
-    mask: np.ndarray
-    probability: np.ndarray
+    mask: np.ndarray = field(repr=False)
+    probability: np.ndarray = field(repr=False)
     box: tuple[slice, ...] | None = None
-    scribbles: np.ndarray | None = None
+    scribbles: np.ndarray | None = field(default=None, repr=False)
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

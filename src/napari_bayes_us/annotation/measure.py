@@ -95,10 +95,7 @@ def _measure(subject: Subject, surface: np.ndarray | None, budget: int) -> Measu
     lines, lengths = _lengths(extent, surface, surface_source == "given", steps)
     quantities = {size_name: Measurement(extent.voxels * float(steps.prod()), unit=unit + power)}
     quantities |= {name: Measurement(value, unit=unit) for name, value in lengths.items()}
-    touches = any(
-        size > 1 and (side.start == 0 or side.stop == size)
-        for side, size in zip(extent.box, scan.shape, strict=True)
-    )
+    touches = extent.touches(scan.shape)
 
     law = dict.fromkeys(("alpha", "gamma"), Measurement(np.nan))
     clues: dict[str, float] = {}

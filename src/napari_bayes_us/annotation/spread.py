@@ -1,7 +1,8 @@
 """A blur that stops at the edges of an image."""
 
 import numpy as np
-from numba import njit
+
+from napari_bayes_us.jit import compiled
 
 
 def spread(values: np.ndarray, level: np.ndarray, reach: float, stiffness: float) -> np.ndarray:
@@ -18,7 +19,7 @@ def spread(values: np.ndarray, level: np.ndarray, reach: float, stiffness: float
     return result
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _down_and_up(lines: np.ndarray, carried: np.ndarray) -> None:
     for line in range(1, len(lines)):
         for at in range(lines.shape[1]):

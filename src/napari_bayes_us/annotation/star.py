@@ -1,10 +1,12 @@
 """The posterior over star-shaped contours: one radius per ray, in a circular Markov chain."""
 
+from functools import partial
+
 import numpy as np
-from numba import njit
 from scipy import ndimage
 
 from napari_bayes_us.annotation.canvas import GRID, MIDDLE
+from napari_bayes_us.jit import compiled
 
 RAYS, RADII = 64, 48
 ANGLES = 2 * np.pi * np.arange(RAYS) / RAYS
@@ -52,7 +54,7 @@ def _evidence(scores: np.ndarray) -> np.ndarray:
     return np.exp(TEMPER * (scores - scores.max(1, keepdims=True)).astype(float)) + 1e-12
 
 
-@njit(nogil=True, cache=True, fastmath=True)
+@partial(compiled, fastmath=True)
 def _messages(evidence: np.ndarray) -> np.ndarray:
     """What the earlier rays say of each ray. Half a turn of run-up closes the circle."""
     messages = np.empty_like(evidence)

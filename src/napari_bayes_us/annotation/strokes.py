@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import ndimage
 
 from napari_bayes_us.annotation.prompts import bounds
+from napari_bayes_us.jit import compiled
 
 MOST_POINTS = 400
 THIN = 2.0  # pixels
@@ -63,7 +63,7 @@ def nearest_stroke(strokes: list[Stroke], points: np.ndarray) -> tuple[np.ndarra
     return np.hypot(*(points - middle[nearest].T)), radius[nearest], middle[nearest].T
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _nearest(targets: np.ndarray, points: np.ndarray) -> np.ndarray:
     rows, columns = points[0], points[1]
     best = np.full(len(rows), np.inf, np.float32)

@@ -81,8 +81,13 @@ def subject_of(source: Any, label: int | None, scan: Scan | Array | None, budget
             for name in ("alpha", "gamma")
             if name in source.draws and source.draws[name].size
         }
+        unsure = source.status in ("capped", "stopped")
         return replace(
-            subject, kind="segmentation", probability=source.probabilities[index], law=law
+            subject,
+            kind="segmentation",
+            probability=source.probabilities[index],
+            law=law,
+            notes=("The segmentation had not converged, so doubt the intervals.",) * unsure,
         )
     return subject
 

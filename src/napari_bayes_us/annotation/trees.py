@@ -5,7 +5,8 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from numba import njit
+
+from napari_bayes_us.jit import compiled
 
 WEIGHTS = Path(__file__).with_name("outline_trees.npz")
 STAGES = ("locate", "contour", "pixels", "corrected_contour", "corrected_pixels")
@@ -36,7 +37,7 @@ def fitted_trees() -> dict[str, Trees]:
         }
 
 
-@njit(nogil=True, cache=True)
+@compiled
 def _summed(
     table: np.ndarray, features: np.ndarray, thresholds: np.ndarray, leaves: np.ndarray
 ) -> np.ndarray:

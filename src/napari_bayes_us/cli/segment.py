@@ -1,5 +1,6 @@
 """`bayes-us segment`: label every tissue in a scan."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from pathlib import Path
@@ -109,15 +110,17 @@ def segment_with_bar(scan: "Scan", quiet: bool = False, **keywords: Any) -> "Seg
 
     from napari_bayes_us.segmentation.sampler import sample
 
+    pause = 0.1 if sys.stderr.isatty() else 10  # a log needs no animation
     layout = "{desc} {bar} {n_fmt}/{total_fmt} [{elapsed}]"
+    look: dict[str, Any] = {"leave": False, "bar_format": layout, "dynamic_ncols": True}
     with (
-        tqdm(disable=quiet, leave=False, bar_format=layout, dynamic_ncols=True, total=1) as bar,
+        tqdm(total=1, disable=quiet, mininterval=pause, **look) as bar,
         closing(sample(scan, **keywords)) as states,  # Ctrl+C then saves any checkpoint
     ):
         for state in states:
             bar.update(state.iteration - bar.n)
             if not quiet and state.message != bar.desc:  # at once: the next step may be long
-                bar.total = state.total
+                bar.total = state.iteration if state.phase == "done" else state.total
                 bar.set_description_str(state.message)
         return state.result()
 

@@ -154,6 +154,8 @@ def write(
     Raises:
         InputError: The format cannot hold `thing`, or `path` is a scan or another's folder.
     """
+    if isinstance(thing, str | Path):
+        raise InputError("The path comes first, and then what to save: write(path, result).")
     path = Path(path).expanduser()
     form = writer_for(path)
     if label is not None or (scan is not None and kind_of(thing) != "mask"):

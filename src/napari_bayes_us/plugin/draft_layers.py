@@ -47,7 +47,7 @@ class DraftLayers:
         self.show(Draft())
         self._contour = max(1, round(size / 300))
         self._draw_contour()
-        self.box.current_edge_width = max(1, round(size / 400))
+        self.box.current_edge_width = max(1, round(max(shape[-2:]) / 250))  # over a screen pixel
         if self.marks.brush_size == self._usual_brush:  # else the user has chosen one
             self.marks.brush_size = self._usual_brush = max(3, round(size / 40))
         for layer in self.all:

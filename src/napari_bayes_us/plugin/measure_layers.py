@@ -15,7 +15,7 @@ OWNER, CORRECTED = "measures", "corrected"
 COLOURS = {
     "thickness": "#ffe14d",
     "diameter": "#4dd2ff",
-    "top_depth": "#7dff8a",
+    "top_depth": "#ffffff",
     "deepest_depth": "#ff8ad8",
 }
 SURFACE_COLOUR = "#ff9933"
@@ -114,7 +114,8 @@ def _layer(viewer: Any, image: Any, role: str) -> Shapes:
     if layer is None:
         geometry = geometry_of(image)
         geometry["metadata"] |= {OWNER: (role, image.unique_id), CORRECTED: False}
-        width = max(0.3, max(scan_of(image).shape[-2:]) / 300)
+        scan = scan_of(image)  # a width is in voxels, and the longer side of one sets its look
+        width = max(np.multiply(scan.shape, scan.steps)[-2:]) / max(scan.steps[-2:]) / 300
         look = {"edge_width": width, "edge_color": SURFACE_COLOUR, "opacity": 1}
         layer = Shapes(ndim=image.ndim, name=role, **look, **geometry)
         layer.current_edge_color, layer.current_edge_width = SURFACE_COLOUR, width

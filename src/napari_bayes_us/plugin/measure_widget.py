@@ -97,6 +97,7 @@ class MeasureWidget(Dock):
         self._again.setSingleShot(True)
         self._again.timeout.connect(lambda: self.strip.run())
         self.mask.changed.connect(self._follow_label)
+        self.image.changed.connect(self._scan_chosen)
         self.lesion.changed.connect(self._show_chosen)
         self.table.native.cellClicked.connect(self._go_to_row)
         self.draw_button.clicked.connect(lambda: self._with_image(drawn.draw_surface))
@@ -134,6 +135,11 @@ class MeasureWidget(Dock):
         self.results, self._measured = {}, None
         for part in (self._choice, *self._report):
             part.native.setVisible(False)
+
+    def _scan_chosen(self) -> None:
+        if self._measured and self._measured[0] is not self.image.value:
+            self._forget()
+            self.strip.status.say("")
 
     def _show(self, image: Image, label: int, results: dict[str, Measurements]) -> None:
         self.results, self._measured = results, (image, label)

@@ -14,7 +14,7 @@ from napari_bayes_us.plugin.links import link_of
 from napari_bayes_us.plugin.measure_layers import LINES, SURFACE
 from napari_bayes_us.scan import Scan
 from napari_bayes_us.workflows.case import Case
-from napari_bayes_us.workflows.store import Draft, Work
+from napari_bayes_us.workflows.store import NO_LESION, Draft, Work
 from napari_bayes_us.workflows.worklist import Worklist
 
 SETTLE_MS = 300
@@ -37,6 +37,7 @@ class OpenCase:
     ) -> None:
         self.viewer, self.worklist, self.case = viewer, worklist, case
         self._saved, self._on_save = work, on_save
+        self._negative = worklist.status(case) == NO_LESION  # stands if a new box is taken back
         data, keywords, _ = layers_of(work.scan, case.alias or case.path.name)[0]
         self.image = viewer.add_image(data, **keywords)
         self.labels = accepted.add_labels(viewer, self.image, work)
@@ -95,7 +96,9 @@ class OpenCase:
             same_draft and work.names == saved.names and np.array_equal(work.labels, saved.labels)
         )
         if confirmed or not same:
-            self.worklist.save(self.case, work, no_lesion=confirmed and not work.labels.any())
+            negative = (confirmed or (self._negative and not work.draft)) and not work.labels.any()
+            self.worklist.save(self.case, work, no_lesion=negative)
+            self._negative |= negative
         self._saved = work
         self._on_save("")
 

@@ -3,9 +3,12 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from magicgui import widgets as mg
 from napari.layers import Image, Labels, Shapes
 from qtpy.QtGui import QColor
+from qtpy.QtWidgets import QFileDialog
 
+from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.mask import PALETTE
 from napari_bayes_us.options import Option
 from napari_bayes_us.plugin.forms import (
@@ -17,12 +20,14 @@ from napari_bayes_us.plugin.forms import (
     Status,
     hosting,
     is_scan,
+    row,
 )
-from napari_bayes_us.plugin.jobs import Job
+from napari_bayes_us.plugin.jobs import EXPECTED, Job
 from napari_bayes_us.plugin.live import LiveRun, Trace, warm_up
 from napari_bayes_us.plugin.outputs import Outputs
 from napari_bayes_us.plugin.segment_report import ReportTabs
 from napari_bayes_us.plugin.window import unwrapped
+from napari_bayes_us.plugin.writer import write_layers
 from napari_bayes_us.segmentation.options import SegmentOptions
 from napari_bayes_us.segmentation.report import findings
 
@@ -30,6 +35,11 @@ if TYPE_CHECKING:
     from napari_bayes_us.segmentation.result import Segmentation
 
 COLOURS = [QColor.fromRgbF(*colour) for colour in PALETTE]
+SAVES = {
+    "Labels for 3D Slicer (*.seg.nrrd)": ".seg.nrrd",
+    "Whole analysis (*.ome.zarr)": ".ome.zarr",
+    "NIfTI labels (*.nii.gz)": ".nii.gz",
+}
 
 
 class _SegmentDock(Dock):
@@ -55,8 +65,16 @@ class _SegmentDock(Dock):
         self.strip = RunStrip(self, self._job, "Label every tissue, and watch the labels form.")
         self.findings = Status(self)
         self.report = ReportTabs()
+        self.save_button = mg.PushButton(
+            text="Save labels…",
+            tooltip="Save the labels for 3D Slicer, or the whole analysis to reopen here.",
+        )
+        self.save_button.clicked.connect(self._ask_and_save)
+        self._saving = row(self.save_button)
         inputs = [self.image, *self.form.basic, self.roi, self.scribbles]
         self.extend([*inputs, self.more, self.strip, self.findings, hosting(self.report)])
+        self.append(self._saving)
+        self._saving.native.setVisible(False)
         self.listen(self.viewer.layers.events.removed, self._forget)
         self.image.changed.connect(self._scan_chosen)
         self.on_close.append(self._forget_all)
@@ -70,6 +88,7 @@ class _SegmentDock(Dock):
         run.on_trace, run.on_result = self._show_trace, self._show_result
         self.findings.say("")
         self.report.begin()
+        self._saving.native.setVisible(False)
         return run.job
 
     def _show_trace(self, trace: Trace) -> None:
@@ -79,6 +98,26 @@ class _SegmentDock(Dock):
         self.strip.status.say(result.summary())
         self.findings.say("\n".join(findings(result)))
         self.report.show_result(result, COLOURS)
+        self._saving.native.setVisible(True)
+
+    def save(self, path: str) -> None:
+        """Write the labels as they are now, with any painting on them."""
+        layer = None if self._outputs is None else self._outputs.labels
+        try:
+            if layer is None:
+                raise InputError("The labels' layer is gone, or is another run's input. Press Run.")
+            write_layers(path, [layer.as_layer_data_tuple()])
+            self.strip.status.say(f"Saved {path}.")
+        except EXPECTED as error:
+            self.strip.status.say(str(error), error=True)
+
+    def _ask_and_save(self) -> None:
+        dialog = QFileDialog(self.native, "Save labels", "", ";;".join(SAVES))
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix("seg.nrrd")  # the dialog adds it, and so asks before replacing
+        dialog.filterSelected.connect(lambda kind: dialog.setDefaultSuffix(SAVES[kind]))
+        if dialog.exec():
+            self.save(dialog.selectedFiles()[0])
 
     def _scan_chosen(self) -> None:
         """A finished run's figures must not pass for those of another scan."""
@@ -86,6 +125,7 @@ class _SegmentDock(Dock):
         if job is not None and not job.running:
             self.findings.say("")
             self.report.hide()
+            self._saving.native.setVisible(False)
             if job.error is None:
                 self.strip.status.say("")
 

@@ -17,7 +17,8 @@ from napari_bayes_us.potts import kernel, statistics
 from napari_bayes_us.potts.layout import GUARD, Layout
 
 SIMULATED_SWEEPS = 3
-HALO = 2 * SIMULATED_SWEEPS
+SWEEP_HALO = 2  # planes
+HALO = SWEEP_HALO * SIMULATED_SWEEPS
 ARRAYS = ("codes", "labels", "tally")
 
 Faces = tuple[np.ndarray | None, np.ndarray | None]  # labels at the low and at the high end
@@ -83,12 +84,12 @@ class Chunk:
         low, high = max(self.start - margin, 0), min(self.stop + margin, planes)
         return (low - self.base) * size, (high - self.base) * size
 
-    def faces(self, depth: int) -> Faces:
-        """The outermost `depth` planes, for the neighbours' halos."""
-        low = self._sites(self.start, self.start + depth) if self.start else None
-        inner = self.stop < self.plan.layout.shape[0]
-        high = self._sites(self.stop - depth, self.stop) if inner else None
-        return (low and self.labels[..., low].copy(), high and self.labels[..., high].copy())
+    def face(self, depth: int, high: bool) -> np.ndarray | None:
+        """The outermost `depth` planes at one end, for a neighbour's halo, if there is one."""
+        if self.stop == self.plan.layout.shape[0] if high else self.start == 0:
+            return None
+        first = self.stop - depth if high else self.start
+        return self.labels[..., self._sites(first, first + depth)].copy()
 
     def _receive(self, halo: Faces) -> None:
         owned, (low, high) = self._sites(self.start, self.stop), halo
@@ -111,15 +112,15 @@ class Chunk:
 
     def sweep(
         self, halo: Faces, weights: np.ndarray, betas: np.ndarray, keys: np.ndarray, keep: bool
-    ) -> tuple[np.ndarray, Faces]:
-        """Sweep every chain once; return the histograms and the new faces."""
+    ) -> np.ndarray:
+        """Sweep every chain once; return the histograms."""
         self._receive(halo)
         owned = self._flat()
         for c, labels in enumerate(self.labels):
             self._run(labels, weights[c], betas[c], keys[c], 1, self.histogram[c], owned)
         if keep:
             statistics.add_to_tally(self.tally, self.labels, self._sites(self.start, 0).start)
-        return self.histogram, self.faces(2)
+        return self.histogram
 
     def simulate(self, halo: Faces, betas: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """The gain in like coupling when a copy of each chain is swept under the prior alone."""

@@ -5,9 +5,13 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import reduce
+from itertools import pairwise
 from typing import Any
 
-from napari_bayes_us.potts.chunk import Chunk, SpilledChunk
+import numpy as np
+
+from napari_bayes_us.potts.chunk import SWEEP_HALO, Chunk, Faces, SpilledChunk
 from napari_bayes_us.scratch import Scratch
 
 Calls = dict[int, tuple[Any, ...]]  # a method's arguments for each chunk, by its number
@@ -15,6 +19,10 @@ Calls = dict[int, tuple[Any, ...]]  # a method's arguments for each chunk, by it
 
 class WorkerLostError(ConnectionError):
     """A worker died, and its chunks with it."""
+
+
+def total(parts: Any) -> np.ndarray:
+    return reduce(np.add, parts)
 
 
 class LocalHost:
@@ -57,6 +65,23 @@ class LocalHost:
         """The results of `Chunk.method`, in the order of `calls`."""
         return self.each(lambda n: getattr(self.chunks[n].opened(), method)(*calls[n]), list(calls))
 
+    def outer_faces(self, depth: int) -> Faces:
+        """The faces that other hosts need. A host's chunks are neighbours."""
+        low, high = (self.chunks[end(self.chunks)].opened() for end in (min, max))
+        return low.face(depth, high=False), high.face(depth, high=True)
+
+    def step(
+        self, method: str, depth: int, arguments: tuple[Any, ...], outer: Faces = (None, None)
+    ) -> tuple[np.ndarray, Faces]:
+        """The sum of `Chunk.method` over chunks with fresh halos, and the new `outer_faces`."""
+        numbers, halos = sorted(self.chunks), [outer[0]]
+        for below, above in pairwise(numbers):
+            halos.append(self.chunks[above].opened().face(depth, high=False))
+            halos.append(self.chunks[below].opened().face(depth, high=True))
+        pairs = zip(halos[::2], [*halos[1::2], outer[1]], strict=True)
+        calls = {n: (halo, *arguments) for n, halo in zip(numbers, pairs, strict=True)}
+        return total(self.call(method, calls)), self.outer_faces(SWEEP_HALO)
+
     def close(self) -> None:
         """End the threads. The chunks can still be read."""
         self.threads = 1
@@ -66,8 +91,8 @@ class LocalHost:
 class ClusterHost:
     """One `LocalHost` on each worker of a Dask cluster, as an actor.
 
-    Actors keep their state between calls and are reached without the scheduler, so a sweep sends
-    only tables and halos, and gets back histograms and faces.
+    Actors keep their state between calls and need no scheduling, so a sweep sends each
+    worker its tables and two halos, and gets back a histogram and two faces.
     """
 
     def __init__(self, client: Any, chunks: int) -> None:
@@ -79,6 +104,7 @@ class ClusterHost:
                 for at in addresses
             ]
             self.actors = [future.result(timeout=120) for future in started]
+        self._faces: Any = None  # as of the last step, which saves asking for them
         self.home = [number * len(addresses) // chunks for number in range(chunks)]
 
     def _ask(self, calls: Calls, request: Callable[[Any, Calls], Any]) -> list[Any]:
@@ -87,17 +113,34 @@ class ClusterHost:
             groups.setdefault(self.home[number], {})[number] = arguments
         with _noticing_loss():
             replies = [request(self.actors[home], group) for home, group in groups.items()]
-            return [reply.result() for reply in replies]
+            return _results(replies)
 
     def build(self, calls: Calls, spilled: set[int]) -> None:
         self._ask(calls, lambda actor, group: actor.build(group, spilled & set(group)))
 
     def call(self, method: str, calls: Calls) -> list[Any]:
+        self._faces = None  # the call may change labels
         replies = self._ask(calls, lambda actor, group: actor.call(method, group))
         return [result for reply in replies for result in reply]
 
+    def step(self, method: str, depth: int, arguments: tuple[Any, ...]) -> tuple[np.ndarray, Faces]:
+        with _noticing_loss():
+            faces = self._faces if depth == SWEEP_HALO else None
+            faces = faces or _results([actor.outer_faces(depth) for actor in self.actors])
+            faces = [(None, None), *faces, (None, None)]
+            replies = [
+                actor.step(method, depth, arguments, (faces[n][1], faces[n + 2][0]))
+                for n, actor in enumerate(self.actors)
+            ]
+            sums, self._faces = zip(*_results(replies), strict=True)
+        return total(sums), (None, None)
+
     def close(self) -> None:
         """Nothing to do: the workers drop their chunks once the actors are let go."""
+
+
+def _results(replies: list[Any]) -> list[Any]:
+    return [reply.result() for reply in replies]
 
 
 @contextmanager

@@ -12,15 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from napari_bayes_us.jit import compiled, inlined
 from napari_bayes_us.potts.layout import COUPLING_UNIT
-from napari_bayes_us.potts.narrow import (
-    add,
-    compiled,
-    inlined,
-    multiply,
-    shift_right,
-    trailing_zeros,
-)
+from napari_bayes_us.potts.narrow import add, multiply, shift_right, trailing_zeros
 from napari_bayes_us.potts.sites import (
     BLOCK,
     PLACES,

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy
-from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -10,8 +9,8 @@ import numpy as np
 
 from napari_bayes_us.budget import require_memory
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.potts.chunk import HALO, Faces, Plan, Sites
-from napari_bayes_us.potts.hosts import ClusterHost, LocalHost
+from napari_bayes_us.potts.chunk import HALO, SWEEP_HALO, Plan, Sites
+from napari_bayes_us.potts.hosts import ClusterHost, LocalHost, total
 from napari_bayes_us.potts.layout import COUPLING_UNIT
 from napari_bayes_us.potts.statistics import FIXED_POINT
 
@@ -19,10 +18,6 @@ Loader = Callable[[int, int], Callable[[], Sites]]  # planes → a picklable fun
 THINNEST = HALO + 2  # a halo comes from one neighbour only
 SMALLEST_SHARE = 60_000  # site updates that repay waking a thread
 LARGEST_CHUNK = 1 << 25
-
-
-def _total(parts: Any) -> np.ndarray:
-    return reduce(np.add, parts)
 
 
 class Chunking:
@@ -85,7 +80,6 @@ class Lattice:
         else:
             self.host = ClusterHost(client, len(self.ranges))
         self.in_memory = client is None and not chunking.spilled
-        self._faces: list[Faces] | None = None
         self._loader, self._chunking = loader, chunking
 
     def build(self) -> Iterator[None]:
@@ -100,49 +94,39 @@ class Lattice:
             yield
         self._recount()
         #: What `like_coupling` would be if all labels agreed.
-        self.total_coupling = _total(self._all("total_coupling")) / COUPLING_UNIT
+        self.total_coupling = total(self._all("total_coupling")) / COUPLING_UNIT
 
     def _all(self, method: str, *arguments: Any) -> list[Any]:
         return self.host.call(method, dict.fromkeys(range(len(self.ranges)), arguments))
 
-    def _with_halos(self, method: str, depth: int, *arguments: Any) -> list[Any]:
-        if len(self.ranges) == 1:
-            return self.host.call(method, {0: ((None, None), *arguments)})
-        faces = self._faces if self._faces and depth == 2 else self._all("faces", depth)
-        faces = [(None, None), *faces, (None, None)]
-        calls = {n: ((faces[n][1], faces[n + 2][0]), *arguments) for n in range(len(self.ranges))}
-        return self.host.call(method, calls)
+    def _sum(self, method: str, *arguments: Any, halo: int = SWEEP_HALO) -> np.ndarray:
+        return self.host.step(method, halo, arguments)[0]
 
     def _recount(self) -> None:
-        self._faces = None
-        self._set_histogram(self._all("counts"))
+        self._set_histogram(total(self._all("counts")))
 
-    def _set_histogram(self, parts: Any) -> None:
+    def _set_histogram(self, counts: np.ndarray) -> None:
         #: (chain, K, code): how many sites of each class have each code
-        self.histogram = _total(parts)[:, 1:, :-1].copy()
+        self.histogram = counts[:, 1:, :-1].copy()
 
     def sweep(self, weights: np.ndarray, betas: np.ndarray, keys: np.ndarray, keep: bool) -> None:
         """One Gibbs sweep of each chain under its (code, K) weights; `keep` tallies the result."""
-        histograms, faces = zip(
-            *self._with_halos("sweep", 2, weights, betas, keys, keep), strict=True
-        )
-        self._faces = list(faces)
-        self._set_histogram(histograms)
+        self._set_histogram(self._sum("sweep", weights, betas, keys, keep))
 
     def like_coupling(self) -> np.ndarray:
         """Each chain's summed coupling between like neighbours: the sufficient statistic of β."""
-        return _total(self._with_halos("like_coupling", 2)) / COUPLING_UNIT
+        return self._sum("like_coupling") / COUPLING_UNIT
 
     def simulate(self, betas: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """How `like_coupling` would grow over a few sweeps under the prior alone."""
-        return _total(self._with_halos("simulate", HALO, betas, keys)) / COUPLING_UNIT
+        return self._sum("simulate", betas, keys, halo=HALO) / COUPLING_UNIT
 
     def conditionals(self, betas: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """(3, chain): Σ log P(label | neighbours), its slope in β and its negated curvature.
 
         With `weights` the conditionals also see the data.
         """
-        return _total(self._with_halos("conditionals", 2, weights, betas)).T / FIXED_POINT
+        return self._sum("conditionals", weights, betas).T / FIXED_POINT
 
     def clear_tally(self) -> None:
         self._all("clear_tally")

@@ -6,12 +6,8 @@ lanes. These operations wrap at the width of their first argument instead.
 
 from typing import Any
 
-from numba import boolean, njit
+from numba import boolean
 from numba.extending import intrinsic
-
-_jit: Any = njit
-compiled = _jit(nogil=True, cache=True, error_model="numpy")
-inlined = _jit(forceinline=True, error_model="numpy", no_cpython_wrapper=True)
 
 
 def _wrapping(instruction: str) -> Any:

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from napari_bayes_us.jit import inlined
 from napari_bayes_us.potts.layout import COUPLING_UNIT
-from napari_bayes_us.potts.narrow import add, inlined, multiply, shift_right, xor
+from napari_bayes_us.potts.narrow import add, multiply, shift_right, xor
 
 BLOCK = 4096  # sites that share a random key; their scratch arrays fit the first-level cache
 PLACES = np.arange(BLOCK, dtype=np.uint32) * np.uint32(0x9E3779B1)

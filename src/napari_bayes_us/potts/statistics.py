@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from napari_bayes_us.jit import compiled, inlined
 from napari_bayes_us.potts.layout import COUPLING_UNIT
-from napari_bayes_us.potts.narrow import add, compiled, inlined
+from napari_bayes_us.potts.narrow import add
 from napari_bayes_us.potts.sites import (
     BLOCK,
     agreement,

@@ -21,7 +21,7 @@ def checked_psf(psf: Any, shape: tuple[int, ...]) -> np.ndarray:
         raise InputError("The PSF must be an array of numbers. Open a file with `read` first.")
     if kernel.ndim != len(shape):
         raise InputError(
-            f"The PSF has {kernel.ndim} dimensions, but the image has {len(shape)}. Give it one "
+            f"The PSF is {kernel.ndim}D, but the image has {len(shape)} dimensions. Give it one "
             "axis for each of the image's, of length 1 where there is no blur."
         )
     if any(k > n for k, n in zip(kernel.shape, shape, strict=True)):

@@ -87,8 +87,12 @@ def reconstruct(
     effort = Effort(settings.workers or cores(), settings.max_iterations, pulse)
     model, fields, geometry = prepare(as_scan(scan), arrays, settings, effort)
     posterior, solver = fitted_posterior(model, fields, effort, budget)
+    result = replace(geometry, data=posterior.mean, source=None, notes=())
+    linear = result.signal == "envelope" and model.domain == "linear"
+    if linear and isinstance(result.data, np.ndarray) and result.data.min() < 0:
+        result = replace(result, signal="display")  # nothing is clipped, so it is now a picture
     return Reconstruction(
-        scan=replace(geometry, data=posterior.mean, source=None, notes=()),
+        scan=result,
         noise_variance=float(posterior.noise),
         prior_variance=None if model.prior.name == "flat" else float(posterior.prior),
         prior=model.prior.name,

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.potts.narrow import compiled, inlined
+from napari_bayes_us.jit import compiled, inlined
 from napari_bayes_us.segmentation.codebook import CODES, INTERVALS, SILENT, Codebook
 from napari_bayes_us.speckle.laws import FIRST, LAWS, POINTS, STEP, Table, table
 

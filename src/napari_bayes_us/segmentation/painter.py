@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.potts.narrow import compiled
+from napari_bayes_us.jit import compiled
 from napari_bayes_us.segmentation.echoes import Echoes
 from napari_bayes_us.segmentation.grid import Box, Grid
 

@@ -36,10 +36,10 @@ class Segmentation:
     """
 
     scan: Scan
-    labels: Array
+    labels: Array = field(repr=False)
     make_probabilities: Callable[[], Array] = field(repr=False)
     draws: dict[str, np.ndarray] = field(repr=False)
-    options: SegmentOptions
+    options: SegmentOptions = field(repr=False)
     status: str
     iterations: int
     rhat: dict[str, float]

@@ -1,5 +1,6 @@
 """The one export of a study: masks, an nnU-Net dataset and a table of lesions."""
 
+import csv
 import os
 import re
 import unicodedata
@@ -133,10 +134,18 @@ def exporting(
         write(draft / "lesions.csv", report.rows or [{"case": None, "label": None}])
         write_json(draft / MANIFEST, {"files": _files(draft)})
         _require_replaceable(folder)
-        write(report.key, key)
+        write(report.key, _with_earlier(key, report.key))
     report.notes = list(_notes(study, list(statuses.values()), report.rows))
     report.iteration = report.total
     yield report
+
+
+def _with_earlier(key: list[dict[str, str]], path: Path) -> list[dict[str, str]]:
+    """An earlier export of other cases still needs its rows of the key."""
+    lines = path.read_text("utf-8-sig", "replace").splitlines(True) if path.exists() else []
+    rows = [*filter(lambda row: row.get("case"), csv.DictReader(lines)), *key]
+    names = [tuple(str(row.get(n)).removeprefix("'") for n in ("case", "file")) for row in rows]
+    return list(dict(zip(names, rows, strict=True)).values())
 
 
 def _rows(work: Work, mask: Mask) -> Iterator[dict[str, Any]]:
