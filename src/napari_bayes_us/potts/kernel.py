@@ -68,10 +68,13 @@ def _list_flagged(flags: np.ndarray, count: int, listed: np.ndarray) -> Any:
         for j in range(8):
             word = words[np.uint64(8 * group + j)]
             bits |= (word * np.uint64(0x0102040810204080)) >> np.uint64(56) << np.uint64(8 * j)
-        while bits:
-            listed[found] = np.uint64(64 * group) + trailing_zeros(bits)
-            found += np.uint64(1)
-            bits &= bits - np.uint64(1)
+        while True:  # several at a time, because a branch on each would be mispredicted
+            for _ in range(4):
+                listed[found] = np.uint64(64 * group) + trailing_zeros(bits)
+                found += np.uint64(bits != 0)
+                bits &= bits - np.uint64(1)
+            if not bits:
+                break
     return np.int64(found)
 
 
@@ -128,7 +131,7 @@ def sweep(
     running = np.empty(weights.shape[1])
     agree, flags = np.empty(BLOCK, np.uint8), np.empty(BLOCK, np.uint8)
     entry = np.empty(BLOCK, np.uint32)
-    hold, listed = np.empty(BLOCK, np.int32), np.empty(BLOCK, np.uint16)
+    hold, listed = np.empty(BLOCK, np.int32), np.empty(BLOCK + 1, np.uint16)
     for half in range(len(spans)):
         colour = half & 1
         start, stop = first_site(spans[half, 0], colour), first_site(spans[half, 1], colour)

@@ -27,7 +27,7 @@ add, multiply, xor, shift_right = map(_wrapping, ("add", "mul", "xor", "lshr"))
 
 def _trailing_zeros(_context: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        return builder.cttz(values[0], context.get_constant(boolean, True))
+        return builder.cttz(values[0], context.get_constant(boolean, False))
 
     return word(word), generate
 
