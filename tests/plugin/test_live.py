@@ -55,6 +55,8 @@ def test_samples_show_while_it_runs_and_stop_keeps_them(viewer, image, qtbot):
     assert result.status == "stopped"
     assert result.draws["alpha"].shape == (1, result.iterations - 5, 3)
     assert np.array_equal(labels.data, result.labels)
+    qtbot.waitUntil(lambda: "skin uncertainty" in viewer.layers, timeout=PATIENCE * 1000)
+    assert labels.editable
 
 
 def test_stop_at_the_first_frame_gives_a_result(viewer, image, qtbot):

@@ -1,6 +1,7 @@
 """The `bayes-us` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import gc
 import io
 import sys
 from importlib import import_module
@@ -20,6 +21,14 @@ COMMANDS = {
     "batch": "Run saved settings over a folder or a table of cases.",
     "export": "Export a worklist's masks, nnU-Net dataset and measurements.",
 }
+
+
+def run() -> int:
+    """`main`, for a process that does nothing else."""
+    gc.set_threshold(200_000)  # collecting after every few imports costs a sixth of a short run
+    status = main()
+    gc.freeze()  # as does the last collection, at exit
+    return status
 
 
 def main(argv: list[str] | None = None) -> int:

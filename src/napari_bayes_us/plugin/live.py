@@ -50,7 +50,8 @@ def live(
 
     Returns:
         The running job. `job.result()` waits for the `Segmentation` while the window stays
-        alive, and raises what `segment` would. `job.stop()` ends the run and keeps its samples.
+        alive, and raises what `segment` would. `job.stop()` ends the run and keeps its samples;
+        the hidden layers then appear a moment after the result.
         Deleting the layer cancels it.
     """
     viewer, layer = unwrapped(viewer), unwrapped(layer)
@@ -118,6 +119,8 @@ class LiveRun:
         self._roi = region_of(roi, image, outputs.viewer)
         self._scribbles = marks_of(scribbles, image, outputs.viewer)
         self._outputs = outputs
+        if outputs.filling is not None:  # a run that was stopped a moment ago
+            outputs.filling.cancel()
         self.on_trace: Callable[[Trace], None] = lambda trace: None
         self.on_result: Callable[[Segmentation], None] = lambda result: None
         for marks in (roi, scribbles):
@@ -162,6 +165,11 @@ class LiveRun:
 
     def _ended(self, _: Job) -> None:
         self._outputs.viewer.dims.events.disconnect(self._follow_view)
+        if not (self._outputs.filling and self._outputs.filling.running):
+            self._abandon()
+
+    def _abandon(self, *_: Any) -> None:
+        self._outputs.filling = None
         with suppress(RuntimeError):  # the window has gone, and Qt's side of the layers too
             self._outputs.abandon()
 
@@ -177,11 +185,15 @@ class LiveRun:
 
     def _show_result(self, result: "Segmentation") -> Iterator[None]:
         # Probabilities take several times as long as the labels, so the labels go first.
-        rest = Job(lambda: layers_of(result, "")).start()
-        rest.shows_errors = False
-        self.job.on_end.append(lambda _: rest.cancel())
+        outputs = self._outputs
         self._show_frame((result.labels, self._last_trace))
         self.on_result(result)
-        while rest.running:
-            yield
-        yield from self._outputs.show_result(rest.result(), hurry=result.status == "stopped")
+        rest = Job(lambda: layers_of(result, ""), on_result=outputs.show_result)
+        rest.on_end.append(self._abandon)
+        outputs.filling = rest.end_with(outputs.viewer, outputs.image).start()
+        if result.status != "stopped":  # Stop answers at once, and the other layers follow
+            rest.shows_errors = False
+            self.job.on_end.append(lambda _: rest.cancel())
+            while rest.running:
+                yield
+            rest.result()

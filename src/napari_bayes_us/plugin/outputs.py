@@ -46,6 +46,7 @@ class Outputs:
         self._written: dict[str, _Written] = {}
         self._earlier: tuple[Array, dict[str, Any]] | None = None
         self._live = False
+        self.filling: Any = None  # the job that is still adding a result's layers
         self._grid = _grid(image)
 
     def lie_over(self, image: Image) -> bool:
@@ -75,18 +76,15 @@ class Outputs:
             self._fill(LABELS, labels)
         self._live, self.labels.editable = True, False
 
-    def show_result(self, layers: list[LayerData], hurry: bool) -> Iterator[None]:
-        """Show layers that were made with an empty name, pausing so that the window can redraw.
-
-        In a `hurry` there are fewer pauses.
-        """
+    def show_result(self, layers: list[LayerData]) -> Iterator[None]:
+        """Show layers that were made with an empty name, pausing so that the window can redraw."""
         self._live, self._earlier = False, None
         place = geometry_of(self.image)
         del place["metadata"]
         endings = [keywords["name"] for _, keywords, _ in layers]
         paused = time.monotonic()
         for ending, (data, keywords, kind) in zip(endings, layers, strict=True):
-            if time.monotonic() - paused > BUSY_SECONDS * (2 if hurry else 1):
+            if time.monotonic() - paused > BUSY_SECONDS:
                 yield
                 paused = time.monotonic()
             if written := self._reusable(ending):

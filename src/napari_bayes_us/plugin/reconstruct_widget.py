@@ -147,7 +147,7 @@ class ReconstructWidget(Dock):
         if result.domain == "log":  # the same greys before and after, so that they compare
             same = {name: getattr(outputs.image, name) for name in ("contrast_limits", "gamma")}
             stage.layers[0][1].update(same)
-        yield from outputs.show_result(stage.layers, hurry=False)
+        yield from outputs.show_result(stage.layers)
         for data, look, _ in stage.layers:
             if (layer := self._layer_with(data)) is not None:
                 layer.contrast_limits = look["contrast_limits"]
