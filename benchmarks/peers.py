@@ -1,6 +1,6 @@
 """Other tools' three-class segmentations of an envelope, numbered by rising brightness.
 
-None of them models speckle, so each gets the log of the power blurred over about a speckle grain,
+None of them models speckle, so each gets log power blurred over about a speckle grain,
 which serves them far better than the raw envelope.
 """
 
@@ -9,7 +9,7 @@ from scipy import ndimage
 
 
 def despeckled(image, sigma=(0.7, 3, 5)):
-    return np.log(ndimage.gaussian_filter(image**2, sigma))
+    return 2 * ndimage.gaussian_filter(np.log(image), sigma)
 
 
 def by_brightness(labels, level):
@@ -21,7 +21,7 @@ def by_brightness(labels, level):
 def otsu(image):
     from skimage.filters import threshold_multiotsu
 
-    level = despeckled(image, (1, 4, 7))
+    level = despeckled(image, (1, 6, 10))  # the best of five widths
     return 1 + np.digitize(level, threshold_multiotsu(level, 3))
 
 
@@ -47,7 +47,7 @@ def dipy(image):
 def maxflow(image):
     from maxflow.fastmin import aexpansion_grid
 
-    level, start = despeckled(image, (0.3, 1.5, 2.5)), otsu(image)
+    level, start = np.log(ndimage.gaussian_filter(image**2, (0.3, 1.5, 2.5))), otsu(image)
     means = ndimage.mean(level, start, (1, 2, 3))
     costs = (level[..., None] - means) ** 2
     return 1 + aexpansion_grid(costs, 0.5 * (1 - np.eye(3)), max_cycles=2)

@@ -71,6 +71,7 @@ class _SegmentDock(Dock):
         )
         self.save_button.clicked.connect(self._ask_and_save)
         self._saving = row(self.save_button)
+        self.min_width = 350  # for the table's four columns
         inputs = [self.image, *self.form.basic, self.roi, self.scribbles]
         self.extend([*inputs, self.more, self.strip, self.findings, hosting(self.report)])
         self.append(self._saving)
