@@ -70,7 +70,7 @@ class Chunk:
         del sites
         for codes, labels in zip(self.codes, self.labels[0], strict=True):
             codes[labels == 0] = plan.codes  # frozen
-        owned = self._sites(start, stop)
+        self.owned = owned = self._sites(start, stop)
         self.tally = np.zeros((plan.classes - 1, 2, owned.stop - owned.start), plan.tally_dtype)
 
     def _sites(self, start: int, stop: int) -> slice:
@@ -92,7 +92,7 @@ class Chunk:
         return self.labels[..., self._sites(first, first + depth)].copy()
 
     def _receive(self, halo: Faces) -> None:
-        owned, (low, high) = self._sites(self.start, self.stop), halo
+        owned, (low, high) = self.owned, halo
         if low is not None:
             self.labels[..., owned.start - low.shape[-1] : owned.start] = low
         if high is not None:
@@ -119,7 +119,7 @@ class Chunk:
         for c, labels in enumerate(self.labels):
             self._run(labels, weights[c], betas[c], keys[c], 1, self.histogram[c], owned)
         if keep:
-            statistics.add_to_tally(self.tally, self.labels, self._sites(self.start, 0).start)
+            statistics.add_to_tally(self.tally, self.labels, self.owned.start)
         return self.histogram
 
     def simulate(self, halo: Faces, betas: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -181,7 +181,7 @@ class Chunk:
 
     def export(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """Views of the labels and the tally of some planes."""
-        sites, first = self._sites(start, stop), self._sites(self.start, 0).start
+        sites, first = self._sites(start, stop), self.owned.start
         return self.labels[..., sites], self.tally[..., sites.start - first : sites.stop - first]
 
     def restore(self, start: int, stop: int, labels: np.ndarray, tally: np.ndarray) -> None:

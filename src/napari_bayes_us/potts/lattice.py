@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from copy import copy
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -93,8 +94,11 @@ class Lattice:
             self.host.build(calls, self._chunking.spilled)
             yield
         self._recount()
-        #: What `like_coupling` would be if all labels agreed.
-        self.total_coupling = total(self._all("total_coupling")) / COUPLING_UNIT
+
+    @cached_property
+    def total_coupling(self) -> np.ndarray:
+        """What `like_coupling` would be if all labels agreed."""
+        return total(self._all("total_coupling")) / COUPLING_UNIT
 
     def _all(self, method: str, *arguments: Any) -> list[Any]:
         return self.host.call(method, dict.fromkeys(range(len(self.ranges)), arguments))

@@ -32,13 +32,13 @@ class Chains:
     def __init__(
         self, lattice: Lattice, likelihood: Likelihood, survey: Survey,
         parameters: np.ndarray, betas: np.ndarray, scribbled: list[int], options: SegmentOptions,
-        rng: np.random.Generator,
+        schedule: Schedule, rng: np.random.Generator,
     ) -> None:  # fmt: skip
         self.lattice, self.likelihood, self.survey = lattice, likelihood, survey
         self.scribbled, self.options, self.rng = scribbled, options, rng
         self.parameters, self.betas = parameters, betas
         self.information = np.ones(len(betas))
-        self.schedule = Schedule.of(options, survey.grid)
+        self.schedule = schedule
         self.iteration, self.restarts, self.burn_in = 0, 0, self.schedule.burn_in
         self.steps = np.full(parameters.shape, 1.5)
         self.weights = self._update(np.zeros((0, *parameters.shape)))[2]

@@ -93,8 +93,9 @@ class Run:
         given = options.beta_start if options.beta == "estimate" else options.beta
         betas = np.array([start.beta if given is None else given for start in starts], float)
         self.chains = Chains(
-            self.lattice, likelihood, found, parameters, betas, self.scribbled, options, self.rng
-        )
+            self.lattice, likelihood, found, parameters, betas, self.scribbled, options,
+            self.schedule, self.rng,
+        )  # fmt: skip
 
     def close(self) -> None:
         if self.lattice is not None:

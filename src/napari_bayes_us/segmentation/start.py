@@ -49,7 +49,7 @@ class Pilot:
     """Runs the search for one survey."""
 
     def __init__(self, survey: Survey, options: SegmentOptions, rng: np.random.Generator) -> None:
-        self.survey, self.options, self.rng = survey, options, rng
+        self.survey, self.rng = survey, rng
         self.independent = options.speckle == "independent"
         depths = survey.sample_depths
         self.gains = None if self.independent or len(depths) < 8 else GainModel(depths)
