@@ -5,13 +5,13 @@ from os import W_OK, access
 from pathlib import Path
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io import interpret
 from napari_bayes_us.io.known import (
     ZARR,
     naming,
     volume_in,
     writer_for,
 )
+from napari_bayes_us.io.labels import looks_like_labels
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.variables import SeveralArrays
 from napari_bayes_us.scan import Scan
@@ -58,5 +58,5 @@ def _holds_scan(path: Path, labels: bool) -> bool:
             return True
         if volume.ours and not labels:
             return False
-        return not interpret.looks_like_labels(volume)
+        return not looks_like_labels(volume)
     return False

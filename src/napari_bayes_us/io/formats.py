@@ -24,6 +24,7 @@ from napari_bayes_us.io.known import (
     volume_in,
     writer_for,
 )
+from napari_bayes_us.io.labels import looks_like_labels, mask_from
 from napari_bayes_us.io.mask import Colour, Mask
 from napari_bayes_us.io.results import item_of, kind_of, only_label
 from napari_bayes_us.io.volume import Volume, parts
@@ -106,7 +107,7 @@ def open_any(path: str | Path, variable: str | None = None, **settings: Any) -> 
         if as_is and reader_for(path) is ZARR:
             return ZARR.module.load(path)
         volume = volume_in(path, variable)
-        may_be_mask = settings.get("signal") is None and interpret.looks_like_labels(volume)
+        may_be_mask = settings.get("signal") is None and looks_like_labels(volume)
         if volume.kind == "mask" or may_be_mask:
             return Analysis(_mask(path, volume, settings.get("spacing")))
         return Analysis(interpret.scan_from(volume, path.resolve(), **settings))
@@ -116,7 +117,7 @@ def open_slices(paths: list[Path]) -> Analysis:
     """One volume from files of one slice each."""
     with naming(paths[0].parent):
         volume = FOLDER.module.read_slices(sorted(paths, key=FOLDER.module.natural_order))
-        if interpret.looks_like_labels(volume):
+        if looks_like_labels(volume):
             return Analysis(_mask(paths[0], volume))
         return Analysis(interpret.scan_from(volume, None))
 
@@ -184,4 +185,4 @@ def write(
 
 def _mask(path: Path, volume: Volume, spacing: Any = None) -> Mask:
     volume.spacing = volume.spacing if spacing is None else spacing
-    return interpret.mask_from(volume, white_is_one=reader_for(path) in (PICTURE, TIFF, FOLDER))
+    return mask_from(volume, white_is_one=reader_for(path) in (PICTURE, TIFF, FOLDER))

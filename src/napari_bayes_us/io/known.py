@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io import interpret
+from napari_bayes_us.io.axes import one_volume
 from napari_bayes_us.io.volume import Volume
 
 
@@ -92,7 +92,7 @@ def volume_in(path: Path, variable: str | None) -> Volume:
     form = reader_for(path)
     if path.is_file() and not path.stat().st_size:
         raise InputError("It is empty: it was truncated, or never finished. Copy it again.")
-    return interpret.one_volume(form.module.read(path.absolute(), variable), variable)
+    return one_volume(form.module.read(path.absolute(), variable), variable)
 
 
 @contextmanager

@@ -16,6 +16,8 @@ from napari_bayes_us.budget import cores
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import analysis, interpret, ome, voxels
 from napari_bayes_us.io.analysis import IMAGE, PROBABILITIES, Analysis
+from napari_bayes_us.io.axes import one_volume
+from napari_bayes_us.io.labels import mask_from
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.variables import choose
 from napari_bayes_us.io.volume import HEADER_KEY, Volume, parts, require_version
@@ -83,14 +85,14 @@ def load(path: Path) -> Analysis:
         return analysis.unpack(arrays, record, analysis.unpack_scan(arrays, record, path))
 
     def part(place: Path) -> Volume:
-        return interpret.one_volume(read(place, always_lazy=False), None)
+        return one_volume(read(place, always_lazy=False), None)
 
     volume = part(path)
     if volume.kind == "mask":
-        return Analysis(interpret.mask_from(volume, False))
+        return Analysis(mask_from(volume, False))
     scan, labels = interpret.scan_from(volume, path), path / "labels"
     names = ome.attributes(zarr.open(labels, mode="r")).get("labels", []) if labels.is_dir() else []
-    masks = [(name, interpret.mask_from(part(labels / name), False).on(scan)) for name in names]
+    masks = [(name, mask_from(part(labels / name), False).on(scan)) for name in names]
     return Analysis(masks[0][1], dict(masks[1:])) if masks else Analysis(scan)
 
 
