@@ -1,7 +1,5 @@
 """Where chunks live and run: in this process, in memory or on disk, or on a cluster's workers."""
 
-import sys
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -151,14 +149,3 @@ def _noticing_loss() -> Iterator[None]:
         if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
             raise  # such as a full disk, which another try would only meet again
         raise WorkerLostError(f"A worker was lost: {error}") from error
-
-
-def active_client() -> Any:
-    """The user's `distributed.Client`, if any. A job that runs on a worker stays there."""
-    distributed = sys.modules.get("distributed")
-    if distributed is None or threading.current_thread().name.startswith("Dask-"):
-        return None
-    try:
-        return distributed.default_client()
-    except ValueError:
-        return None

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from napari_bayes_us.budget import cores, memory_budget
+from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.potts.chunk import Plan
-from napari_bayes_us.potts.hosts import active_client
 from napari_bayes_us.potts.lattice import Chunking, Lattice
 from napari_bayes_us.potts.layout import Layout, pack_axes
 from napari_bayes_us.scan import Array, Scan

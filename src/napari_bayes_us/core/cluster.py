@@ -1,0 +1,28 @@
+"""Whether work goes to a Dask cluster."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def active_client() -> Client | None:
+    """The user's `distributed.Client`, or None if work is to stay in this process.
+
+    A task that already runs on a worker stays there: if it waited for other tasks, all workers
+    could end up waiting for each other.
+    """
+    if "distributed" not in sys.modules:  # then there is no client, and the import is slow
+        return None
+    from distributed import default_client, get_worker
+
+    with suppress(ValueError):
+        get_worker()
+        return None
+    with suppress(ValueError):
+        return default_client()
+    return None
