@@ -1,5 +1,7 @@
 """Cut a file's array down to the axes of a scan."""
 
+import numpy as np
+
 from napari_bayes_us.io.variables import SeveralArrays
 from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.io.voxels import glimpse
