@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 # Names load on first use, so that importing the package costs nothing at napari's start-up.
 _HOMES = {
     "InputError": "errors",
+    "Probe": "probe",
     "Scan": "scan",
     "alpha_rayleigh": "speckle.distribution",
     "compare_laws": "speckle.comparison",

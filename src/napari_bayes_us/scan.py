@@ -10,6 +10,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 
 from napari_bayes_us.errors import InputError
+from napari_bayes_us.probe import Probe
 
 Array: TypeAlias = Any  # NumPy, Dask or Zarr: has shape and dtype, and can be sliced
 Spacing: TypeAlias = tuple[float | None, ...]
@@ -50,6 +51,7 @@ class Scan:
             may have one mask for all frames.
         time_axis: The axis of a cine loop's frames; stored counted from 0.
         source: The file that the scan was read from. It is never written to an output.
+        probe: What is known of the probe's place. None leaves it to the tissue area's shape.
         notes: What was assumed or set aside in reading it, for the user to check.
     """
 
@@ -61,6 +63,7 @@ class Scan:
     valid: _DeferredMask = _DeferredMask()  # the default is None
     time_axis: int | None = None
     source: Path | None = None
+    probe: Probe | None = field(default=None, kw_only=True)
     notes: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
@@ -90,6 +93,7 @@ class Scan:
             _valid=valid if callable(valid) else _checked_valid(valid, data.shape, time_axis),
             time_axis=time_axis,
             source=None if self.source is None else Path(self.source),
+            probe=_checked_probe(self.probe, data.ndim),
         )
 
     @property
@@ -269,6 +273,13 @@ def _rescaled(affine: np.ndarray, spacing: Spacing) -> np.ndarray:
             affine[:3, column] *= step / length
     affine.flags.writeable = False
     return affine
+
+
+def _checked_probe(given: Probe | dict[str, Any] | None, ndim: int) -> Probe | None:
+    probe = Probe(**given) if isinstance(given, dict) else given
+    if not isinstance(probe, Probe | None):
+        raise InputError(f"probe must be a Probe, such as Probe(reversed=True), not {given!r}.")
+    return probe and probe.on_grid(ndim)
 
 
 def _checked_valid(given: Any, shape: tuple[int, ...], time_axis: int | None) -> Array | None:
