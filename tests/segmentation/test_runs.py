@@ -135,6 +135,8 @@ def test_the_ending_is_reported(phantoms):
     assert min(done.ess["alpha"], done.ess["gamma"]) >= 100
     assert (cut.status, cut.iterations) == ("capped", 30)
     assert "Not converged" in cut.summary()
+    assert not done.notes
+    assert all(row["run_status"] == "capped" and "doubt" in row["notes"] for row in cut.table())
 
 
 def test_a_chain_in_a_worse_mode_is_restarted_and_never_pooled():

@@ -16,9 +16,9 @@ def table_cells(result: Segmentation) -> list[list[str]]:
     names = [name for name, draws in result.draws.items() if draws.ndim == 3]
     labelled = max(sum(result.voxels), 1)
     cells = [["Class", "Share", *map(symbol, names)]]
-    for row in result.table():
-        estimates = [_estimate(row[name], row[f"{name}_sd"]) for name in names]
-        cells.append([str(row["class"]), f"{row['voxels'] / labelled:.1%}", *estimates])
+    for row, voxels in zip(result.table(), result.voxels, strict=True):
+        estimates = [_estimate(float(row[name]), float(row[f"{name}_sd"])) for name in names]
+        cells.append([str(row["class"]), f"{voxels / labelled:.1%}", *estimates])
     return cells
 
 

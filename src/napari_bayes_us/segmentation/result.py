@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.segmentation.diagnostics import Diagnostics
 from napari_bayes_us.segmentation.options import SegmentOptions
 
 
@@ -60,6 +61,17 @@ class Segmentation:
     def converged(self) -> bool:
         return self.status == "converged"
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a reader should know before trusting the numbers."""
+        mixed = Diagnostics(self.rhat, self.ess).converged(with_beta=False)
+        if self.converged or (self.status == "completed" and mixed):
+            return ()
+        return (
+            f"The segmentation had not converged after {self.iterations} iterations, "
+            "so doubt its labels and intervals.",
+        )
+
     @cached_property
     def probabilities(self) -> Array:
         """float32 of shape (K, *shape), made on first use; 0 outside."""
@@ -70,16 +82,16 @@ class Segmentation:
         """The probability that each voxel's label is wrong; 0 outside."""
         return (1 - self.probabilities.max(axis=0)) * (self.labels > 0)
 
-    def table(self) -> list[dict[str, float]]:
-        """One row per class: its size, and each parameter's posterior mean and deviation."""
-        rows = []
+    def table(self) -> list[dict[str, float | str]]:
+        """One row per class: its size, each parameter's posterior mean and deviation, caveats."""
+        rows, notes = [], " ".join((*self.notes, *self.scan.notes))
         for index, voxels in enumerate(self.voxels):
-            row: dict[str, float] = {"class": index + 1, "voxels": voxels}
+            row: dict[str, float | str] = {"class": index + 1, "voxels": voxels}
             for name, draws in self.draws.items():
                 if draws.ndim == 3:
                     values = draws[..., index] if voxels else np.array([np.nan])
                     row |= {name: float(values.mean()), f"{name}_sd": float(values.std())}
-            rows.append(row)
+            rows.append(row | {"run_status": self.status, "notes": notes})
         return rows
 
     def summary(self) -> str:
