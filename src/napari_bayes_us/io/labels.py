@@ -58,6 +58,7 @@ def mask_from(volume: Volume, white_is_one: bool) -> Mask:
         affine=volume.affine,
         depth_axis=-2 if volume.depth_axis is None else volume.depth_axis,
         time_axis=volume.time_axis,
+        probe=volume.probe,
     )
     arrays = [labels, *map(whole_numbers, volume.overlaps)]
     legends = legends + [Legend()] * len(arrays)
@@ -65,7 +66,7 @@ def mask_from(volume: Volume, white_is_one: bool) -> Mask:
         Mask(array, replace(grid, data=array), legend.names, legend.colours, tags=legend.tags)
         for array, legend in zip(arrays, legends, strict=False)
     )
-    return replace(first, overlaps=tuple(rest))
+    return replace(first, overlaps=tuple(rest), notes=tuple(volume.notes) if volume.ours else ())
 
 
 def _numbered_colours(colour: np.ndarray) -> tuple[np.ndarray, list[Legend]]:

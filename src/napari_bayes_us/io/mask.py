@@ -30,6 +30,7 @@ class Mask:
         colours: Red, green and blue from 0 to 1, for each label value.
         overlaps: Further layers on the same grid, for segments that overlap these.
         tags: 3D Slicer's terminology for each label value, kept for writing back.
+        notes: Caveats of the run that made the labels.
     """
 
     labels: Array = field(repr=False)
@@ -38,6 +39,7 @@ class Mask:
     colours: dict[int, Colour] = field(repr=False)
     overlaps: tuple["Mask", ...] = field(repr=False)
     tags: dict[int, str] = field(repr=False)
+    notes: tuple[str, ...] = field(repr=False)
 
     def __init__(
         self,
@@ -47,6 +49,7 @@ class Mask:
         colours: dict[int, Colour] | None = None,
         overlaps: tuple["Mask", ...] = (),
         tags: dict[int, str] | None = None,
+        notes: tuple[str, ...] = (),
     ) -> None:
         labels = whole_numbers(labels)
         if scan is not None and labels.shape != scan.shape:
@@ -62,6 +65,7 @@ class Mask:
             },
             overlaps=tuple(overlaps),
             tags=dict(tags or {}),
+            notes=tuple(notes),
         )
 
     @property

@@ -58,7 +58,7 @@ def read(path: Path, variable: str | None = None) -> Volume:
         volume.time_axis = 0
         if data.shape[1] == 1 and volume.affine is not None:  # a cine loop of one slice
             volume.data = data[:, 0]
-    if volume.layers or header["intent_code"] == _LABEL_INTENT:
+    if header["intent_code"] == _LABEL_INTENT:
         volume.kind = "mask"
     contents = (extension.content for extension in header.extensions if extension.code == 6)
     volume.adopt(next((text[len(MARK) :] for text in contents if text.startswith(MARK)), None))

@@ -9,6 +9,7 @@ import numpy as np
 
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.mask import Colour, Mask
+from napari_bayes_us.probe import Probe
 from napari_bayes_us.scan import Array, Scan, Spacing
 
 HEADER_KEY = "bayes_us"
@@ -51,6 +52,7 @@ class Volume:
     layers: list["Legend"] = field(default_factory=list)
     overlaps: list[Array] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    probe: Probe | None = None
 
     def adopt(self, text: str | bytes | None) -> "Volume":
         """Take in the settings that `header_text` left in a file of ours."""
@@ -69,6 +71,8 @@ class Volume:
         self.ours, self.kind = True, header["kind"]
         self.signal, self.depth_axis = header["signal"], header["depth_axis"]
         self.time_axis = header["time_axis"]
+        self.probe = Probe(**header["probe"]) if header.get("probe") else None
+        self.notes += header.get("notes", [])
         self._adopt_geometry(header)
         if "names" in header:
             names = {int(value): name for value, name in header["names"].items()}
@@ -118,12 +122,14 @@ def settings(scan: Scan) -> dict[str, Any]:
         "depth_axis": scan.depth_axis,
         "time_axis": scan.time_axis,
         "to_patient": scan.to_patient.tolist(),
+        "probe": scan.probe and scan.probe.stored(),
     }
 
 
 def header_text(item: Scan | Mask) -> str:
     """One line of ASCII JSON with what the format has no field for."""
     header = {"version": HEADER_VERSION, "kind": "scan", **settings(parts(item)[1])}
+    header["notes"] = item.notes
     if isinstance(item, Mask):
         header |= {"kind": "mask", "signal": None, "names": item.names, "colours": item.colours}
     return json.dumps(header, separators=(",", ":"))
