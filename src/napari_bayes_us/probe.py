@@ -20,16 +20,26 @@ class Probe:
             None on an axis along which the beam does not spread, and leading ones may be left out.
         radius: How far a fan's apex lies behind the face, in voxels along the depth axis.
         known: False where no single place is the probe's, as in a compounded sweep.
+        flat: Whether a fan spreads from a straight face, as a linear probe's trapezoid does.
     """
 
     reversed: bool = False
     faces: tuple[Point, ...] = ()
     radius: float | None = None
     known: bool = True
+    flat: bool = False
 
     def stored(self) -> dict[str, Any]:
         """As JSON can hold it. `Scan` takes this form too."""
         return asdict(self)
+
+    def refined(self, factors: tuple[int, ...], depth_axis: int) -> Self:
+        """On a grid with `factors` times as many voxels along each axis."""
+        faces = tuple(
+            tuple(at and at * factor for at, factor in zip(face, factors, strict=True))
+            for face in self.faces
+        )
+        return replace(self, faces=faces, radius=self.radius and self.radius * factors[depth_axis])
 
     def on_grid(self, ndim: int) -> Self:
         """Checked, and with `ndim` coordinates for each face."""

@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.probe import Probe
+from napari_bayes_us.signal_kind import recognise
 
 Array: TypeAlias = Any  # NumPy, Dask or Zarr: has shape and dtype, and can be sliced
 Spacing: TypeAlias = tuple[float | None, ...]
@@ -39,11 +40,12 @@ class Scan:
     Attributes:
         data: A NumPy or Dask array in the file's voxel order. Zarr and HDF5 arrays are wrapped
             as Dask arrays.
-        signal: "rf", "iq", "envelope" or "display" (log-compressed). If left out, complex data
-            are IQ, 8-bit data are display, and the rest is an envelope.
+        signal: "rf", "iq", "envelope" or "display" (log-compressed). If left out, it is told
+            from the values, whatever their type.
         spacing: Millimetres per axis (None on the time axis), or None without a calibration.
             One number stands for every axis.
-        depth_axis: The axis along the beam; stored counted from 0.
+        depth_axis: The axis along the beam; stored counted from 0. If left out, it is the axis
+            along which RF oscillates, or else -2.
         affine: A 4×4 matrix from array indices `(i0, i1, i2, 1)` to LPS patient space in mm. A
             2D scan is the slice `i0 = 0`. It gives the spacing if that is left out, and
             otherwise only the origin and the directions.
@@ -58,7 +60,7 @@ class Scan:
     data: Array
     signal: str = ""
     spacing: Spacing | None = None
-    depth_axis: int = -2
+    depth_axis: int = None  # type: ignore[assignment]
     affine: np.ndarray | None = None
     valid: _DeferredMask = _DeferredMask()  # the default is None
     time_axis: int | None = None
@@ -77,7 +79,12 @@ class Scan:
             spacing, time_axis = _checked_spacing(spacing, data.ndim, time_axis)
         if affine is not None:
             affine = _rescaled(affine, spacing)
-        depth_axis = _axis("depth_axis", -2 if self.depth_axis is None else self.depth_axis, data)
+        signal, depth_axis = _checked_signal(self.signal, data.dtype), self.depth_axis
+        if not signal or (signal == "rf" and depth_axis is None):
+            found = recognise(data, time_axis)
+            signal = signal or found.signal
+            depth_axis = found.beam_axis if depth_axis is None else depth_axis
+        depth_axis = _axis("depth_axis", -2 if depth_axis is None else depth_axis, data)
         if depth_axis == time_axis:
             raise InputError(
                 f"Axis {time_axis} cannot be both depth and time. Set depth_axis to the axis "
@@ -86,7 +93,7 @@ class Scan:
         valid = vars(self)["_valid"]
         vars(self).update(
             data=data,
-            signal=_checked_signal(self.signal, data.dtype),
+            signal=signal,
             spacing=spacing,
             depth_axis=depth_axis,
             affine=affine,
@@ -115,6 +122,17 @@ class Scan:
         if self.affine is not None:
             return self.affine
         return np.diag([1.0, *self.steps, 1.0][-4:])[[2, 1, 0, 3]]
+
+    @property
+    def voxel_edges(self) -> np.ndarray:
+        """One row per axis: a voxel's edge as a vector in mm. A sheared grid's are oblique."""
+        return self.to_patient[:3, 3 - self.ndim : 3].T
+
+    @property
+    def voxel_size(self) -> float:
+        """A voxel's volume, or a pixel's area in an image or a cine loop."""
+        edges = self.voxel_edges[np.arange(self.ndim) != self.time_axis]
+        return float(np.abs(np.linalg.qr(edges.T, "r").diagonal().prod()))
 
     def __repr__(self) -> str:
         return (
@@ -190,7 +208,7 @@ def _checked_data(given: Any) -> Array:
 def _is_colour(data: Array) -> bool:
     """Three slices of speckle differ, whereas the channels of a grey picture are equal."""
     shape = data.shape
-    if not isinstance(data, np.ndarray) or data.dtype != np.uint8 or shape[2:] not in ((3,), (4,)):
+    if not isinstance(data, np.ndarray) or shape[2:] not in ((3,), (4,)):
         return False
     sample = data[:: 1 + shape[0] // 64, :: 1 + shape[1] // 64, :3]
     greys = sample[(sample == sample[..., :1]).all(axis=-1)]
@@ -199,7 +217,7 @@ def _is_colour(data: Array) -> bool:
 
 def _checked_signal(given: Any, dtype: np.dtype) -> str:
     if not given:
-        return "iq" if dtype.kind == "c" else "display" if dtype == np.uint8 else "envelope"
+        return ""
     signal = str(given).lower()
     if signal not in SIGNALS:
         raise InputError(f"signal must be one of {', '.join(SIGNALS)}, not {given!r}.")

@@ -6,8 +6,12 @@ from typing import Any
 import numpy as np
 
 from napari_bayes_us.io.volume import Volume
-from napari_bayes_us.io.voxels import glimpse, grey
-from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.io.voxels import grey
+from napari_bayes_us.scan import Scan
+from napari_bayes_us.signal_kind import Recognised, recognise
+
+MOST_SEARCHED = 2**25  # voxels; a larger volume stays unread until it is used
+_NAMES = {"rf": "RF", "iq": "IQ", "envelope": "an envelope", "display": "a display image"}
 
 
 def scan_from(
@@ -27,49 +31,38 @@ def scan_from(
             time_axis = None  # a step between frames makes them a sweep
     if depth_axis is None:
         depth_axis = volume.depth_axis
-    if depth_axis is None or not signal:
-        may_be_rf = data.dtype.kind in "if" if not signal else str(signal).lower() == "rf"
-        beam = _oscillating_axis(data, centred=bool(signal)) if may_be_rf else None
-        if not signal and beam is not None:
-            signal = "rf"
-            notes.append("The signal is taken to be RF, since it oscillates about zero.")
-        if depth_axis is None:
-            likely = (beam, volume.likely_depth_axis, data.ndim - 2, data.ndim - 1)
-            depth_axis = next(axis for axis in likely if axis not in (None, time_axis))
-            notes.append(f"The depth axis is taken to be axis {depth_axis}.")
+    found = Recognised(signal or "")
+    may_be_rf = not signal or (depth_axis is None and str(signal).lower() == "rf")
+    if may_be_rf and data.ndim in (2, 3) and data.size and data.dtype.kind in "buifc":
+        found = recognise(data, time_axis)
+    if not signal:
+        notes.append(f"The signal is taken to be {_NAMES.get(found.signal)}, from its values.")
+    likely = (found.beam_axis, volume.likely_depth_axis, data.ndim - 2, data.ndim - 1)
+    assumed = next(axis for axis in likely if axis not in (None, time_axis))
     scan = Scan(
         data,
-        signal or "",
+        signal or found.signal,
         volume.spacing if spacing is None else spacing,
-        depth_axis,
+        assumed if depth_axis is None else depth_axis,
         volume.affine,
         volume.valid,
         time_axis,
         source,
+        probe=volume.probe,
     )
-    if not signal:
-        notes.append(f"The signal is taken to be {scan.signal}, from the data's type.")
+    # `replace` would work out a deferred validity mask.
+    if depth_axis is None:
+        if scan.signal == "display" and _is_small_volume(scan):
+            from napari_bayes_us.speckle.probe_search import fan_axis
+
+            vars(scan)["depth_axis"] = fan_axis(scan)
+        notes.append(f"The depth axis is taken to be axis {scan.depth_axis}.")
     if time_axis is not None:
         notes.append("Frames are time. Give the step between them if they are a sweep.")
-    vars(scan)["notes"] = tuple(notes)  # `replace` would work out a deferred validity mask
+    vars(scan)["notes"] = tuple(notes)
     return scan
 
 
-def _oscillating_axis(data: Array, centred: bool) -> int | None:
-    """The one axis along which the values swing about zero like a pulse's carrier, if any."""
-    if data.ndim not in (2, 3) or 0 in data.shape or data.dtype.kind not in "uif":
-        return None
-    block = glimpse(data, side=96, most=2**14)
-    if not centred and not 0.25 < np.count_nonzero(block < 0) / block.size < 0.75:
-        return None
-    signs = block > (np.median(block) if centred else 0)
-    found = []
-    for axis in np.flatnonzero(np.array(block.shape) >= 32):
-        lines = np.ascontiguousarray(np.moveaxis(signs, axis, 0))
-        flips = [
-            np.count_nonzero(lines[lag:] != lines[:-lag]) / lines[lag:].size for lag in range(1, 13)
-        ]
-        # Half a period apart, most signs differ; in noise or an image, half of them at most.
-        if max(flips) > 0.6 + 2 / np.sqrt(block.size):
-            found.append(int(axis))
-    return found[0] if len(found) == 1 else None
+def _is_small_volume(scan: Scan) -> bool:
+    """A picture is upright, whereas a volume's axes follow the patient rather than the beam."""
+    return scan.ndim == 3 and scan.time_axis is None and scan.data.size <= MOST_SEARCHED

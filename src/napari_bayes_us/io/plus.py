@@ -8,6 +8,7 @@ import numpy as np
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.io.voxels import as_complex
+from napari_bayes_us.probe import Probe
 
 
 def interpret(volume: Volume, header: Mapping[str, Any]) -> Volume:
@@ -18,6 +19,7 @@ def interpret(volume: Volume, header: Mapping[str, Any]) -> Volume:
     # The letters say where x and y point: Far from or Near the probe, to its Marked side or not.
     if orientation := fields.get("ultrasoundimageorientation", "").upper():
         volume.depth_axis = -1 if orientation[0] in "FN" else -2
+        volume.probe = Probe(reversed="N" in orientation[:2])
     kind, data = fields.get("ultrasoundimagetype", "").upper(), volume.data
     if kind in ("BRIGHTNESS", "RGB_COLOR"):
         volume.signal = "display"

@@ -18,6 +18,7 @@ from napari_bayes_us.reconstruction.pilots import corrected
 from napari_bayes_us.reconstruction.priors import Prior
 from napari_bayes_us.reconstruction.windows import Box, Shape
 from napari_bayes_us.scan import Array, Scan, as_array, require_possible
+from napari_bayes_us.signal_kind import rf_offset
 from napari_bayes_us.speckle.field_of_view import field_of_view
 
 MARKOV_RANGE = 32  # voxels
@@ -55,6 +56,8 @@ def prepare(
     )
     if arrays.shape is not None and arrays.operator is None and arrays.subsampling is None:
         raise InputError("shape is used only with operator or subsampling. Leave it out.")
+    if scan.signal == "rf" and (offset := rf_offset(scan.data)):
+        scan = replace(scan, data=scan.data - np.float32(offset))
     if arrays.missing is not None:
         missing = _broadcast("missing", arrays.missing, scan.shape).astype(bool)
         scan = replace(scan, data=np.where(missing, np.float32("nan"), scan.data))
@@ -222,7 +225,8 @@ def _on_fine_grid(scan: Scan, subsampling: Any, shape: Shape | None) -> tuple[Sc
         h and h / f for h, f in zip(scan.spacing, factors, strict=True)
     )
     valid = None if scan.valid is None else _stretched(scan.valid, factors, shape)
-    return replace(scan, data=data, spacing=spacing, valid=valid), factors
+    probe = scan.probe and scan.probe.refined(tuple(factors), scan.depth_axis)
+    return replace(scan, data=data, spacing=spacing, valid=valid, probe=probe), factors
 
 
 def _stretched(array: Array, factors: np.ndarray, shape: Shape) -> Array:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.budget import require_memory
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.dense import MOST_DENSE
@@ -18,7 +19,7 @@ from napari_bayes_us.reconstruction.model import Fields, Model, read
 from napari_bayes_us.reconstruction.pilots import pilots, usable_blocks
 from napari_bayes_us.reconstruction.posterior import Posterior, point_response
 from napari_bayes_us.reconstruction.solver import Solver
-from napari_bayes_us.reconstruction.tiling import Tiling, active_client, halo_for
+from napari_bayes_us.reconstruction.tiling import Tiling, halo_for
 from napari_bayes_us.reconstruction.tuning import Moments, tune
 from napari_bayes_us.reconstruction.windows import block_shape, spread, whole
 from napari_bayes_us.reconstruction.zones import posterior_of

@@ -1,6 +1,5 @@
 """Running a function over overlapping tiles within a memory budget, locally or on a cluster."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 from math import prod
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
+from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.budget import require_memory
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.diagonal import Diagonal
@@ -20,16 +20,6 @@ LOST = 2e-4  # the share of the filter that may lie beyond the halo
 BEST_TILE = 1 << 24  # voxels; larger tiles are no faster
 THINNEST = 8  # voxels of core
 Task = Callable[[Fields, Effort, Shape, Box], Any]  # the window's fields and corner; the core in it
-
-
-def active_client() -> Any:
-    """The `distributed.Client` that Dask would compute on, or None."""
-    if "distributed" not in sys.modules:
-        return None
-    try:
-        return sys.modules["distributed"].default_client()
-    except ValueError:
-        return None
 
 
 def halo_for(model: Model, weight: float, gap: int, effort: Effort) -> Shape:

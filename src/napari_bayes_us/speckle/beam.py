@@ -5,8 +5,9 @@ from functools import reduce
 
 import numpy as np
 
-from napari_bayes_us.probe import Point, Probe
+from napari_bayes_us.probe import Point
 from napari_bayes_us.scan import Scan
+from napari_bayes_us.speckle.probe_search import locate_probe
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,7 @@ class Beam:
         apexes: In voxel coordinates, with None on each axis along which the rays do not spread.
             Parallel rays have one apex, the face itself, with a coordinate on `axis` alone.
         radius: From an apex to the probe's face, in the unit of `steps`.
+        flat: Whether a fan's face is straight rather than round.
     """
 
     axis: int
@@ -25,6 +27,7 @@ class Beam:
     steps: tuple[float, ...]
     apexes: tuple[Point, ...]
     radius: float = 0.0
+    flat: bool = False
 
     @property
     def is_fan(self) -> bool:
@@ -41,23 +44,31 @@ class Beam:
         """Likewise at any voxel coordinates, given as one array per axis; negative behind it."""
 
         def from_apex(apex: Point) -> np.ndarray:
-            offsets = [
-                (np.asarray(along, np.float32) - np.float32(at)) * np.float32(step)
-                for along, at, step in zip(coordinates, apex, self.steps, strict=True)
+            offsets = {
+                axis: (np.asarray(coordinates[axis], np.float32) - at) * self.steps[axis]
+                for axis, at in enumerate(apex)
                 if at is not None
-            ]
-            if self.is_fan:
-                return np.sqrt(sum(map(np.square, offsets)))
-            return -offsets[0] if self.reversed else offsets[0]
+            }
+            ahead = -offsets[self.axis] if self.reversed else offsets[self.axis]
+            if not self.is_fan:
+                return ahead - self.radius
+            distance = np.sqrt(sum(map(np.square, offsets.values())))
+            if self.flat and self.radius:
+                return (ahead - self.radius) * distance / np.maximum(ahead, self.radius)
+            return distance - self.radius
 
-        return reduce(np.minimum, map(from_apex, self.apexes)) - np.float32(self.radius)
+        return reduce(np.minimum, map(from_apex, self.apexes))
 
 
 def beam_of(scan: Scan) -> Beam | None:
     """The scan's beam, or None where the probe's place cannot be known."""
-    probe, axis = scan.probe or Probe(), scan.depth_axis
+    probe, axis = locate_probe(scan), scan.depth_axis
     if not probe.known:
         return None
-    face = scan.shape[axis] - 0.5 if probe.reversed else -0.5
-    apex = tuple(face if each == axis else None for each in range(scan.ndim))
-    return Beam(axis, probe.reversed, scan.steps, (apex,))
+    rows = float(probe.radius or 0)
+    behind = rows if probe.reversed else -rows
+    apexes = tuple(
+        tuple(at if at is None else float(at) + behind * (each == axis) for each, at in enumerate(face))
+        for face in probe.faces
+    )
+    return Beam(axis, probe.reversed, scan.steps, apexes, rows * scan.steps[axis], probe.flat)

@@ -55,6 +55,7 @@ class LawComparison(Sequence[LawFit]):
                 "distance": fit.distance,
                 "log_likelihood": fit.log_likelihood,
                 "parameters": " ".join(f"{k}={v:.4g}" for k, v in fit.parameters.items()),
+                "notes": self.summary(),
             }
             for rank, fit in enumerate(self.fits, 1)
         ]

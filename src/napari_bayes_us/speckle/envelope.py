@@ -12,7 +12,7 @@ IN_CACHE = 1 << 17  # samples detected at once, as the temporaries are ten times
 def detect(block: np.ndarray, signal: str, depth_axis: int) -> np.ndarray:
     """The envelope of a block of whole beam lines. Envelope and display data pass through."""
     if signal == "iq":
-        return np.abs(block)
+        return np.abs(block.astype(np.complex64, copy=False))
     if signal != "rf":
         return block
     return np.where(np.isfinite(block), np.abs(analytic(block, depth_axis)), np.float32("nan"))
@@ -21,7 +21,7 @@ def detect(block: np.ndarray, signal: str, depth_axis: int) -> np.ndarray:
 def analytic(rf: np.ndarray, depth_axis: int) -> np.ndarray:
     """The analytic signal of RF lines, each with its offset removed; gaps count as silence."""
     finite = np.isfinite(rf)
-    lines = np.where(finite, rf, 0).astype(np.result_type(rf.dtype, np.float32), copy=False)
+    lines = np.where(finite, rf, 0).astype(np.float32, copy=False)
     lines -= _offsets(lines, finite, depth_axis)
     lines *= finite
     samples = rf.shape[depth_axis]
@@ -47,13 +47,12 @@ def _offsets(lines: np.ndarray, finite: np.ndarray, axis: int) -> np.ndarray:
 
 
 def envelope(scan: Scan | Array) -> Array:
-    """The echo amplitude of an RF or IQ scan; other data as they are. Dask data stay lazy."""
+    """The echo amplitude of RF or IQ, as float32; other data as they are. Dask data stay lazy."""
     scan = as_scan(scan)
     if scan.signal not in ("rf", "iq"):
         return scan.data
-    dtype = np.finfo(np.result_type(scan.data.dtype, np.float32)).dtype
     if isinstance(scan.data, np.ndarray):
-        amplitude = np.empty(scan.shape, dtype)
+        amplitude = np.empty(scan.shape, np.float32)
         source, target = (np.moveaxis(each, scan.depth_axis, -1) for each in (scan.data, amplitude))
         step = max(1, IN_CACHE // source.shape[-1])
         for plane in np.ndindex(source.shape[:-2]):
@@ -65,4 +64,4 @@ def envelope(scan: Scan | Array) -> Array:
     if scan.signal == "rf":
         chunks = dict.fromkeys(range(scan.ndim), "auto") | {scan.depth_axis % scan.ndim: -1}
         whole = whole.rechunk(chunks, block_size_limit=8 * IN_CACHE * whole.dtype.itemsize)
-    return whole.map_blocks(detect, scan.signal, scan.depth_axis, meta=np.empty(0, dtype))
+    return whole.map_blocks(detect, scan.signal, scan.depth_axis, meta=np.empty(0, np.float32))
