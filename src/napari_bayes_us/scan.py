@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import prod
 from numbers import Integral
 from pathlib import Path
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,20 @@ Array: TypeAlias = Any  # NumPy, Dask or Zarr: has shape and dtype, and can be s
 Spacing: TypeAlias = tuple[float | None, ...]
 SIGNALS = ("rf", "iq", "envelope", "display")
 MOST_VOXELS = 2**38
+
+
+class FileGrid(NamedTuple):
+    """What a scan's file says of its grid besides `affine`, so that saved labels lie on that file.
+
+    Attributes:
+        slice_axis: Where a file of one slice has its axis of length 1.
+        to_aligned: From patient space to the second space of a NIfTI file that names two.
+        aligned_code: NIfTI's code for that space.
+    """
+
+    slice_axis: int | None = None
+    to_aligned: np.ndarray | None = None
+    aligned_code: int = 1
 
 
 class _DeferredMask:
@@ -54,6 +68,8 @@ class Scan:
         time_axis: The axis of a cine loop's frames; stored counted from 0.
         source: The file that the scan was read from. It is never written to an output.
         probe: What is known of the probe's place. None leaves it to the tissue area's shape.
+        aspect: A pixel's height over its width, where there is no spacing.
+        file_grid: What else the file says of its grid.
         notes: What was assumed or set aside in reading it, for the user to check.
     """
 
@@ -66,6 +82,8 @@ class Scan:
     time_axis: int | None = None
     source: Path | None = None
     probe: Probe | None = field(default=None, kw_only=True)
+    aspect: float = field(default=1.0, kw_only=True)
+    file_grid: FileGrid = field(default=FileGrid(), kw_only=True)
     notes: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
@@ -113,8 +131,8 @@ class Scan:
 
     @property
     def steps(self) -> tuple[float, ...]:
-        """The spacing, with 1 on every axis that has none."""
-        return tuple(step or 1.0 for step in self.spacing or (None,) * self.ndim)
+        """The spacing, with 1 on every axis that has none. Without any, in pixel widths."""
+        return tuple(step or 1.0 for step in self.spacing or (1.0, self.aspect, 1.0)[-self.ndim :])
 
     @property
     def to_patient(self) -> np.ndarray:

@@ -12,18 +12,10 @@ from napari_bayes_us import InputError, Scan
 VOLUME = np.ones((3, 4, 5), np.float32)
 
 
-@pytest.mark.parametrize(
-    ("dtype", "signal", "stored"),
-    [
-        ("u1", "display", "u1"),
-        (">c8", "iq", "c8"),
-        (">i2", "envelope", "i2"),
-        ("f2", "envelope", "f4"),
-    ],
-)
-def test_type_sets_the_signal_and_becomes_native(dtype, signal, stored):
+@pytest.mark.parametrize(("dtype", "stored"), [(">c8", "c8"), (">i2", "i2"), ("f2", "f4")])
+def test_type_becomes_native(dtype, stored):
     scan = Scan((3 * VOLUME).astype(dtype))
-    assert (scan.signal, scan.data.dtype, scan.data[0, 0, 0]) == (signal, np.dtype(stored), 3)
+    assert (scan.data.dtype, scan.data[0, 0, 0]) == (np.dtype(stored), 3)
 
 
 def test_axes_and_spacing_are_normalised():

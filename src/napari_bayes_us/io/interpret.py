@@ -59,7 +59,7 @@ def scan_from(
         notes.append(f"The depth axis is taken to be axis {scan.depth_axis}.")
     if time_axis is not None:
         notes.append("Frames are time. Give the step between them if they are a sweep.")
-    vars(scan)["notes"] = tuple(notes)
+    vars(scan)["notes"] = tuple(dict.fromkeys(notes))
     return scan
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.budget import require_memory
+from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.dense import MOST_DENSE
 from napari_bayes_us.reconstruction.diagonal import Diagonal

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.budget import require_memory
+from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.diagonal import Diagonal
 from napari_bayes_us.reconstruction.model import Fields, Model, behind

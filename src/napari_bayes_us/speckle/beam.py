@@ -68,7 +68,10 @@ def beam_of(scan: Scan) -> Beam | None:
     rows = float(probe.radius or 0)
     behind = rows if probe.reversed else -rows
     apexes = tuple(
-        tuple(at if at is None else float(at) + behind * (each == axis) for each, at in enumerate(face))
+        tuple(
+            at if at is None else float(at) + behind * (each == axis)
+            for each, at in enumerate(face)
+        )
         for face in probe.faces
     )
     return Beam(axis, probe.reversed, scan.steps, apexes, rows * scan.steps[axis], probe.flat)

@@ -5,8 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 TOLERANCE = 1.5  # pixels between a straight or round edge and the outline
+RAGGEDNESS = 0.015  # of the area's height: how far lossy compression may move a side
+WIDEST_TRAPEZOID = np.radians(50)
 ANGLES = np.radians(np.arange(4, 82, 0.25))  # of a side from the depth axis
-SHORTEST_SIDE = 0.2  # of the area's height
+SHORTEST_SIDE = 0.3  # of the area's height
 
 
 class Fan(NamedTuple):
@@ -33,9 +35,9 @@ def fit_fan(area: np.ndarray, aspect: float) -> Fan | None:
 
 
 def is_upright(area: np.ndarray) -> bool:
-    """Whether both sides run along the depth axis for part of the way."""
-    rows, *sides = _sides(area)
-    return all(np.mean(side >= side.max() - TOLERANCE) > SHORTEST_SIDE for side in sides)
+    """Whether both sides run along the depth axis for most of the way."""
+    _, *sides = _sides(area)
+    return all(np.mean(side >= side.max() - TOLERANCE) > 0.5 for side in sides)
 
 
 def _sides(area: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -51,15 +53,16 @@ def _straight_side(rows: np.ndarray, reach: np.ndarray, aspect: float) -> tuple[
     """
     slopes = np.tan(ANGLES)[:, None] / aspect
     beyond = reach - slopes * rows
-    edge = np.quantile(beyond, 0.96, axis=1, keepdims=True)
-    touching = np.abs(beyond - edge) < TOLERANCE * np.hypot(1, slopes)
-    best = touching[touching.sum(axis=1).argmax()]
+    edge = np.quantile(beyond, 0.9, axis=1, keepdims=True)
+    tolerance = max(TOLERANCE, RAGGEDNESS * len(rows))
+    misses = np.abs(beyond - edge) / (tolerance * np.hypot(1, slopes))
+    best = misses[np.minimum(misses, 1).sum(axis=1).argmin()] < 1
     if best.sum() < 8:
         return 0.0, 0.0, 0.0
     slope, intercept = np.polyfit(rows[best], reach[best], 1)
     # A slanted line also grazes a side that is upright, or one that is ragged.
     spread = slope * np.ptp(rows[best])
-    return slope, intercept, best.mean() * (spread > 6 * TOLERANCE and slope > slopes[0, 0] / 2)
+    return slope, intercept, best.mean() * (spread > 4 * tolerance and slope > slopes[0, 0] / 2)
 
 
 def _from_sides(area: np.ndarray, aspect: float) -> Fan | None:
@@ -88,6 +91,7 @@ def _from_sides(area: np.ndarray, aspect: float) -> Fan | None:
         on_arc, on_line = (np.quantile(each, 0.2) for each in (distances, down[inner]))
         round_share = np.mean(np.abs(distances - on_arc) < TOLERANCE)
         flat = np.mean(np.abs(down[inner] - on_line) < TOLERANCE) > max(round_share, 0.5)
+        flat &= angles.sum() < WIDEST_TRAPEZOID
         radius = max(on_line if flat else on_arc, 0.0)
     return Fan(float(row), float(column), float(radius), bool(flat), float(tilt), float(support))
 
@@ -102,12 +106,17 @@ def _from_face(area: np.ndarray, aspect: float) -> Fan | None:
     # The face ends at the highest point of each half.
     face = slice(half - tops[half::-1].argmin(), half + tops[half:].argmin() + 1)
     across, down = columns[face] * aspect, tops[face]
-    if len(down) < half / 2 or np.ptp(down) < 4 * TOLERANCE:
+    if len(down) < half / 4 or np.ptp(down) < 4 * TOLERANCE:
         return None
     design = np.stack([2 * down, 2 * across, np.ones(len(down))], axis=1)
-    row, centre, _ = np.linalg.lstsq(design, down**2 + across**2)[0]
-    distances = np.hypot(down - row, across - centre)
-    centred = abs(centre / aspect - columns[half]) < 0.2 * half
-    if row > down.min() or not centred or distances.std() > TOLERANCE / 2:
+    close = np.ones(len(down), bool)
+    for _ in range(4):  # the worst quarter is left out: a marker, or poor contact
+        row, centre, _ = np.linalg.lstsq(design[close], (down**2 + across**2)[close])[0]
+        distances = np.hypot(down - row, across - centre)
+        misses = np.abs(distances - distances[close].mean())
+        close = misses <= np.quantile(misses, 0.75)
+    centred = abs(centre - across.mean()) < 0.15 * np.ptp(across)
+    if row > down.min() or not centred or misses[close].max() > 0.12 * np.ptp(down[close]):
         return None
-    return Fan(float(row), float(centre / aspect), float(distances.mean()), False, 0, SHORTEST_SIDE)
+    radius = distances[close].mean()
+    return Fan(float(row), float(centre / aspect), float(radius), False, 0, SHORTEST_SIDE)

@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from napari_bayes_us.probe import Point, Probe
 from napari_bayes_us.scan import Array, Scan
-from napari_bayes_us.speckle.fan import Fan, fit_fan, is_upright
+from napari_bayes_us.speckle.fan import SHORTEST_SIDE, Fan, fit_fan, is_upright
 from napari_bayes_us.speckle.field_of_view import field_of_view
 
 NARROWEST = 24  # voxels across a plane whose outline says anything
@@ -34,7 +34,7 @@ def fan_axis(scan: Scan) -> int:
     """The axis that a fan opens along, if that is clearly not the scan's depth axis."""
     others = [axis for axis in range(scan.ndim) if axis not in (scan.depth_axis, scan.time_axis)]
     support = {axis: _search(scan, axis)[1] for axis in (scan.depth_axis, *others)}
-    support[scan.depth_axis] *= CLEARLY
+    support[scan.depth_axis] = CLEARLY * max(support[scan.depth_axis], SHORTEST_SIDE)
     return max(support, key=support.__getitem__)
 
 
@@ -73,10 +73,10 @@ def _search(scan: Scan, axis: int) -> tuple[Probe, float]:
     usual = fan(stated.reversed)
     direction_is_open = scan.probe is None or (stated.faces and not stated.reversed)
     if direction_is_open and (turned := fan(True)):
-        usual = turned if turned[1] > CLEARLY * (usual[1] if usual else 0) else usual
+        usual = turned if turned[1] > CLEARLY * (usual[1] if usual else SHORTEST_SIDE) else usual
     if usual:
         return usual
-    if is_volume and scan.probe is None and not all(map(is_upright, areas)):
+    if is_volume and not stated.faces and not all(map(is_upright, areas)):
         return Probe(known=False), 0.0
     rows = np.flatnonzero(np.any([area.any(axis=1) for area in areas], axis=0))
     return parallel_probe(scan, rows[-1] + 0.5 if stated.reversed else rows[0] - 0.5), 0.0
@@ -104,7 +104,9 @@ class _Plane:
         for other in set(range(array.ndim)) - set(self.axes):
             count, first = array.shape[other], int(self.place * array.shape[other])
             is_time = other == self.scan.time_axis
-            index[other] = slice(0, count, 1 + count // FRAMES) if is_time else slice(first, first + 1)
+            index[other] = (
+                slice(0, count, 1 + count // FRAMES) if is_time else slice(first, first + 1)
+            )
         frames = np.moveaxis(np.asarray(array[tuple(index)]), self.axes, (-2, -1))
         return frames.reshape(-1, *frames.shape[-2:])
 
