@@ -113,11 +113,9 @@ def _is_display(block: np.ndarray) -> bool:
     low, high = levels[0], levels[-1]
     if (low >= 0 and high < GREY_LEVELS and _whole(levels)) or _are_rescaled_greys(levels):
         return True
-    negative = np.count_nonzero(values < 0) / values.size
-    if negative > 0.9:  # decibels below the brightest echo
-        return True
-    if low < -0.15 * high:  # more than interpolation overshoots
-        return _skew(values) < LOG_SKEW
+    if low < -0.15 * high:  # more than interpolation overshoots: only decibels go there
+        is_logarithmic = np.mean(values < 0) > 0.9 or _skew(values) < LOG_SKEW
+        return bool(is_logarithmic and -400 < low < -10 and high < 100)
     if any(0.25 * white < high < 1.15 * white for white in (1, 255)):
         return _dip(block) < DISPLAY_DIP
     # Noise ripples the peaks of a finely sampled envelope, and so hides its nulls from close by.

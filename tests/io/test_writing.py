@@ -25,7 +25,7 @@ def test_lazy_arrays_stream_and_are_computed_once(tmp_path, speckle, everything_
     values, calls = speckle((7, 20, 30)), []
     lazy = da.from_array(values, ((3, 2, 2), 13, 30))
     lazy = lazy.map_blocks(lambda block: calls.append(1) or block, meta=values[:0])
-    back = bus.read(bus.write(tmp_path / f"a{suffix}", bus.Scan(lazy)))
+    back = bus.read(bus.write(tmp_path / f"a{suffix}", bus.Scan(lazy, "envelope")))
     np.testing.assert_array_equal(back.data, values)
     assert len(calls) == 6
 
