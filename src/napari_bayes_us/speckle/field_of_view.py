@@ -1,82 +1,120 @@
-"""Telling the black surround of a fan or a freehand volume from black tissue."""
+"""The tissue area of a scan: all but its surround, burnt-in text and colour flow."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
-from scipy import ndimage
 
 from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.speckle.colour_flow import colour_flow
+from napari_bayes_us.speckle.screen import SOLID, grey_levels, tissue_on
 
-SOLID = 3  # black patches narrower than this are speckle
-LIGHTEST_SURROUND = 48  # some scanners draw the fan on dark grey
-SMALLEST_PANE = 0.05  # of the largest; smaller islands are text and markers
+SAMPLED_SLICES = 9
+NARROWEST_SCREEN = 128  # pixels
+_BLOCK_BYTES = 2**24
 
 
 def field_of_view(scan: Scan) -> Array | None:
     """Where the scan shows tissue, or None for everywhere.
 
-    This is `scan.valid` when it is set, and else the acquired area of a display image.
+    This is `scan.valid` when it is set, and else the tissue area of a display image.
     """
     if scan.valid is not None or scan.signal != "display":
         return scan.valid
-    return acquired(scan.data, scan.depth_axis, time_axis=scan.time_axis)
+    if not (scan.probe and scan.probe.reversed):
+        return tissue_area(scan.data, scan.depth_axis, scan.time_axis)
+    area = tissue_area(np.flip(scan.data, scan.depth_axis), scan.depth_axis, scan.time_axis)
+    return None if area is None else np.flip(area, scan.depth_axis)
 
 
-def acquired(
-    data: Array, depth_axis: int, within: Array | None = None, time_axis: int | None = None
+def tissue_only(scan: Scan) -> Scan:
+    """The scan as it may be shared: a display image is black outside its tissue area."""
+    area = field_of_view(scan) if scan.signal == "display" else None
+    if area is None:
+        return scan
+    black = np.fmin.reduce(np.asarray(_sampled(scan.data)), axis=None, initial=0)  # dB are negative
+    return replace(scan, data=np.where(area, scan.data, black), valid=area)
+
+
+def tissue_area(
+    data: Array,
+    depth_axis: int = -2,
+    time_axis: int | None = None,
+    within: np.ndarray | None = None,
+    colour: Array | None = None,
 ) -> Array | None:
-    """False on the surround of a display image, slice by slice; None if it has none."""
-    depth_axis %= data.ndim
-    others = [axis for axis in range(data.ndim) if axis != depth_axis]
-    lateral = max(reversed(others), key=lambda axis: (axis != time_axis, data.shape[axis]))
-    slices = np.moveaxis(data if within is None else data * within, (depth_axis, lateral), (-2, -1))
+    """Where a display image shows tissue, or None for everywhere. Lazy data give a lazy mask.
+
+    Args:
+        data: Grey levels of any type.
+        depth_axis: The axis along the beam.
+        time_axis: The axis of a loop's frames, which share one outline.
+        within: The part of each frame that the file declares to be tissue.
+        colour: The RGB(A) values that `data` is the brightness of.
+    """
+    plane = _screen_axes(data.shape, depth_axis % data.ndim, time_axis)
+    slices = np.moveaxis(data, plane, (-2, -1))
+    area = _outline(slices, is_loop=time_axis is not None)
+    if area is not None:
+        area = np.moveaxis(area, (-2, -1), plane)
+    if within is not None:
+        area = np.broadcast_to(within, data.shape) if area is None else area & within
+    if colour is not None:
+        grey = ~_each(colour_flow, colour, 3)
+        if not (isinstance(grey, np.ndarray) and grey.all()):
+            area = grey if area is None else grey & area
+    return area
+
+
+def acquired(data: Array, depth_axis: int, within: np.ndarray | None = None) -> Array | None:
+    return tissue_area(data, depth_axis, within=within)
+
+
+def _screen_axes(shape: tuple[int, ...], depth: int, time: int | None) -> tuple[int, int]:
+    """The axes that run down and across the scanner's screen."""
+    others = [axis for axis in range(len(shape)) if axis not in (depth, time)]
+    if depth and shape[others[-1]] >= NARROWEST_SCREEN:  # frames come first, however many
+        return depth, others[-1]
+    return depth, max(reversed(others), key=lambda axis: shape[axis])
+
+
+def _outline(slices: Array, is_loop: bool) -> Array | None:
     if min(slices.shape[-2:]) < 4 * SOLID:
         return None
-    ends = np.asarray(np.concatenate([slices[..., :SOLID, :], slices[..., -SOLID:, :]], axis=-2))
-    grey = _surround_grey(ends.reshape(-1, SOLID, ends.shape[-1]))
-    if grey is None:
+    sample = np.asarray(_sampled(slices)).reshape(-1, *slices.shape[-2:])
+    if is_loop or slices.ndim == 2:
+        area = _tissue(np.fmax.reduce(sample))
+        if area.all():
+            return None
+        return np.broadcast_to(area, slices.shape) if is_loop else area
+    if all(_tissue(each).all() for each in sample):
         return None
-    if isinstance(slices, np.ndarray):
-        inside = _stack(slices, grey)
-    else:
-        whole = slices.rechunk(("auto",) * (data.ndim - 2) + (-1, -1), block_size_limit=2**24)
-        inside = whole.map_blocks(_stack, grey, meta=np.empty(0, bool))
-    return np.moveaxis(inside, (-2, -1), (depth_axis, lateral))
+    area = _each(_tissue, slices, 2)
+    return None if isinstance(area, np.ndarray) and area.all() else area
 
 
-def _surround_grey(strips: np.ndarray) -> int | None:
-    """The value of flat, dark stretches of the top and bottom strips, if there are any."""
-    flat = (strips == strips[:, :1]).all(axis=1)
-    if ndimage.minimum_filter1d(flat & (strips[:, 0] == 0), 2 * SOLID, axis=1).any():
-        return 0
-    if strips.dtype != np.uint8:
-        return None
-    counts = np.bincount(strips[:, 0][flat], minlength=1)[: LIGHTEST_SURROUND + 1]
-    return int(counts.argmax()) if counts.max() > 0.15 * flat.size else None
+def _tissue(picture: np.ndarray) -> np.ndarray:
+    return tissue_on(grey_levels(picture))
 
 
-def _stack(slices: np.ndarray, grey: int) -> np.ndarray:
-    inside = np.empty(slices.shape, bool)
-    for index in np.ndindex(slices.shape[:-2]):
-        picture = slices[index]
-        # A surround that is not quite black is often lossy too.
-        inside[index] = _slice(
-            (picture >= grey - 1) & (picture <= grey + 1) if grey else picture == 0
+def _sampled(data: Array) -> Array:
+    """An image, or evenly spread slices of a volume with its first and last."""
+    if data.ndim == 2:
+        return data
+    return data[np.unique(np.linspace(0, len(data) - 1, SAMPLED_SLICES).astype(int))]
+
+
+def _each(find: Callable[[np.ndarray], np.ndarray], pictures: Array, ndim: int) -> Array:
+    """The mask that `find` makes of each picture in the last `ndim` axes."""
+    stacked = pictures.ndim - ndim
+    if not isinstance(pictures, np.ndarray):
+        whole = pictures.rechunk(("auto",) * stacked + (-1,) * ndim, block_size_limit=_BLOCK_BYTES)
+        channels = list(range(stacked + 2, pictures.ndim))
+        return whole.map_blocks(
+            partial(_each, find, ndim=ndim), drop_axis=channels, meta=np.empty(0, bool)
         )
-    return inside
-
-
-def _slice(black: np.ndarray) -> np.ndarray:
-    solid = ndimage.maximum_filter(ndimage.minimum_filter(black, SOLID), SOLID)
-    patches, count = ndimage.label(solid)
-    # A surround reaches a corner or the probe's edge; a dark lesion at most touches a side.
-    surround = np.zeros(count + 1, bool)
-    surround[patches[0]] = surround[patches[-1, [0, -1]]] = True
-    surround[0] = False
-    outside = surround[patches]
-    outside |= black & ndimage.maximum_filter(outside, SOLID)  # the steps of a slanted edge
-    islands, count = ndimage.label(~outside)
-    sizes = np.bincount(islands.ravel())
-    sizes[0] = 0
-    tissue = (sizes > SMALLEST_PANE * sizes.max())[islands]
-    # Black with tissue above it and on both sides is a shadow or a lesion open to the surround.
-    seen = np.logical_or.accumulate
-    return tissue | (seen(tissue, 0) & seen(tissue, 1) & seen(tissue[:, ::-1], 1)[:, ::-1])
+    masks = np.empty(pictures.shape[: stacked + 2], bool)
+    for index in np.ndindex(pictures.shape[:stacked]):
+        masks[index] = find(pictures[index])
+    return masks

@@ -1,0 +1,207 @@
+"""Finding the echoes on one picture of a scanner's screen, with depth running down.
+
+Echoes are speckled and fill an area. What a scanner draws is flat, or made of strokes. The tissue
+is whatever joins a speckled area, together with the dark lesions and shadows that it encloses.
+"""
+
+import numpy as np
+from scipy import ndimage
+from scipy.optimize import isotonic_regression
+
+SOLID = 3  # black patches narrower than this are speckle
+RUN = 13  # speckle does not keep one grey level for this many pixels
+DIM = 10  # grey levels above the surround that noise and compression reach
+INK = 128  # the least contrast of a stroke, which echoes do not reach within two pixels
+WORD = (5, 41)  # rows and columns in which a few letters fit
+SMALLEST_PANE = 0.05  # of the largest
+_LOSSY = 4  # how far compression moves the grey of a bar
+
+
+def grey_levels(picture: np.ndarray) -> np.ndarray:
+    """The picture in 8 bits, whatever its type. Only its very darkest value becomes black."""
+    if picture.dtype == np.uint8:
+        return picture
+    values, known = picture.astype(np.float32), np.isfinite(picture)
+    values = np.where(known, values - values.min(where=known, initial=0), 0)
+    top = values.max()
+    if top > 255 or (top < 128 and (values % 1).any()):
+        values *= 255 / max(top, 1)
+    return np.maximum(values.round(), values > 0).clip(0, 255).astype(np.uint8)
+
+
+def tissue_on(grey: np.ndarray) -> np.ndarray:
+    """False on the surround, on bars and on text."""
+    words = _words(grey)
+    if not _has_margin(grey):
+        return ~words
+    top, bottom = _bar(grey), len(grey) - _bar(grey[::-1])
+    left, right = _bar(grey[top:bottom].T), grey.shape[1] - _bar(grey[top:bottom].T[::-1])
+    tissue, box = np.zeros(grey.shape, bool), np.s_[top:bottom, left:right]
+    tissue[box] = _panes(np.ascontiguousarray(grey[box]), words[box])
+    return tissue & ~words
+
+
+def _words(grey: np.ndarray) -> np.ndarray:
+    """Bands around rows of bright upright strokes. A beam is too wide to draw such strokes."""
+    brighter = np.maximum(grey[:, 2:], grey[:, :-2])
+    steps = brighter - np.minimum(grey[:, 2:], grey[:, :-2])
+    sample = steps[::4, ::4]
+    usual = np.median(sample[sample > 0]) if sample.any() else 0  # large in a coarse picture
+    sharp = np.pad((steps >= max(0.75 * INK, 6 * usual)) & (brighter > 1.4 * INK), ((0, 0), (1, 1)))
+    if not sharp.any():
+        return sharp
+    crowded = ndimage.uniform_filter(sharp * np.uint8(255), WORD) > 0.2 * 255
+    return _grown(_grown(crowded, WORD[0], (0,)), WORD[1] // 2, (1,))
+
+
+def _has_margin(grey: np.ndarray) -> bool:
+    """Whether an edge of the picture is flat anywhere, as a surround or a bar is."""
+    return any(
+        _runs(edge, min(RUN, 2 * SOLID + edge.shape[1] // 32), 1).all(axis=0).any()
+        or np.ptp(np.quantile(edge[0], [0.25, 0.75])) <= _LOSSY
+        for edge in _edges(grey, 2)
+    )
+
+
+def _edges(grey: np.ndarray, width: int) -> list[np.ndarray]:
+    return [side[:width] for side in (grey, grey[::-1], grey.T, grey.T[::-1])]
+
+
+def _bar(grey: np.ndarray) -> int:
+    """The height of a bar along the top: rows of one grey each, which end in a straight edge."""
+    rows = grey[: len(grey) * 2 // 5, :: 1 + grey.shape[1] // 128].astype(np.int16)
+    if len(rows) < SOLID + 2:
+        return 0
+    level = np.sort(rows, axis=1)[:, rows.shape[1] // 2, None]
+    plain = (np.abs(rows - level) <= _LOSSY).mean(axis=1)
+    goes_on = (np.abs(rows[1:] - level[:-1]) <= _LOSSY).mean(axis=1)
+    height = np.arange(1, len(rows))
+    # Dark tissue is nearly plain too, but never as flat as the space between words.
+    flat = np.cumsum((rows[:-1, 1:] == rows[:-1, :-1]).mean(axis=1)) / height
+    textured = np.convolve(plain[:-1] < 0.25, np.ones(SOLID), "same") == SOLID
+    filled = plain[:-1] > np.where(level[:-1, 0] > DIM, 0.4, 0.85)  # a fan's rows are mostly black
+    ends = filled & (goes_on < plain[:-1] / 3) & (flat > 0.25) & (np.cumsum(textured) == 0)
+    return int(height[ends].max(initial=0))
+
+
+def _panes(grey: np.ndarray, words: np.ndarray) -> np.ndarray:
+    level = _surround_level(grey)
+    # A surround that is not quite black is often lossy too.
+    black = (grey >= level - 1) & (grey <= min(level + 1, 255)) if level else grey == 0
+    inside = ~_surround(black)
+    lit = (grey > level + DIM) | (grey < level - DIM)
+    drawn = lit & (_runs(grey, RUN, 0) | _runs(grey, RUN, 1))
+    reach = int(np.clip(min(grey.shape) // 64, 2, 7))
+    speckled = ndimage.uniform_filter((lit & ~drawn & ~words) * np.uint8(255), 2 * reach + 1) > 0.8 * 255
+    if not speckled.any():  # a page of text, or else a faint or noise-free picture
+        strokes = grey - ndimage.grey_opening(grey, 5), ndimage.grey_closing(grey, 5) - grey
+        writing = min((each > INK // 2).mean() for each in strokes) > 0
+        return np.zeros(grey.shape, bool) if writing else inside | _enclosed(inside)
+    contrast = _grown(grey, 1) - ~_grown(~grey, 1)
+    body = _grown(speckled, reach + 2)
+    ink = _grown((contrast >= INK) & lit & ~_grown(body, 1), 3) & ~body
+    islands, count = ndimage.label(inside & ~ink & ~drawn)
+    sizes = np.bincount(islands[speckled], minlength=count + 1)
+    sizes[0] = 0
+    tissue, hulls = np.zeros((2, *grey.shape), bool)
+    for island in np.flatnonzero(sizes > SMALLEST_PANE * sizes.max()):
+        pane = islands == island
+        is_main = sizes[island] == sizes.max()
+        if is_main or not (_is_lettering(grey[pane]) or _is_strip(grey, pane, inside)):
+            tissue |= pane
+            hulls |= _hull(pane)
+    # Echoes that saturate, or sink to a grey floor, are as flat as anything drawn.
+    clipped = hulls & (inside | ((grey > 0) & _seen(tissue, 0)[0]))
+    return (_enclosed(tissue) | clipped) & ~ink
+
+
+def _surround_level(grey: np.ndarray) -> int:
+    """Black, unless the edges of the picture show more of another flat grey."""
+    edges = [edge[2:] for edge in _edges(grey, 2 + SOLID)]  # within any frame line
+    flat = np.concatenate([edge[0][_runs(edge, RUN, 1).all(axis=0)] for edge in edges])
+    counts = np.bincount(flat, minlength=1)
+    level = int(counts.argmax())
+    common = counts[level] > 0.15 * sum(edge.shape[1] for edge in edges)
+    return level if common and counts[level] > 4 * counts[0] else 0
+
+
+def _surround(black: np.ndarray) -> np.ndarray:
+    patches, count = ndimage.label(_grown(~_grown(~black, SOLID // 2), SOLID // 2))
+    # A surround reaches a corner or the probe's edge; a dark lesion at most touches a side.
+    surround = np.zeros(count + 1, bool)
+    near = 1 + min(min(black.shape) // 32, 8)  # past a frame line, or the ringing beside a bar
+    for place in (np.s_[:near], np.s_[-near:, :near], np.s_[-near:, -near:]):
+        surround[patches[place]] = True
+    surround[0] = False
+    outside = surround[patches]
+    return outside | (black & _grown(outside, SOLID // 2))  # the steps of a slanted edge
+
+
+def _enclosed(tissue: np.ndarray) -> np.ndarray:
+    """Add lesions and shadows, which have tissue above them and on both sides."""
+    left, right = _seen(tissue, 1)
+    return _seen(tissue, 0)[0] & left & right
+
+
+def _hull(pane: np.ndarray) -> np.ndarray:
+    """The convex hull, from the convex envelope of each side's margin."""
+    rows = np.flatnonzero(pane.any(axis=1))
+    spanned, columns = np.arange(rows[0], rows[-1] + 1), np.arange(pane.shape[1], dtype=np.int32)
+    hull = np.zeros(pane.shape, bool)
+    hull[spanned] = True
+    for side, place in ((pane, columns), (pane[:, ::-1], columns[::-1])):
+        margin, gaps = side[rows].argmax(axis=1), np.diff(rows)
+        if gaps.size:
+            slopes = isotonic_regression(np.diff(margin) / gaps, weights=gaps).x
+            margin = margin[0] + np.r_[0, np.cumsum(np.repeat(slopes, gaps))]
+        hull[spanned] &= place >= np.ceil(margin - 1e-6).astype(np.int32)[:, None]
+    return hull
+
+
+def _is_strip(grey: np.ndarray, pane: np.ndarray, inside: np.ndarray) -> bool:
+    """Whether an island is a toolbar or a banner: a long rectangle, flat between upright edges."""
+    rows, columns = (np.flatnonzero(pane.any(axis=axis)) for axis in (1, 0))
+    box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    thickness, length = sorted(grey[box].shape)
+    if thickness < 2 or length < 4 * thickness or inside[box].mean() < 0.8:
+        return False
+    down, across = (np.abs(np.diff(grey[box].astype(np.int16), axis=axis)) for axis in (0, 1))
+    median, steep = np.quantile(across, [0.5, 0.98])
+    return bool(steep > 6 * max(median, 1) and steep > np.quantile(down, 0.98) / 2)
+
+
+def _seen(mask: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where `mask` is true at or before each pixel along `axis`, and at or after it."""
+    place = np.expand_dims(np.arange(mask.shape[axis], dtype=np.int32), 1 - axis)
+    first, from_end = (
+        np.where(mask.any(axis, keepdims=True), each.argmax(axis, keepdims=True), place.size)
+        for each in (mask, np.flip(mask, axis))
+    )
+    return place >= first.astype(np.int32), np.flip(place) >= from_end.astype(np.int32)
+
+
+def _is_lettering(values: np.ndarray) -> bool:
+    """Lettering has more ink than half tones, whereas bright echoes are rarer than middling ones."""
+    low, high = np.quantile(values, [0.02, 0.98])
+    _, middling, bright = np.histogram(values, 3, (low, high))[0]
+    return bool(high - low > INK / 2 and bright > 1.5 * middling)
+
+
+def _runs(grey: np.ndarray, length: int, axis: int) -> np.ndarray:
+    """The pixels in runs of one value along `axis`, of about `length` or more."""
+    changes = np.diff(grey, axis=axis, prepend=grey.take([0], axis)) != 0
+    return _grown(~_grown(changes, length // 2, (axis,)), length // 2, (axis,))
+
+
+def _grown(values: np.ndarray, reach: int, axes: tuple[int, ...] = (0, 1)) -> np.ndarray:
+    """The maximum within `reach`. Shifts that double are many times faster than SciPy's filter."""
+    values = values.copy()
+    for axis in axes:
+        lines, done = values.swapaxes(0, axis), 0
+        while done < reach:
+            shift = min(done + 1, reach - done)
+            before = lines.copy(order="K")
+            np.maximum(lines[shift:], before[:-shift], out=lines[shift:])
+            np.maximum(lines[:-shift], before[shift:], out=lines[:-shift])
+            done += shift
+    return values
