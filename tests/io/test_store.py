@@ -2,6 +2,7 @@ import json
 import runpy
 import shutil
 from dataclasses import fields, is_dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import dask.array as da
@@ -133,6 +134,30 @@ def test_stores_of_every_released_format_open_whole(tmp_path, version):
     assert image.mean[square].mean() < image.mean[~square].mean() / 3
     assert image.std.shape == image.residual.shape == square.shape and image.noise_variance > 0
     assert "mm wide" in image.summary()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_store_with_a_lost_or_cut_chunk_is_refused(tmp_path, kind):
+    shutil.unpack_archive(STORED / "version1.zip", tmp_path)
+    path = tmp_path / f"{kind}.ome.zarr"
+    chunks = sorted(file for file in path.glob("**/c/**/*") if file.is_file())
+    for chunk in (chunks[0], chunks[-1]):
+        whole = chunk.read_bytes()
+        for spoil in (chunk.unlink, partial(chunk.write_bytes, whole[:-1])):
+            spoil()
+            for opening in (bus.load, bus.read, lambda store: bus.read(store / "0")):
+                with pytest.raises(bus.InputError, match="incomplete"):
+                    opening(path)
+        chunk.write_bytes(whole)
+
+
+def test_blank_chunks_are_not_taken_for_lost_ones(tmp_path):
+    blank = da.zeros((4, 8, 8), dtype="u1", chunks=(1, 8, 8))
+    assert not bus.load(bus.write(tmp_path / "ours.zarr", blank)).labels.any()
+    zarr.create_array(tmp_path / "theirs.zarr", shape=(4, 8, 8), chunks=(1, 8, 8), dtype="f4")[
+        0
+    ] = 1
+    assert bus.read(tmp_path / "theirs.zarr").data.sum() == 64
 
 
 def test_results_in_other_formats(tmp_path, things):

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import dask.array as da
+import nibabel
 import numpy as np
 import pytest
 import SimpleITK as sitk
@@ -100,11 +101,43 @@ def test_scans_and_other_people_s_folders_are_never_replaced(tmp_path, oblique):
     assert contents(tmp_path) == before
 
 
-def test_another_program_s_mask_can_be_saved_over(tmp_path, oblique):
-    sitk.WriteImage(oblique() > 40, tmp_path / "a.nii.gz")
-    mask = bus.load(tmp_path / "a.nii.gz")
-    bus.write(tmp_path / "a.nii.gz", 1 - mask.labels, scan=mask.scan)
-    np.testing.assert_array_equal(bus.load(tmp_path / "a.nii.gz"), 1 - mask.labels)
+@pytest.mark.parametrize("suffix", [".nrrd", ".nhdr", ".mha", ".nii.gz", ".tif", ".png"])
+def test_a_file_that_looks_like_a_mask_or_is_unreadable_is_kept(tmp_path, suffix):
+    phantom = np.zeros((20, 30), np.uint8)
+    phantom[5:15, 5:20] = 200
+    sitk.WriteImage(sitk.GetImageFromArray(phantom), tmp_path / f"phantom{suffix}")
+    (tmp_path / f"unreadable{suffix}").write_bytes(b"a format from the future")
+    before = contents(tmp_path)
+    for name, cause in [("phantom", "does not say"), ("unreadable", "cannot be read")]:
+        for thing in (phantom > 0, bus.Scan(phantom)):
+            with pytest.raises(bus.InputError, match=cause):
+                bus.write(tmp_path / f"{name}{suffix}", thing)
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("suffix", [*STREAMED, ".png"])
+def test_labels_give_way_to_labels_and_a_scan_to_a_scan(tmp_path, suffix):
+    scan, labels = bus.Scan(np.eye(8, dtype="u1") * 9), np.eye(8, dtype="u1")
+    painted, image = tmp_path / f"a{suffix}", tmp_path / f"b{suffix}"
+    for _ in range(2):
+        bus.write(painted, labels := 1 - labels, scan=scan)
+        bus.write(image, scan)
+    before = contents(tmp_path)
+    with pytest.raises(bus.InputError, match="holds labels"):
+        bus.write(painted, scan)
+    with pytest.raises(bus.InputError, match="is a scan"):
+        bus.write(image, labels, scan=scan)
+    assert contents(tmp_path) == before
+    np.testing.assert_array_equal(bus.load(painted), labels)
+
+
+def test_declared_labels_and_an_empty_file_can_be_saved_over(tmp_path):
+    image = nibabel.Nifti1Image(np.ones((4, 5, 6), "u1"), np.eye(4))
+    image.header.set_intent("label")
+    nibabel.save(image, tmp_path / "a.nii")
+    (tmp_path / "b.nrrd").touch()
+    for name in ("a.nii", "b.nrrd"):
+        assert bus.load(bus.write(tmp_path / name, np.eye(3, dtype=bool))).labels.sum() == 3
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hands import Hands
+from napari._app_model import get_app_model
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QFileDialog
 from studies import BOX, BOX_TEXT, FIRST, SECOND, SECOND_BOX, dice, make_study
@@ -218,3 +219,25 @@ def test_a_spacing_set_in_the_viewer_is_remembered(dock, viewer, study):
     dock.next()
     assert all(tuple(layer.scale) == (1, 1) for layer in viewer.layers)
     assert saved(study, 0).scan.spacing == (0.1, 0.2)
+
+
+@pytest.mark.window
+@pytest.mark.parametrize("first", ["the menu", "the worklist"])
+def test_annotate_from_the_menu_is_the_worklists_own(window, open_dock, idle, study, first):
+    def from_menu():
+        get_app_model().commands.execute_command("napari-bayes-us.annotate").result()
+
+    dock, hands = open_dock("Worklist"), Hands(window)
+    steps = [from_menu, lambda: dock.open(study)]
+    for step in steps if first == "the menu" else steps[::-1]:
+        step()
+    for position in (0, 1):
+        docks = window.window.dock_widgets
+        (annotate,) = (each for name, each in docks.items() if name.startswith("Annotate"))
+        idle()
+        hands.box(BOX)
+        idle()
+        hands.click(annotate.accept_button)
+        assert "Accepted" in annotate.status.text
+        assert dice(saved(study, position).labels > 0, FIRST) > 0.8
+        dock.next()

@@ -1,8 +1,12 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
+import imageio.v3 as iio
 import numpy as np
 import pytest
-from studies import BOX_TEXT, FIRST, SECOND, SECOND_BOX_TEXT, dice
+import zarr
+from studies import BOX_TEXT, FIRST, SECOND, SECOND_BOX_TEXT, dice, picture
 
 import napari_bayes_us as bus
 from napari_bayes_us.cli import main
@@ -61,6 +65,39 @@ def test_an_interrupted_batch_resumes_and_redoes_only_what_changed(study):
     assert results(bus.batch(study, settings=other)) == ["computed"] * 3
 
 
+@pytest.mark.parametrize("name", ["slices", "a.ome.zarr", "a.mhd", "a.nhdr"])
+def test_a_case_is_redone_when_any_of_its_files_changes(tmp_path, name):
+    scan, volume = tmp_path / name, np.stack([picture(seed)[:40, :40] for seed in range(4)])
+    if name == "slices":
+        scan.mkdir()
+        for index, plane in enumerate(volume):
+            iio.imwrite(scan / f"{index}.png", plane)
+    else:
+        bus.write(scan, bus.Scan(volume))
+    table = tmp_path / "cases.csv"
+    table.write_text(f"path\n{name}\n")
+    assert [results(bus.batch(table, settings=QUICK)) for _ in range(2)] == [
+        ["computed"],
+        ["up to date"],
+    ]
+    if name == "slices":
+        iio.imwrite(scan / "3.png", volume[0])
+    elif scan.is_dir():
+        zarr.open_array(scan / "0")[3] = volume[0]
+    else:
+        next(tmp_path.glob("*.raw")).write_bytes(volume[::-1].tobytes())
+    assert results(bus.batch(table, settings=QUICK)) == ["computed"]
+
+
+def test_a_case_is_redone_when_its_tissue_area_is_corrected(study):
+    worklist = bus.batch(study, settings=QUICK).worklist
+    scan = worklist.load(worklist[0]).scan
+    worklist.correct(worklist[0], scan, replace(scan, valid=~SECOND))
+    report = bus.batch(study, settings=QUICK)
+    assert results(report) == ["computed", "up to date", "up to date"]
+    assert not labels_of(report, 0)[SECOND].any()
+
+
 def test_a_persons_work_is_kept(study):
     worklist = bus.Worklist(study)
     work = worklist.load(worklist[0])
@@ -115,3 +152,18 @@ def test_a_cluster_shares_the_cases_and_gives_the_same_labels(table, tmp_path):
     assert results(spread) == results(alone)
     for position in (0, 4):
         assert np.array_equal(labels_of(spread, position), labels_of(alone, position))
+
+
+def test_lazy_scans_do_not_stall_a_cluster_whose_workers_are_all_busy(tmp_path):
+    distributed = pytest.importorskip("distributed")
+    for seed in range(3):
+        bus.write(tmp_path / f"{seed}.ome.zarr", bus.Scan(picture(seed)[:60, :80]))
+    alone = bus.batch(tmp_path, tmp_path / "alone", settings=QUICK)
+    one_thread = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "protocol": "tcp"}
+    with (
+        ThreadPoolExecutor() as pool,
+        distributed.Client(**one_thread, host="127.0.0.1", dashboard_address=None),
+    ):
+        spread = pool.submit(bus.batch, tmp_path, tmp_path / "spread", settings=QUICK).result(120)
+    assert results(spread) == ["computed"] * 3
+    assert np.array_equal(labels_of(spread, 2), labels_of(alone, 2))

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from napari_bayes_us.cli.arguments import add_options, add_scheduler, cluster, given_options
+from napari_bayes_us.core.names import legible
 from napari_bayes_us.segmentation.options import SegmentOptions
 
 
@@ -37,7 +38,7 @@ def run(arguments: Namespace) -> int:
 
     def show(outcome: Outcome) -> None:
         line = f"{outcome.case.name}: {outcome.result}. {outcome.message}".strip()
-        bar.write(line, sys.stderr if outcome.result == "failed" else sys.stdout)
+        bar.write(legible(line), sys.stderr if outcome.result == "failed" else sys.stdout)
         bar.update()
 
     with cluster(arguments), tqdm(total=len(worklist), disable=None, leave=False) as bar:

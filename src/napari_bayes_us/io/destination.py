@@ -1,20 +1,24 @@
 """What may be written over."""
 
-from contextlib import suppress
 from os import W_OK, access
 from pathlib import Path
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io.known import (
-    ZARR,
-    naming,
-    volume_in,
-    writer_for,
-)
-from napari_bayes_us.io.labels import looks_like_labels
+from napari_bayes_us.io.known import ZARR, naming, volume_in, writer_for
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.variables import SeveralArrays
 from napari_bayes_us.scan import Scan
+
+# Like gives way to like. None is for a caller that does not know yet what it will write.
+_REPLACEABLE = {"mask": ("mask",), "scan": ("scan",), None: ("mask", "scan")}
+_REFUSALS = {
+    "mask": "holds labels, and only labels may replace them",
+    "scan": "is a scan, and scans are never replaced",
+    "original": "is the input, and scans are never replaced",
+    "unknown": "does not say that it holds labels. It may be a scan, and scans are never replaced",
+    "unreadable": "cannot be read, so it may be a scan, and scans are never replaced",
+    "foreign": "is a folder that is not ours",
+}
 
 
 def check_destination(
@@ -39,24 +43,33 @@ def check_destination(
         raise InputError(f"Cannot write {path}: it is read-only. Choose another place.")
     if not path.exists():
         return
-    if form is ZARR and path.is_dir():
-        ZARR.module.require_replaceable(path, source, item)
-    elif path.is_dir() or form is ZARR:
+    if path.is_dir() != (form is ZARR):
         raise InputError(f"{path} exists and is not ours to replace. Choose another name.")
-    elif (source and Path(source).exists() and path.samefile(source)) or _holds_scan(
-        path, labels or isinstance(item, Mask)
-    ):
-        raise InputError(f"{path} is a scan, and scans are never replaced. Choose another name.")
+    if not (any(path.iterdir()) if path.is_dir() else path.stat().st_size):
+        return
+    is_source = bool(source and Path(source).exists() and path.samefile(source))
+    if form is ZARR:
+        held = ZARR.module.kind_held(path, item, is_source)
+    elif is_source:
+        held = "original"
+    elif form.reads:
+        held = _kind_held(path)
+    else:  # tables and surfaces can be made again
+        return
+    new = "mask" if labels or isinstance(item, Mask) else "scan" if item is not None else None
+    if held not in _REPLACEABLE[new]:
+        raise InputError(f"{path} {_REFUSALS[held]}. Choose another name.")
 
 
-def _holds_scan(path: Path, labels: bool) -> bool:
-    """Whether writing would destroy a scan. One of our own scans may give way to another."""
-    with suppress(InputError), naming(path):
-        try:
+def _kind_held(path: Path) -> str:
+    """What a file declares itself to be. Values are no evidence: a scan can look like a mask."""
+    try:
+        with naming(path):
             volume = volume_in(path, None)
-        except SeveralArrays:
-            return True
-        if volume.ours and not labels:
-            return False
-        return not looks_like_labels(volume)
-    return False
+    except SeveralArrays:
+        return "unknown"
+    except InputError:
+        return "unreadable"
+    if volume.kind == "mask":
+        return "mask"
+    return "scan" if volume.ours else "unknown"

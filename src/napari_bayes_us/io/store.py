@@ -1,5 +1,6 @@
 """OME-Zarr stores: other programs' images, and our own whole analyses."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
@@ -52,6 +53,7 @@ def _is_image(key: str) -> bool:
 
 
 def read(path: Path, variable: str | None = None, always_lazy: bool = True) -> Volume:
+    _require_whole(path)
     root = zarr.open(path, mode="r")
     if isinstance(root, zarr.Array):
         return Volume(_array(path, always_lazy))
@@ -78,8 +80,41 @@ def _record(root: Any) -> Any:
     return record
 
 
+def _require_whole(path: Path) -> None:
+    """Refuse a partial copy of a store of ours, or of the one that `path` lies in.
+
+    Zarr reads a missing chunk as zeros, and other programs leave empty ones out. We write them all.
+    """
+    for root in (path, *path.parents[:3]):
+        if (root / "zarr.json").exists() and (record := _record(zarr.open(root, mode="r"))):
+            for key in record["arrays"]:
+                if lost := next(_lost_files(root / _place(key)), None):
+                    raise InputError(
+                        f"It is incomplete: {lost.relative_to(root).as_posix()} is missing or "
+                        "truncated. Copy the whole folder again."
+                    )
+
+
+def _lost_files(place: Path) -> Iterator[Path]:
+    if not (place / "zarr.json").exists():
+        yield place / "zarr.json"
+        return
+    array = zarr.open_array(place, mode="r")
+    for index in np.ndindex(array.cdata_shape if array.size else (0,)):
+        chunk = place / array.metadata.encode_chunk_key(index)
+        if not (chunk.exists() and _has_its_length(chunk)):
+            yield chunk
+
+
+def _has_its_length(chunk: Path) -> bool:
+    """Blosc trusts the length in bytes 12 to 15 of its header, and would read past a cut."""
+    with chunk.open("rb") as file:
+        return int.from_bytes(file.read(16)[12:], "little") == chunk.stat().st_size > 0
+
+
 def load(path: Path) -> Analysis:
     path = path.resolve()
+    _require_whole(path)
     if record := _record(zarr.open(path, mode="r")):
         arrays = {key: _array(path / _place(key)) for key in record["arrays"]}
         return analysis.unpack(arrays, record, analysis.unpack_scan(arrays, record, path))
@@ -96,23 +131,19 @@ def load(path: Path) -> Analysis:
     return Analysis(masks[0][1], dict(masks[1:])) if masks else Analysis(scan)
 
 
-def require_replaceable(path: Path, source: Any, item: Scan | Mask | None) -> None:
-    """Only an empty folder or a store of ours may go, and never the scan that it holds."""
+def kind_held(path: Path, item: Scan | Mask | None, is_source: bool) -> str:
+    """What writing `item` over a folder would replace, in the terms of `check_destination`."""
     record = None
     with suppress(Exception):
         record = _record(zarr.open(path, mode="r"))
     if record is None:
-        if any(path.iterdir()):
-            raise InputError(f"{path} is a folder that is not ours. Choose another name.")
-        return
-    imported = bool(source) and Path(source).exists() and path.samefile(source)
-    if item is None or not record["has_image"] or not (imported or record["kind"] == "scan"):
-        return
-    new, old = parts(item)[1].data, _array(path / "0")
-    if new.shape == old.shape and np.array_equal(voxels.glimpse(new), voxels.glimpse(old), True):
-        return
-    if imported or isinstance(item, Mask):
-        raise InputError(f"{path} is a scan, and scans are never replaced. Choose another name.")
+        return "foreign"
+    if is_source and item is not None and record["has_image"]:
+        new, old = parts(item)[1].data, _array(path / "0")
+        # A blank in the stored image, such as its margin, is nothing to lose.
+        if new.shape != old.shape or not ((new == old) | (old == 0) | np.isnan(old)).all():
+            return "original"
+    return "mask" if analysis.LABELS in record["arrays"] else "scan"
 
 
 def write(path: Path, whole: Analysis, item: Scan | Mask) -> None:

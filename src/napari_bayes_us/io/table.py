@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_bayes_us.atomic import replacing
+from napari_bayes_us.core.names import legible
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.results import kind_of
 
@@ -30,7 +31,7 @@ def write(path: Path, thing: Any) -> None:
     buffer = io.StringIO()
     table: list[Any] = [columns, *([row.get(column) for column in columns] for row in rows)]
     csv.writer(buffer).writerows([_as_text(cell) for cell in row] for row in table)
-    text = buffer.getvalue()
+    text = legible(buffer.getvalue())
     with replacing(path) as draft:
         # Excel needs the byte order mark for accents, and other readers do best without it.
         draft.write_bytes(text.encode("utf-8" if text.isascii() else "utf-8-sig"))

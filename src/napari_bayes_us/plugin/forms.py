@@ -16,22 +16,33 @@ class BlurWidget(Dock):
         return job.end_with(self.viewer, layer)
 """
 
+from abc import ABCMeta
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from typing import Any
+from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from magicgui import widgets as mg
 from napari.layers import Layer
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtWidgets import QFrame, QLabel, QScrollArea, QSizePolicy, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QDockWidget,
+    QFrame,
+    QLabel,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
 
+from napari_bayes_us.core.names import legible
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
 from napari_bayes_us.plugin.options_form import OptionsForm, let_shrink
-from napari_bayes_us.plugin.window import guard_canvas, unwrapped
+from napari_bayes_us.plugin.window import drop_frame, guard_canvas, unwrapped
 from napari_bayes_us.plugin.worker import Progress
 
 __all__ = [
@@ -49,7 +60,25 @@ __all__ = [
 NO_MARGINS = (0, 0, 0, 0)
 
 
-class Dock(mg.Container):
+class _OneOfEach(ABCMeta):
+    """Gives the dock that a viewer has already, in place of a second one.
+
+    napari files a dock under one name from its menus and another from its API, so it would open
+    both, and the two would compete for the same layers and keys.
+    """
+
+    def __call__(cls, napari_viewer: Any) -> Any:
+        key = (cls, id(unwrapped(napari_viewer)))
+        if key not in _open_docks:
+            dock = _open_docks[key] = super().__call__(napari_viewer)
+            return dock
+        return _open_docks[key]
+
+
+_open_docks: "WeakValueDictionary[tuple[type, int], Dock]" = WeakValueDictionary()
+
+
+class Dock(mg.Container, metaclass=_OneOfEach):
     """A plugin widget. It scrolls on a short screen, and knows when it has been closed.
 
     Attributes:
@@ -63,12 +92,24 @@ class Dock(mg.Container):
         guard_canvas(self.viewer)
         self.on_close: list[Callable[[], None]] = []
         self._listeners: list[tuple[Any, Callable[..., Any]]] = []
+        self._frame: QDockWidget | None = None
         self.margins = (6, 6, 6, 6)
         self.native.layout().setSpacing(4)
         self.native.layout().addStretch()
         _Scroller.wrap(self.native)
         self.native_parent_changed.connect(self._parent_changed)
         self.native.destroyed.connect(self._closed)
+
+    @classmethod
+    def shown(cls, viewer: Any, name: str, tabify: bool | None = None) -> Self:
+        """The viewer's dock of this kind, opened under its `name` in the menu if need be."""
+        dock = cls(viewer)
+        if dock._frame is None and hasattr(viewer, "window"):
+            viewer.window.add_plugin_dock_widget("napari-bayes-us", name, tabify=tabify)
+        if dock._frame is not None:
+            dock._frame.show()
+            dock._frame.raise_()
+        return dock
 
     def _insert_widget(self, index: int, widget: mg.Widget) -> None:
         # A part with no label, such as a row, a fold or a plot, spans the whole width.
@@ -83,13 +124,20 @@ class Dock(mg.Container):
         self._listeners.append((event, callback))
 
     def _parent_changed(self, parent: Any) -> None:
+        frame = self.native.parentWidget()
+        earlier, self._frame = self._frame, frame if isinstance(frame, QDockWidget) else None
         if parent is None:  # napari sends no close event
             self._closed()
-        else:
-            for event, callback in self._listeners:
-                event.connect(callback)
+            return
+        _open_docks.setdefault((type(self), id(self.viewer)), self)
+        for event, callback in self._listeners:
+            event.connect(callback)
+        if earlier is not None and earlier is not frame:
+            drop_frame(self.viewer, earlier)
 
     def _closed(self, *_: Any) -> None:
+        if _open_docks.get(key := (type(self), id(self.viewer))) is self:
+            del _open_docks[key]
         for event, callback in self._listeners:
             event.disconnect(callback)
         for close in self.on_close:
@@ -228,7 +276,7 @@ class Status(mg.Container):
             red = get_theme(self._viewer.theme).error.as_hex()
             bar = f"border-left: 4px solid {red}; padding-left: 4px"
             self._line.native.setStyleSheet(f"QLabel {{{bar}}}" if error else "")
-        self._line.value, self.is_error = text, error
+        self._line.value, self.is_error = legible(text), error
         self._line.native.setVisible(bool(text))
 
 

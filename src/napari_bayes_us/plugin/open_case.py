@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from qtpy.QtCore import QTimer
 
+from napari_bayes_us.core.names import legible
 from napari_bayes_us.plugin import accepted, measure_layers
 from napari_bayes_us.plugin.draft_layers import TEMPORARY, remove_layers
 from napari_bayes_us.plugin.jobs import EXPECTED
@@ -38,7 +39,7 @@ class OpenCase:
         self.viewer, self.worklist, self.case = viewer, worklist, case
         self._saved, self._on_save = work, on_save
         self._negative = worklist.status(case) == NO_LESION  # stands if a new box is taken back
-        data, keywords, _ = layers_of(work.scan, case.alias or case.path.name)[0]
+        data, keywords, _ = layers_of(work.scan, case.alias or legible(case.path.name))[0]
         self.image = viewer.add_image(data, **keywords)
         self.labels = accepted.add_labels(viewer, self.image, work)
         if work.surface:

@@ -167,9 +167,8 @@ def send_to_segmentation(viewer: Any, layer: Image, **options: Any) -> Job | Non
     if not supervised:
         options.pop("beta", None)
     name = "Supervised segmentation" if supervised else "Segmentation with estimated β"
-    frame, dock = viewer.window.add_plugin_dock_widget("napari-bayes-us", name, tabify=True)
-    frame.show()
-    frame.raise_()
+    kind = SupervisedWidget if supervised else EstimatedBetaWidget
+    dock = kind.shown(viewer, name, tabify=True)
     dock.image.value = unwrapped(layer)
     dock.form.set_values(**options)
     return dock.strip.run()

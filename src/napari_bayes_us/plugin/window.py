@@ -18,6 +18,13 @@ def qt_window(viewer: Any) -> Any:
     return getattr(getattr(unwrapped(viewer), "window", None), "_qt_window", None)
 
 
+def drop_frame(viewer: Any, frame: Any) -> None:
+    """Close a dock's earlier frame, which is left empty when napari puts the dock in another."""
+    window = qt_window(viewer)
+    if window is not None and isalive(frame) and frame.parent() is window:
+        viewer.window.remove_dock_widget(frame)
+
+
 def guard_canvas(viewer: Any) -> None:
     """Make deleting layers safe, from now on, in a viewer where they come and go often.
 

@@ -9,11 +9,12 @@ from magicgui import widgets as mg
 from qtpy.QtWidgets import QFileDialog
 
 from napari_bayes_us.annotation.prompts import checked_prompts
+from napari_bayes_us.core.names import legible
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
 from napari_bayes_us.plugin.case_list import CaseList
 from napari_bayes_us.plugin.forms import Dock, RunStrip, Status, row
-from napari_bayes_us.plugin.jobs import EXPECTED, Job, unwrapped
+from napari_bayes_us.plugin.jobs import EXPECTED, Job
 from napari_bayes_us.plugin.layers import placement
 from napari_bayes_us.plugin.open_case import OpenCase
 from napari_bayes_us.plugin.shortcuts import Shortcuts
@@ -50,7 +51,9 @@ class WorklistWidget(Dock):
             self._ask_table,
         )  # fmt: skip
         recent = store.read_json(_recent_file()).get("work", "")
-        self.resume_button = button("Resume", f"Go on with {recent}.", lambda: self.open(recent))
+        self.resume_button = button(
+            "Resume", f"Go on with {legible(recent)}.", lambda: self.open(recent)
+        )
         self._can_resume = bool(recent) and Path(recent).is_dir()
         self.cases = CaseList(self._keys.guarded(lambda: self.go_to(self.cases.clicked_row)))
         self.previous_button = button("◂ Previous", "Go back one case.", self.previous, "Shift-N")
@@ -77,7 +80,9 @@ class WorklistWidget(Dock):
         worklist = Worklist(cases, work)
         self._put_away()
         self.worklist = worklist
-        self.cases.fill([(case.alias or case.name, worklist.status(case)) for case in worklist])
+        self.cases.fill(
+            [(case.alias or legible(case.name), worklist.status(case)) for case in worklist]
+        )
         self.strip.status.say(worklist.left_out_text() if worklist.left_out else "")
         with suppress(OSError):  # only the Resume button depends on it
             store.write_json(_recent_file(), {"work": str(worklist.work)})
@@ -173,12 +178,10 @@ class WorklistWidget(Dock):
         return self.worklist
 
     def _annotate_dock(self) -> AnnotateWidget:
-        if hasattr(self.viewer, "window"):  # this finds the dock if it is open already
-            docked = self.viewer.window.add_plugin_dock_widget("napari-bayes-us", "Annotate")
-            self._annotate = unwrapped(docked[1])
-        elif self._annotate is None:
-            self._annotate = AnnotateWidget(self.viewer)
-            self.on_close.append(self._annotate.release)
+        dock = AnnotateWidget.shown(self.viewer, "Annotate")
+        if dock is not self._annotate and not hasattr(self.viewer, "window"):
+            self.on_close.append(dock.release)  # without a window, nothing else would close it
+        self._annotate = dock
         return self._annotate
 
     def _put_away(self) -> None:

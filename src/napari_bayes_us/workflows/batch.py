@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.errors import InputError
+from napari_bayes_us.io.known import ZARR, is_scan_file, reader_for
 from napari_bayes_us.scan import Scan
 from napari_bayes_us.workflows.case import Case
 from napari_bayes_us.workflows.lesions import clear_of, label_for
@@ -86,7 +87,7 @@ def batch(
 
 
 def _outcomes(worklist: Worklist, settings: Settings) -> Iterator[Outcome]:
-    client = _active_client()
+    client = active_client()
     if client is None:
         yield from (_run_case(case, worklist.store(case), settings) for case in worklist)
         return
@@ -107,13 +108,6 @@ def _outcomes(worklist: Worklist, settings: Settings) -> Iterator[Outcome]:
         client.cancel(list(tasks))
 
 
-def _active_client() -> Any:
-    try:  # without the import there can be no client
-        return sys.modules["distributed"].default_client()
-    except (KeyError, ValueError):
-        return None
-
-
 def _run_case(case: Case, saved: CaseStore, settings: Settings, threads: Any = None) -> Outcome:
     try:
         record = saved.record()
@@ -121,7 +115,7 @@ def _run_case(case: Case, saved: CaseStore, settings: Settings, threads: Any = N
             return Outcome(case, KEPT)
         reading = settings.get("scan", {}) | case.reading
         corrected = reading | record.get("corrections", {})
-        recipe = _recipe(case, corrected, settings)
+        recipe = _recipe(case, saved, corrected, settings)
         if record.get("status") == AUTOMATIC and record.get("recipe") == recipe:
             return Outcome(case, UP_TO_DATE, record["remark"])
         work, remark = _analyse(read_scan(case, saved, corrected), case, settings, threads)
@@ -141,15 +135,30 @@ def _failure(case: Case, saved: CaseStore, error: Exception) -> Outcome:
     return Outcome(case, FAILED, problem_text(error))
 
 
-def _recipe(case: Case, reading: dict[str, Any], settings: Settings) -> str:
+def _recipe(case: Case, saved: CaseStore, reading: dict[str, Any], settings: Settings) -> str:
     """Everything that a result depends on."""
-    file = case.path.stat() if case.path.exists() else None
+    files = [
+        (file.name, (found := file.stat()).st_size, found.st_mtime_ns)
+        for file in (*_files_in(case.path), saved.tissue_area)
+        if file.exists()
+    ]
     steps = {
         step: {n: v for n, v in keywords.items() if n not in ("workers", "memory", "checkpoint")}
         for step, keywords in settings.items()
     }
-    parts = [file and (file.st_size, int(file.st_mtime)), repr(case.boxes), reading, steps]
+    parts = [files, repr(case.boxes), reading, steps]
     return hashlib.sha256(json.dumps([*parts, case.problem], sort_keys=True).encode()).hexdigest()
+
+
+def _files_in(scan: Path) -> list[Path]:
+    """Every file that a scan is read from. A folder's own date says nothing about its contents."""
+    if not scan.is_dir():
+        return [scan]
+    if reader_for(scan) is ZARR:
+        return sorted(
+            file for file in scan.rglob("*") if file.is_file() and file.name != ".DS_Store"
+        )
+    return sorted(filter(is_scan_file, scan.glob("[!.]*")))
 
 
 def _analyse(scan: Scan, case: Case, settings: Settings, threads: int | None) -> tuple[Work, str]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_bayes_us.annotation.prompts import parse_box
+from napari_bayes_us.core.names import legible
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.workflows.case import DEFAULT_LABEL, Case
 from napari_bayes_us.workflows.reading import MILLIMETRES, READING, checked_reading
@@ -142,7 +143,10 @@ def _columns(header: list[str], path: Path) -> dict[str, int]:
 def _listing(folder: Path) -> dict[str, list[Path]]:
     found: dict[str, list[Path]] = {}
     for entry in folder.iterdir() if folder.is_dir() else ():
-        for name in {entry.name, entry.stem, entry.name.partition(".")[0]}:
+        # A name from Windows that was never converted to UTF-8 is typed with its accents.
+        typed = Path(os.fsencode(entry.name).decode("cp1252", "replace"))
+        own = entry if legible(entry.name) == entry.name else typed
+        for name in {legible(entry.name), own.name, own.stem, own.name.partition(".")[0]}:
             found.setdefault(folded(name), []).append(entry)
     return found
 

@@ -32,7 +32,6 @@ BYTES_PER_VOXEL = 16  # labels, marks, an outline with its probability, and thei
 TO_DO, IN_PROGRESS, DONE, NO_LESION = "to do", "in progress", "done", "no lesion"
 AUTOMATIC, FAILED = "automatic", "failed"
 BY_A_PERSON = (IN_PROGRESS, DONE, NO_LESION)
-_TISSUE_AREA = "tissue-area.npz"
 _OURS = re.compile(r"(labels|outline|draft)-[0-9a-f]{12}\..*")
 
 
@@ -107,6 +106,10 @@ def write_json(path: Path, record: dict[str, Any]) -> None:
 class CaseStore:
     folder: Path
 
+    @property
+    def tissue_area(self) -> Path:
+        return self.folder / "tissue-area.npz"
+
     def record(self) -> dict[str, Any]:
         return read_json(self.folder / "case.json")
 
@@ -141,12 +144,12 @@ class CaseStore:
         """Store a validity mask that a person painted, or forget it."""
         self.folder.mkdir(parents=True, exist_ok=True)
         if valid is None:
-            (self.folder / _TISSUE_AREA).unlink(missing_ok=True)
+            self.tissue_area.unlink(missing_ok=True)
         else:
-            _write_parts({"valid": np.asarray(valid)}, self.folder / _TISSUE_AREA)
+            _write_parts({"valid": np.asarray(valid)}, self.tissue_area)
 
     def with_tissue_area(self, scan: Scan) -> Scan:
-        path = self.folder / _TISSUE_AREA
+        path = self.tissue_area
         return replace(scan, **_read_parts(path)) if path.exists() else scan
 
     def load(self, scan: Scan) -> Work:
