@@ -41,6 +41,21 @@ class Probe:
         )
         return replace(self, faces=faces, radius=self.radius and self.radius * factors[depth_axis])
 
+    def without(self, axis: int) -> Self:
+        """In one slice or frame along `axis`."""
+        return replace(self, faces=tuple(face[:axis] + face[axis + 1 :] for face in self.faces))
+
+    def turned(self, depth_axis: int, length: int) -> Self:
+        """On a grid that is mirrored along its depth axis, which has `length` voxels."""
+        faces = tuple(
+            tuple(
+                length - 1 - at if axis == depth_axis and at is not None else at
+                for axis, at in enumerate(face)
+            )
+            for face in self.faces
+        )
+        return replace(self, reversed=not self.reversed, faces=faces)
+
     def on_grid(self, ndim: int) -> Self:
         """Checked, and with `ndim` coordinates for each face."""
         problem = InputError(

@@ -74,4 +74,4 @@ def test_real_skin_below_ring_down_and_bubbles(data):
 def test_dark_fat_is_not_taken_for_gel(data):
     for path in sorted((data / "breast").glob("case???.png"))[::3]:
         mask = iio.imread(path.with_stem(f"{path.stem}_tumor")) > 0
-        assert bus.measure(mask, scan=iio.imread(path)).surface_source == "top", path.name
+        assert bus.measure(mask, scan=iio.imread(path)).surface_source != "found", path.name

@@ -98,10 +98,25 @@ class Extent:
         axes.insert(self.depth_axis, depths)
         return np.stack(np.broadcast_arrays(*axes), -1).astype(float)
 
+    def ends(self) -> np.ndarray:
+        """The first and last voxel of the largest piece on every line that meets it."""
+        lines = np.flatnonzero(np.isfinite(self.top))
+        return np.concatenate([self.points(lines, d.flat[lines]) for d in (self.top, self.bottom)])
+
+    def holds(self, points: np.ndarray) -> np.ndarray:
+        """Whether points of shape (..., ndim) lie between the ends of their lines."""
+        voxels = np.moveaxis(points.round().astype(np.int32), -1, 0)
+        places = np.delete(voxels, self.depth_axis, 0)
+        lines = tuple(
+            place.clip(side.start - 1, side.stop) - side.start + 1
+            for place, side in zip(places, self.lines, strict=True)
+        )
+        top, bottom = (np.pad(d, 1, constant_values=np.nan)[lines] for d in (self.top, self.bottom))
+        return (top <= voxels[self.depth_axis]) & (voxels[self.depth_axis] <= bottom)
+
     def touches(self, shape: tuple[int, ...]) -> bool:
         """Whether the largest piece reaches a face of a scan of this shape."""
-        lines = np.flatnonzero(np.isfinite(self.top))
-        ends = np.concatenate([self.points(lines, d.flat[lines]) for d in (self.top, self.bottom)])
+        ends = self.ends()
         last = np.array(shape) - 1
         return bool((((ends == 0) | (ends == last)) & (last > 0)).any())
 
@@ -111,8 +126,8 @@ class Extent:
         line = ties[len(ties) // 2]
         return self.points(line, np.array([start.flat[line], stop.flat[line]]))
 
-    def longest_diameter(self, spacing: np.ndarray) -> np.ndarray:
-        """The ends of the longest segment between midpoints of the piece's voxel faces."""
+    def longest_diameter(self, edges: np.ndarray) -> np.ndarray:
+        """The ends of the longest segment between midpoints of faces, for voxels with `edges`."""
         ends = []
         for depths, sign in ((self.top, 1), (self.bottom, -1)):
             lines = np.flatnonzero(_bulges(sign * depths))
@@ -120,17 +135,17 @@ class Extent:
         points = np.concatenate(ends)
         if len(points) > 100:
             points = points[spatial.ConvexHull(points, qhull_options="QJ").vertices]
-        places = points * spacing
+        places = points @ edges
         # Both ends lie far from the middle, if the segment is to beat one that is easy to find.
         radii = np.linalg.norm(places - (places.min(0) + places.max(0)) / 2, axis=1)
         known = np.linalg.norm(places - places[radii.argmax()], axis=1).max()
-        far = radii + radii.max() + spacing.max() >= known
+        far = radii + radii.max() + np.linalg.norm(edges, axis=1).max() >= known
         points, places = points[far], places[far]
         best, line, rows = -1.0, points[:2], 1 + PAIRS // len(points)
         # Going from centres out to faces lengthens the segment by a voxel along one axis.
-        for step in np.eye(len(spacing)):
+        for step in np.eye(len(edges)):
             for start in range(0, len(points), rows):
-                moved = places[start : start + rows] + step * spacing
+                moved = places[start : start + rows] + step @ edges
                 squared = spatial.distance.cdist(moved, places, "sqeuclidean")
                 first, second = np.unravel_index(squared.argmax(), squared.shape)
                 if squared[first, second] > best:

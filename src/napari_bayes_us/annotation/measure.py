@@ -10,16 +10,20 @@ from napari_bayes_us.annotation.extent import Extent, Region, extent_of
 from napari_bayes_us.annotation.intervals import clues_to, with_intervals
 from napari_bayes_us.annotation.measurement import Measurement, Measurements, MeasureOptions
 from napari_bayes_us.annotation.prompts import Box, bounds
+from napari_bayes_us.annotation.rays import along_rays, face_points
 from napari_bayes_us.annotation.subject import Subject, subject_of
 from napari_bayes_us.annotation.surface import find_surface, given_surface, surface_rows
 from napari_bayes_us.budget import memory_budget
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.speckle.beam import Beam, beam_of
 from napari_bayes_us.speckle.fitting import Echoes, fit_law, part_of
+from napari_bayes_us.speckle.probe_search import locate_probe
 
 LARGEST_WINDOW = 2**22  # voxels in which the echoes are judged
 BYTES_PER_VOXEL = 64
 Z90 = 1.645
+LENGTHS = ("thickness", "diameter", "top_depth", "deepest_depth", "layer_thickness")
 
 
 def measure(
@@ -47,7 +51,7 @@ def measure(
 
     Returns:
         A mapping from names such as "volume", "area" and "thickness" to each one's `value`,
-        `low`, `high` and `unit`.
+        `low`, `high` and `unit`. Depths are NaN where the probe's place cannot be known.
 
     Raises:
         InputError: If the label is absent or ambiguous, or the shapes do not match.
@@ -55,8 +59,26 @@ def measure(
     options = MeasureOptions(label=label, memory=memory)
     budget = memory_budget(options.memory)
     subject = subject_of(source, options.label, scan, budget)
+    scan = replace(subject.scan, probe=locate_probe(subject.scan, subject.has_image))
+    subject, axis = replace(subject, scan=scan), scan.depth_axis
+    backwards = bool(scan.probe and scan.probe.reversed)
+    points = None if surface is None else given_surface(surface, scan.shape, axis, backwards)
+    if not backwards:
+        return _measure_largest_frame(subject, points, budget)
+
+    def mirrored(places: np.ndarray) -> np.ndarray:
+        return np.where(np.arange(scan.ndim) == axis, scan.shape[axis] - 1 - places, places)
+
+    points = None if points is None else mirrored(points)
+    upright = _measure_largest_frame(subject.turned(), points, budget)
+    lines = {name: mirrored(ends) for name, ends in upright.lines.items()}
+    return replace(upright, lines=lines, surface=mirrored(upright.surface))
+
+
+def _measure_largest_frame(
+    subject: Subject, points: np.ndarray | None, budget: int
+) -> Measurements:
     scan = subject.scan
-    points = None if surface is None else given_surface(surface, scan.shape, scan.depth_axis)
     if scan.time_axis is None or scan.ndim == 2:
         return _measure(subject, points, budget)
 
@@ -82,19 +104,27 @@ def _measure(subject: Subject, surface: np.ndarray | None, budget: int) -> Measu
     scan, region = subject.scan, _region(subject, budget)
     extent = extent_of(region)
     most_voxels = min(LARGEST_WINDOW, budget // BYTES_PER_VOXEL)
-    surface_source = "given"
-    if surface is None and subject.has_image:
-        surface, gel = find_surface(scan, extent, most_voxels)
-        surface_source = "found" if gel else "top"
-    elif surface is None:
-        surface, surface_source = given_surface(0, scan.shape, scan.depth_axis), "top"
+    is_plane_in_time = scan.time_axis is not None
+    edges = np.eye(scan.ndim) if is_plane_in_time else scan.voxel_edges
+    unit = "pixels" if scan.spacing is None or is_plane_in_time else "mm"
+    beam, surface_source = beam_of(scan), "given"
+    if beam and beam.is_fan:
+        lines, lengths = along_rays(extent, beam, surface, scan.shape)
+        if surface is None:
+            surface, surface_source = face_points(extent, beam, scan.shape), "probe"
+    else:
+        if surface is None:
+            surface, surface_source = _skin(subject, extent, beam, most_voxels)
+        step = float(np.linalg.norm(edges[scan.depth_axis]))
+        lines, lengths = _along_lines(extent, surface, surface_source == "given", step)
+    lines["diameter"] = extent.longest_diameter(edges)
+    lengths["diameter"] = float(np.linalg.norm(np.diff(lines["diameter"], axis=0) @ edges))
+    lines = {name: lines[name] for name in LENGTHS if name in lines}
 
-    calibrated = scan.spacing is not None and scan.time_axis is None
-    steps, unit = (np.array(scan.steps), "mm") if calibrated else (np.ones(scan.ndim), "pixels")
     size_name, power = ("volume", "³") if scan.ndim == 3 else ("area", "²")
-    lines, lengths = _lengths(extent, surface, surface_source == "given", steps)
-    quantities = {size_name: Measurement(extent.voxels * float(steps.prod()), unit=unit + power)}
-    quantities |= {name: Measurement(value, unit=unit) for name, value in lengths.items()}
+    size = extent.voxels * (1.0 if is_plane_in_time else scan.voxel_size)
+    quantities = {size_name: Measurement(size, unit=unit + power)}
+    quantities |= {name: Measurement(lengths.get(name, np.nan), unit=unit) for name in LENGTHS}
     touches = extent.touches(scan.shape)
 
     law = dict.fromkeys(("alpha", "gamma"), Measurement(np.nan))
@@ -107,32 +137,44 @@ def _measure(subject: Subject, surface: np.ndarray | None, budget: int) -> Measu
         if subject.probability is not None:
             probability = np.asarray(subject.probability[window])
             clues = clues_to(mask, probability, echoes, scan.depth_axis)
-            quantities = with_intervals(quantities, f"{subject.kind} {scan.ndim}D", clues)
+            known = {name: each for name, each in quantities.items() if np.isfinite(each.value)}
+            quantities |= with_intervals(known, f"{subject.kind} {scan.ndim}D", clues)
     quantities |= law
     quantities |= {"pieces": Measurement(extent.pieces), "touches_border": Measurement(touches)}
-    return Measurements(quantities, lines, surface, surface_source, clues, subject.notes)
+    return Measurements(
+        quantities, lines, surface, surface_source, clues, subject.notes, subject.status
+    )
 
 
-def _lengths(
-    extent: Extent, surface: np.ndarray, given: bool, steps: np.ndarray
+def _skin(
+    subject: Subject, extent: Extent, beam: Beam | None, most_voxels: int
+) -> tuple[np.ndarray, str]:
+    """The surface under a flat probe, and its source."""
+    scan = subject.scan
+    if beam is None:
+        return np.empty((0, scan.ndim)), "unknown"
+    face = beam.apexes[0][beam.axis] or 0.0
+    if not subject.has_image:
+        return given_surface(face + 0.5, scan.shape, beam.axis), "top"
+    surface, gel = find_surface(scan, extent, face, most_voxels)
+    return surface, "found" if gel else "top"
+
+
+def _along_lines(
+    extent: Extent, surface: np.ndarray, given: bool, step: float
 ) -> tuple[dict[str, np.ndarray], dict[str, float]]:
-    """The ends of each measured line, and each length."""
-    top, bottom = extent.top - 0.5, extent.bottom + 0.5
-    wanted = [np.arange(side.start, side.stop) for side in extent.lines]
-    skin = surface_rows(surface, extent.depth_axis, wanted)
-    if not given:
-        skin = np.fmin(skin, top)  # tissue cannot lie above the skin
-    lines = {
-        "thickness": extent.along_beam(bottom - top, top, bottom),
-        "diameter": extent.longest_diameter(steps),
-        "top_depth": extent.along_beam(skin - top, skin, top),
-        "deepest_depth": extent.along_beam(bottom - skin, skin, bottom),
-    }
-    spans = {name: (end - start) * steps for name, (start, end) in lines.items()}
-    lengths = {name: float(span[extent.depth_axis]) for name, span in spans.items()}
-    lengths["diameter"] = float(np.linalg.norm(spans["diameter"]))
-    lengths["layer_thickness"] = float(np.nanmean(bottom - top) * steps[extent.depth_axis])
-    return lines, lengths
+    """The ends of each line measured along the depth axis, and each length."""
+    top, bottom, axis = extent.top - 0.5, extent.bottom + 0.5, extent.depth_axis
+    lines = {"thickness": extent.along_beam(bottom - top, top, bottom)}
+    if len(surface):
+        wanted = [np.arange(side.start, side.stop) for side in extent.lines]
+        skin = surface_rows(surface, axis, wanted)
+        if not given:
+            skin = np.fmin(skin, top)  # tissue cannot lie above the skin
+        lines["top_depth"] = extent.along_beam(skin - top, skin, top)
+        lines["deepest_depth"] = extent.along_beam(bottom - skin, skin, bottom)
+    lengths = {name: float((end - start)[axis] * step) for name, (start, end) in lines.items()}
+    return lines, lengths | {"layer_thickness": float(np.nanmean(bottom - top) * step)}
 
 
 def _window(shape: tuple[int, ...], extent: Extent, centre: np.ndarray, most: int) -> Box:

@@ -72,7 +72,7 @@ class Measurement:
     def value_text(self) -> str:
         if isinstance(self.value, bool):
             return "yes" if self.value else "no"
-        return f"{self._rounded(self.value)} {self.unit}".strip()
+        return f"{self._rounded(self.value)} {self.unit * isfinite(self.value)}".strip()
 
     @property
     def interval_text(self) -> str:
@@ -101,9 +101,11 @@ class Measurements(Mapping[str, Measurement]):
         lines: Where each length was taken: its two ends, in voxel coordinates.
         surface: Points on the skin surface, in voxel coordinates. Moved and passed back as
             `surface`, they correct it.
-        surface_source: "found", "given", or "top" where the scan starts in tissue.
+        surface_source: "found", "given", "top" where the scan starts in tissue, "probe" for a
+            fan's face, or "unknown" where there is no surface and so no depth.
         clues: The numbers that the intervals were predicted from.
-        outline_notes: The doubts that `outline` had, which `notes` repeats.
+        outline_notes: The caveats of the scan and of the labels, which `notes` repeats.
+        run_status: How the run that made the labels ended, if it was a segmentation.
     """
 
     quantities: dict[str, Measurement]
@@ -112,6 +114,7 @@ class Measurements(Mapping[str, Measurement]):
     surface_source: str
     clues: dict[str, float] = field(repr=False)
     outline_notes: tuple[str, ...] = ()
+    run_status: str = ""
 
     def __getitem__(self, name: str) -> Measurement:
         if name not in self.quantities:
@@ -133,7 +136,8 @@ class Measurements(Mapping[str, Measurement]):
                 row |= {f"{name}_low": each.low, f"{name}_high": each.high}
             if each.unit:
                 row[f"{name}_unit"] = each.unit
-        return row | {"surface": self.surface_source}
+        notes = " ".join(self.notes())
+        return row | {"surface": self.surface_source, "run_status": self.run_status, "notes": notes}
 
     def notes(self) -> list[str]:
         """What a reader should know before trusting the numbers."""
@@ -144,6 +148,11 @@ class Measurements(Mapping[str, Measurement]):
             "No gel was seen, so depths are from the top of the scan.": (
                 self.surface_source == "top"
             ),
+            "Depths are from the probe's face, along the fan's rays.": (
+                self.surface_source == "probe"
+            ),
+            "The probe's place is unknown, as in a compounded sweep, so there are no depths and "
+            "thickness is along the depth axis.": self.surface_source == "unknown",
             "The scan has no calibration, so sizes are in pixels.": self["thickness"].unit != "mm",
             "A painted or edited mask has no intervals.": self["thickness"].low is None,
         }

@@ -21,6 +21,7 @@ class Subject:
         has_image: False when `scan` gives the geometry alone.
         kind: "outline" or "segmentation" if there is a `probability` of the label.
         law: α and γ, where the sampler has drawn them already.
+        status: How the run that made the labels ended.
     """
 
     labels: Array
@@ -31,20 +32,43 @@ class Subject:
     probability: Array | None = None
     law: dict[str, Measurement] | None = None
     notes: tuple[str, ...] = ()
+    status: str = ""
 
     def frame(self, index: int) -> Self:
         """One frame of a cine loop."""
         scan, axis = self.scan, self.scan.time_axis or 0
         picked = (*(slice(None),) * axis, index)
+        others = [each for each in range(scan.ndim) if each != axis]
         flat = Scan(
             scan.data[picked],
             scan.signal,
             scan.spacing and scan.spacing[:axis] + scan.spacing[axis + 1 :],
             scan.depth_axis - (axis < scan.depth_axis),
-            valid=None if scan.valid is None else scan.valid[picked],
+            None if scan.affine is None else scan.affine[:, [axis, *others, 3]],
+            None if scan.valid is None else scan.valid[picked],
+            probe=scan.probe and scan.probe.without(axis),
+            aspect=scan.aspect,
         )
         probability = None if self.probability is None else self.probability[picked]
         return replace(self, labels=self.labels[picked], scan=flat, probability=probability)
+
+    def turned(self) -> Self:
+        """Mirrored along the depth axis. The scan must have a probe."""
+        scan, axis = self.scan, self.scan.depth_axis
+
+        def flip(array: Array | None) -> Array | None:
+            return None if array is None else np.flip(as_array(array), axis)
+
+        signs = np.where(np.arange(4) == axis + 3 - scan.ndim, -1, 1)
+        scan = replace(
+            scan,
+            data=flip(scan.data),
+            valid=flip(scan.valid),
+            affine=None if scan.affine is None else scan.affine * signs,
+            probe=scan.probe and scan.probe.turned(axis, scan.shape[axis]),
+        )
+        labels, probability = flip(self.labels), flip(self.probability)
+        return replace(self, labels=labels, scan=scan, probability=probability)
 
 
 def subject_of(source: Any, label: int | None, scan: Scan | Array | None, budget: int) -> Subject:
@@ -53,6 +77,7 @@ def subject_of(source: Any, label: int | None, scan: Scan | Array | None, budget
             "measure takes a lesion, a segmentation or labels. Outline or segment the scan "
             "first, or open a mask with `load`."
         )
+    notes, status = getattr(source, "notes", ()), getattr(source, "status", "")
     if scan is not None and not isinstance(source, Lesion | Segmentation) and hasattr(source, "on"):
         source = source.on(as_scan(scan))  # a loaded mask may be cropped or turned
     labels = source.mask if isinstance(source, Lesion) else getattr(source, "labels", source)
@@ -64,16 +89,18 @@ def subject_of(source: Any, label: int | None, scan: Scan | Array | None, budget
             f"{labels.shape}."
         )
     has_image = scan is not None or getattr(source, "has_image", hasattr(source, "scan"))
-    scan = as_scan(getattr(source, "scan", labels) if scan is None else scan)
+    scan = getattr(source, "scan", None) if scan is None else scan
+    scan = Scan(labels, "display") if scan is None else as_scan(scan)
     if labels.shape != scan.shape:
         raise InputError(
             f"The labels have shape {labels.shape}, but the scan has shape {scan.shape}. "
             "Pass the scan that they were drawn on."
         )
     label = label or _only_label(Region(labels, 0, scan.depth_axis, budget))
-    subject = Subject(labels, label, scan, has_image)
+    notes = tuple(dict.fromkeys((*notes, *scan.notes)))
+    subject = Subject(labels, label, scan, has_image, notes=notes, status=status)
     if isinstance(source, Lesion):
-        return replace(subject, kind="outline", probability=source.probability, notes=source.notes)
+        return replace(subject, kind="outline", probability=source.probability)
     if isinstance(source, Segmentation) and subject.label <= source.classes:
         index = subject.label - 1
         law: dict[str, Measurement] = {
@@ -81,13 +108,8 @@ def subject_of(source: Any, label: int | None, scan: Scan | Array | None, budget
             for name in ("alpha", "gamma")
             if name in source.draws and source.draws[name].size
         }
-        unsure = source.status in ("capped", "stopped")
         return replace(
-            subject,
-            kind="segmentation",
-            probability=source.probabilities[index],
-            law=law,
-            notes=("The segmentation had not converged, so doubt the intervals.",) * unsure,
+            subject, kind="segmentation", probability=source.probabilities[index], law=law
         )
     return subject
 

@@ -25,9 +25,12 @@ MOST_LINES = 160  # per axis
 KNOTS = 25  # per slice
 
 
-def find_surface(scan: Scan, extent: Extent, most_voxels: int) -> tuple[np.ndarray, bool]:
-    """Points on the surface, and whether gel was seen. Without gel, the top of the scan."""
+def find_surface(
+    scan: Scan, extent: Extent, face: float, most_voxels: int
+) -> tuple[np.ndarray, bool]:
+    """Points on the surface, and whether gel was seen. Without gel, the probe's `face` row."""
     lines, level = _sampled_levels(scan, min(most_voxels, MOST_VOXELS))
+    level[..., : max(0, ceil(face))] = np.nan
     known = np.isfinite(level)
     rows = known.argmax(-1) - 0.5
     usable, gel = known.any(-1), False
@@ -51,7 +54,9 @@ def find_surface(scan: Scan, extent: Extent, most_voxels: int) -> tuple[np.ndarr
     return grid_points(grid[3 - scan.ndim :], rows[np.ix_(*knots)], extent.depth_axis), bool(gel)
 
 
-def given_surface(surface: Any, shape: tuple[int, ...], depth_axis: int) -> np.ndarray:
+def given_surface(
+    surface: Any, shape: tuple[int, ...], depth_axis: int, backwards: bool = False
+) -> np.ndarray:
     """The points of a surface given as one row, one row per beam line, or points."""
     lines = shape[:depth_axis] + shape[depth_axis + 1 :]
     try:
@@ -60,9 +65,8 @@ def given_surface(surface: Any, shape: tuple[int, ...], depth_axis: int) -> np.n
         values = np.empty(0)
     points = np.empty((0, len(shape)))
     if values.shape in ((), lines):
-        points = grid_points(
-            list(np.indices(values.shape or (1,) * len(lines))), values - 0.5, depth_axis
-        )
+        places = list(np.indices(values.shape or (1,) * len(lines)))
+        points = grid_points(places, values + (0.5 if backwards else -0.5), depth_axis)
     elif values.ndim == 2 and values.shape[1] == len(shape):
         points = values
     points = points[np.isfinite(points).all(1)]

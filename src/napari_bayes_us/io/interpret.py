@@ -57,6 +57,8 @@ def scan_from(
 
             vars(scan)["depth_axis"] = fan_axis(scan)
         notes.append(f"The depth axis is taken to be axis {scan.depth_axis}.")
+    if scan.probe and scan.probe.reversed:
+        notes.append("The probe is at the far end of the depth axis, so depth runs backwards.")
     if time_axis is not None:
         notes.append("Frames are time. Give the step between them if they are a sweep.")
     vars(scan)["notes"] = tuple(dict.fromkeys(notes))

@@ -148,6 +148,8 @@ def _slice_axes(viewer: Any, image: Any) -> list[int]:
 def _paths(measurements: Measurements, depth_axis: int) -> list[np.ndarray]:
     """The surface, as a path on each slice that has one of its points or a measured line."""
     points = measurements.surface
+    if not len(points):
+        return []
     places = np.delete(points, depth_axis, 1)
     wanted = [np.unique(column.round()) for column in places.T]
     wanted = [each[:: 1 + len(each) // MOST_PATHS] for each in wanted]

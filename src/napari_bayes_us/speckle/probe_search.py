@@ -19,14 +19,14 @@ MOST_TILT = np.radians(8)  # of a volume's fan
 CLEARLY = 1.5  # times the support, to overturn the usual direction or axis
 
 
-def locate_probe(scan: Scan) -> Probe:
+def locate_probe(scan: Scan, has_image: bool = True) -> Probe:
     """`scan.probe`, completed: it has faces and a radius unless its place is not `known`."""
     stated = scan.probe or Probe()
     placed = stated.faces and all(face[scan.depth_axis] is not None for face in stated.faces)
     if not stated.known or (placed and stated.radius is not None):
         return stated
-    if scan.signal in ("rf", "iq"):  # beam lines, not yet converted to a picture
-        return parallel_probe(scan)
+    if not has_image or scan.signal in ("rf", "iq"):  # beam lines have no outline
+        return _parallel_probe(scan)
     return _search(scan, scan.depth_axis)[0]
 
 
@@ -38,7 +38,7 @@ def fan_axis(scan: Scan) -> int:
     return max(support, key=support.__getitem__)
 
 
-def parallel_probe(scan: Scan, row: float | None = None) -> Probe:
+def _parallel_probe(scan: Scan, row: float | None = None) -> Probe:
     """A flat probe where the scan says that it is, or else at `row`, or else at the grid's edge."""
     stated, axis = scan.probe or Probe(), scan.depth_axis
     if stated.faces and stated.faces[0][axis] is not None:
@@ -61,7 +61,7 @@ def _search(scan: Scan, axis: int) -> tuple[Probe, float]:
     planes = {each: _Plane(scan, axis, each) for each in across}
     areas = [plane.area for plane in planes.values() if plane.area.any()]
     if all(area.all() for area in areas):
-        return parallel_probe(scan), 0.0
+        return _parallel_probe(scan), 0.0
 
     def fan(backwards: bool) -> tuple[Probe, float] | None:
         found = {each: plane.fans(backwards) for each, plane in planes.items()}
@@ -79,7 +79,7 @@ def _search(scan: Scan, axis: int) -> tuple[Probe, float]:
     if is_volume and not stated.faces and not all(map(is_upright, areas)):
         return Probe(known=False), 0.0
     rows = np.flatnonzero(np.any([area.any(axis=1) for area in areas], axis=0))
-    return parallel_probe(scan, rows[-1] + 0.5 if stated.reversed else rows[0] - 0.5), 0.0
+    return _parallel_probe(scan, rows[-1] + 0.5 if stated.reversed else rows[0] - 0.5), 0.0
 
 
 class _Plane:
