@@ -15,7 +15,9 @@ from studies import BOX, BOX_TEXT, FIRST, SECOND, SECOND_BOX, dice, make_study
 
 import napari_bayes_us as bus
 from napari_bayes_us.plugin import measure_layers, scan_edits
+from napari_bayes_us.plugin.measure_widget import MeasureWidget
 from napari_bayes_us.plugin.worklist_widget import WorklistWidget
+from napari_bayes_us.plugin.writer import write_layers
 
 
 @pytest.fixture
@@ -241,3 +243,17 @@ def test_annotate_from_the_menu_is_the_worklists_own(window, open_dock, idle, st
         assert "Accepted" in annotate.status.text
         assert dice(saved(study, position).labels > 0, FIRST) > 0.8
         dock.next()
+
+
+def test_a_batchs_caveat_is_shown_and_saved_from_the_docks(viewer, dock, idle, study, tmp_path):
+    bus.batch(study, settings={"segment": {"classes": 2, "beta": 1.0, "max_iterations": 20}})
+    dock.open(study)
+    assert "not converged" in dock.status.text
+    labels, measure = dock.current.labels, MeasureWidget(viewer)
+    labels.paint((5, 5), 1)
+    measure.strip.run()
+    idle()
+    measure.save(tmp_path / "sizes.csv")
+    write_layers(str(tmp_path / "layer.csv"), [labels.as_layer_data_tuple()])
+    for name in ("sizes.csv", "layer.csv"):
+        assert "not converged" in (tmp_path / name).read_text("utf-8-sig")

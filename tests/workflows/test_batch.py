@@ -162,8 +162,10 @@ def test_lazy_scans_do_not_stall_a_cluster_whose_workers_are_all_busy(tmp_path):
     one_thread = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "protocol": "tcp"}
     with (
         ThreadPoolExecutor() as pool,
-        distributed.Client(**one_thread, host="127.0.0.1", dashboard_address=None),
+        distributed.Client(**one_thread, host="127.0.0.1", dashboard_address=None) as client,
     ):
         spread = pool.submit(bus.batch, tmp_path, tmp_path / "spread", settings=QUICK).result(120)
+        tasks = client.run(lambda dask_worker: dask_worker.state.executed_count)
+    assert sum(tasks.values()) == 3  # no case has sent its chunks out as tasks
     assert results(spread) == ["computed"] * 3
     assert np.array_equal(labels_of(spread, 2), labels_of(alone, 2))

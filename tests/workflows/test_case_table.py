@@ -27,6 +27,12 @@ FORMS = {
     "no suffix": CLEAN.replace(".png", "").encode(),
     "decomposed accent": CLEAN.replace("é", "e\u0301").encode(),
     "kept zeros": CLEAN.replace("007", '="007"').replace("0.2,", "0.2,n/a").encode(),
+    "total row": f"{CLEAN}Total,,0.378,\n".encode(),
+    "row of dashes": f"{CLEAN},,-,-\n".encode(),
+    "code fence": f"```csv\n{CLEAN}```\n".encode(),
+    "row of units": CLEAN.replace("box\n", "box\n,,mm,px\n").encode(),
+    "wide digits": CLEAN.replace("8", "\N{FULLWIDTH DIGIT EIGHT}").encode(),
+    "padded with NUL": CLEAN.replace("007", "007\0\0").encode(),
     "other columns": CLEAN.replace("box\n", "box,notes,image\n").encode(),
 }
 
@@ -76,6 +82,11 @@ def test_a_workbook_is_read_from_the_sheet_that_has_the_header(read, tmp_path):
 
 def test_a_short_table_in_another_script_is_not_mistaken_for_cp1252(read):
     assert read("path,case\nx.png,教哥鹃告教哥\n")[0][1] == "教哥鹃告教哥"
+
+
+def test_a_row_of_units_sets_the_unit(read):
+    ((_, _, reading, *_),) = read("path;spacing\n-;[µm]\nmore/b.png;125\n")
+    assert reading == {"spacing": [0.125]}
 
 
 def test_rows_that_share_a_path_are_lesions_of_one_case(read):

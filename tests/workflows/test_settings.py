@@ -46,3 +46,8 @@ def test_bad_settings_name_the_file_and_the_cause(tmp_path, text, cause):
     (tmp_path / "s.toml").write_text(text)
     with pytest.raises(InputError, match=f"s.toml: .*{cause}"):
         read_settings(tmp_path / "s.toml")
+
+
+def test_settings_pasted_from_a_web_page_or_with_old_line_ends(tmp_path):
+    (tmp_path / "s.toml").write_bytes("[segment]\rclasses\xa0=\xa03\r".encode())
+    assert read_settings(tmp_path / "s.toml") == {"segment": {"classes": 3}}

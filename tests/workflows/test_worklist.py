@@ -1,16 +1,21 @@
 import itertools
+import os
 import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
 import imageio.v3 as iio
 import numpy as np
 import pytest
-from studies import BOX, FIRST, SECOND, make_study, picture
+from pydicom.fileset import FileSet
+from studies import BOX, BOX_TEXT, FIRST, SECOND, make_study, picture
 
 import napari_bayes_us as bus
+from napari_bayes_us.annotation.lesion import Lesion
+from napari_bayes_us.cli import main
 from napari_bayes_us.workflows.lesions import lesions_in
-from napari_bayes_us.workflows.store import Draft
+from napari_bayes_us.workflows.store import Draft, Work
 
 
 def paint(worklist, position=0, mask=FIRST, name="lesion"):
@@ -148,3 +153,47 @@ def test_an_outline_keeps_its_identity_only_while_unedited():
         edited = labels.copy()
         edited[voxel] = value
         assert [type(each) for each in lesions_in(edited, 1, [lesion])] == [np.ndarray] * 2
+
+
+def test_labels_are_not_shown_on_a_volume_with_another_slice(tmp_path):
+    volume = np.stack([picture(seed) for seed in range(5)])
+    bus.write(tmp_path / "a.nrrd", bus.Scan(volume))
+    worklist = bus.Worklist(tmp_path)
+    worklist.save(worklist[0], worklist.load(worklist[0]), no_lesion=True)
+    volume[0, FIRST] = 200
+    bus.write(tmp_path / "a.nrrd", bus.Scan(volume))
+    with pytest.raises(bus.InputError, match="not the scan"):
+        worklist.load(worklist[0])
+
+
+def test_work_on_a_single_slice_that_was_taken_for_a_volume_opens(study):
+    worklist = bus.Worklist(study)
+    case, slab = worklist[0], FIRST[None]
+    scan = bus.Scan(bus.read(case.path).data[None])
+    lesion = Lesion(scan, slab, slab.astype("f4"), (slice(0, 1), *BOX))
+    draft = Draft(marks=slab.astype("u1"))
+    worklist.save(case, Work(scan, slab.astype("u1"), outlines=[lesion], draft=draft))
+    work = worklist.load(case)
+    for part in (work.labels, work.outlines[0].mask, work.draft.marks):
+        assert np.array_equal(part, FIRST)
+    assert work.outlines[0].box == BOX
+
+
+def test_a_scanners_medium_has_only_its_scans_as_cases(tmp_path):
+    others = ["IHE_PDI/IMAGES/1.png", "Viewer/skin/logo.png", "$RECYCLE.BIN/old.png"]
+    make_study(tmp_path, ["exported/a.png", *others])
+    (tmp_path / "Viewer/viewer.EXE").touch()
+    FileSet().write(tmp_path)
+    assert [case.name for case in bus.Worklist(tmp_path)] == ["exported/a.png"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_names_that_are_not_utf_8(tmp_path, capsys):
+    name = os.fsdecode(b"M\xfcller")
+    folder = make_study(tmp_path / name, ["a.png"])
+    (folder / "a.png").rename(folder / f"{name}.png")
+    (folder / "t.csv").write_text(f"path;box\nMüller.png;{BOX_TEXT}\n", "cp1252")
+    assert main(["batch", str(folder / "t.csv"), "--export", str(folder / "out")]) == 0
+    assert "M\\xfcller.png: computed" in capsys.readouterr().out
+    assert "M\\xfcller.png" in (folder / "bayes-us-work/key.csv").read_text()
+    assert bus.Worklist(folder).status(bus.Worklist(folder)[0]) == "automatic"

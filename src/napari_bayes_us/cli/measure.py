@@ -66,6 +66,8 @@ def _load(arguments: Namespace) -> Any:
     changes = {name: value for name, value in about.items() if value is not None}
     if "spacing" in changes:
         changes["time_axis"] = None
+        if kind_of(thing) == "mask":  # doubts about the file's own spacing no longer apply
+            thing = replace(thing, notes=[note for note in thing.notes if "spacing" not in note])
     if scan:
         return replace(thing, scan=scan)
     return _described(thing, changes) if changes else thing

@@ -37,9 +37,9 @@ def item_of(
             mask = thing
         case "segmentation":
             classes = {value: f"Class {value}" for value in range(1, thing.classes + 1)}
-            mask = Mask(thing.labels, thing.scan, classes)
+            mask = Mask(thing.labels, thing.scan, classes, notes=thing.notes)
         case "lesion":
-            mask = Mask(thing.mask, thing.scan, {1: "Lesion"})
+            mask = Mask(thing.mask, thing.scan, {1: "Lesion"}, notes=thing.notes)
         case _ if hasattr(thing, "dtype"):
             if scan is None and thing.dtype.kind in "fc":
                 return Scan(thing)
@@ -55,6 +55,7 @@ def item_of(
         mask,
         names=mask.names | kept.names | (names or {}),
         colours=mask.colours | kept.colours | (colours or {}),
+        notes=tuple(dict.fromkeys((*mask.notes, *mask.scan.notes))),
     )
 
 
@@ -69,9 +70,8 @@ def only_label(item: Scan | Mask, label: int | None) -> Scan | Mask:
     for layer in (item, *item.overlaps) if isinstance(item, Mask) else ():
         if label and (kept := layer.labels == label).any():
             labels = kept * np.min_scalar_type(label).type(label)
-            return Mask(
-                labels, layer.scan, {label: layer.name(label)}, {label: layer.colour(label)}
-            )
+            names, colours = {label: layer.name(label)}, {label: layer.colour(label)}
+            return Mask(labels, layer.scan, names, colours, notes=item.notes)
     raise InputError(f"No voxel has the label {label}.")
 
 
@@ -86,7 +86,7 @@ def corrected(result: Any, mask: Mask) -> Any:
         is_edited = bool((after != before.labels).any())
     if is_edited and kind_of(result) == "lesion":
         if after.max() > 1:
-            return mask
+            return replace(mask, notes=result.notes)
         chance = np.where(after != before.labels, after, result.probability).astype(np.float32)
         changes |= {"mask": after > 0, "probability": chance}
     elif is_edited:

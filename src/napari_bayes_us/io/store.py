@@ -1,6 +1,7 @@
 """OME-Zarr stores: other programs' images, and our own whole analyses."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from math import prod
@@ -194,8 +195,9 @@ def _store_together(arrays: list[Array], targets: list[Any]) -> None:
 
     in_hand = sum(prod(array.chunksize) * array.dtype.itemsize for array in arrays)
     threads = min(dask.config.get("num_workers", None) or cores(), _WORKING_BYTES // in_hand)
-    with dask.config.set(num_workers=max(threads, 1)):
-        dask.array.store(arrays, targets, lock=False)
+    # After an error Dask returns at once; a thread that went on writing would leave a draft behind.
+    with ThreadPoolExecutor(max(threads, 1)) as pool:
+        dask.array.store(arrays, targets, lock=False, pool=pool)
 
 
 def _chunks(array: Array) -> tuple[int, ...]:

@@ -4,9 +4,11 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from napari_bayes_us.annotation.measurement import Measurements
 from napari_bayes_us.atomic import replacing
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.errors import InputError
@@ -50,7 +52,7 @@ def rows_of(thing: Any) -> list[Mapping[str, Any]]:
             for layer in (thing, *thing.overlaps)
             for value in layer.values()
             if (layer.labels == value).any()
-            for row in rows_of(measure(layer.labels, label=value, scan=layer.scan))
+            for row in rows_of(measure(replace(layer, notes=thing.notes), label=value))
         ]
     if hasattr(thing, "table"):
         return list(thing.table())
@@ -58,8 +60,10 @@ def rows_of(thing: Any) -> list[Mapping[str, Any]]:
         if not all(hasattr(each, "unit") for each in thing.values()):
             return [thing]
         parts = ("value", "low", "high", "unit")
+        whole = thing.row() if isinstance(thing, Measurements) else {}
+        caveats = {name: whole[name] for name in ("run_status", "notes") if name in whole}
         return [
-            {"measurement": name, **{part: getattr(each, part) for part in parts}}
+            {"measurement": name, **{part: getattr(each, part) for part in parts}, **caveats}
             for name, each in thing.items()
         ]
     rows = list(thing) if isinstance(thing, Iterable) else [thing]

@@ -1,7 +1,7 @@
 """The Labels layer that holds a scan's accepted lesions.
 
-Its names are in `features`. Its `metadata` holds the accepted outlines and the draft, which is
-how the Annotate, Worklist and Measure docks share them.
+Its names are in `features`. Its `metadata` holds the accepted outlines, the draft and the run
+behind each tissue's label, which is how the Annotate, Worklist and Measure docks share them.
 """
 
 from typing import Any
@@ -16,14 +16,15 @@ from napari_bayes_us.plugin.layers import layers_of, to_world
 from napari_bayes_us.workflows.lesions import clear_of, label_for, lesions_in, voxels_of
 from napari_bayes_us.workflows.store import Work
 
-OUTLINES, DRAFT, OWNER = "lesions", "draft", "annotates"
+OUTLINES, DRAFT, OWNER, RUNS = "lesions", "draft", "annotates", "runs"
 _SPARE_OUTLINES = 5  # undone or replaced ones, kept so that redo brings their intervals back
 
 
 def add_labels(viewer: Any, image: Any, work: Work) -> Any:
-    mask = Mask(work.labels, work.scan, work.names)
+    mask = Mask(work.labels, work.scan, work.names, notes=work.run.notes)
     data, keywords, _ = layers_of(mask, "Lesions", over=image)[0]
     keywords["metadata"] |= {OUTLINES: work.outlines, DRAFT: work.draft, OWNER: image.unique_id}
+    keywords["metadata"][RUNS] = dict.fromkeys(work.tissues, work.run)
     return viewer.add_labels(data, **keywords | {"opacity": 0.35})
 
 

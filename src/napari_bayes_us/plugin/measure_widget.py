@@ -18,7 +18,7 @@ from napari_bayes_us.annotation.measure import measure
 from napari_bayes_us.annotation.measurement import TITLES, Measurements
 from napari_bayes_us.io.formats import write
 from napari_bayes_us.plugin import measure_layers as drawn
-from napari_bayes_us.plugin.accepted import OUTLINES
+from napari_bayes_us.plugin.accepted import OUTLINES, RUNS
 from napari_bayes_us.plugin.draft_layers import TEMPORARY
 from napari_bayes_us.plugin.forms import Dock, LayerPicker, RunStrip, row
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
@@ -26,6 +26,7 @@ from napari_bayes_us.plugin.layers import link_of, on_grid, scan_of
 from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.segmentation.result import Segmentation
 from napari_bayes_us.workflows.lesions import lesions_in
+from napari_bayes_us.workflows.run import Run
 
 WHOLE = "Whole label"
 MOST_LESIONS = 12  # a label in more pieces than this is a tissue, not a list of lesions
@@ -126,6 +127,7 @@ class MeasureWidget(Dock):
             scan_of(image),
             [*outlines, link and link.result],
             drawn.corrected_surface(self.viewer, image),
+            _run_behind(layer, label),
         )
         job = Job(work, on_result=partial(self._show, image, label))
         return job.end_with(self.viewer, image, layer)
@@ -201,11 +203,25 @@ class MeasureWidget(Dock):
             self.save(path if path.lower().endswith(".csv") else f"{path}.csv")
 
 
+def _run_behind(layer: Labels, label: int) -> Run:
+    """Editing a label takes its intervals away, but not the doubts about the rest of it."""
+    if RUNS in layer.metadata:
+        return layer.metadata[RUNS].get(label, Run())
+    link = link_of(layer)
+    source = link and (link.result or link.mask)
+    return Run(getattr(source, "status", ""), getattr(source, "notes", ()))
+
+
 def _measure_parts(
-    labels: Array, label: int, scan: Scan, results: Sequence[Any], surface: np.ndarray | None
+    labels: Array,
+    label: int,
+    scan: Scan,
+    results: Sequence[Any],
+    surface: np.ndarray | None,
+    run: Run,
 ) -> dict[str, Measurements]:
     return {
-        part: measure(source, value, scan, surface=surface)
+        part: run.qualify(measure(source, value, scan, surface=surface))
         for part, source, value in _parts(labels, label, results)
     }
 

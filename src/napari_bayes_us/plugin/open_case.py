@@ -88,6 +88,7 @@ class OpenCase:
             saved.tissues,
             self._surface(),
             saved.revision,
+            saved.run,
         )
         if work.surface != saved.surface:
             self.worklist.store(self.case).note(surface=work.surface)

@@ -11,6 +11,7 @@ from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import formats, known
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.results import corrected, kind_of
+from napari_bayes_us.plugin import accepted
 from napari_bayes_us.plugin.layers import (
     LayerData,
     grid_of,
@@ -36,14 +37,19 @@ def write_layers(path: str, layer_data: list[LayerData]) -> list[str]:
 def _write(path: Path, layers: list[Any]) -> None:
     layers = [layer for layer in layers if _role(layer) != "valid"] or layers
     images = [layer for layer in layers if isinstance(layer, Image)]
-    masks = {layer: _mask(layer, images) for layer in layers if isinstance(layer, Labels)}
+    masks = {
+        layer: replace(_mask(layer, images), notes=_notes(layer))
+        for layer in layers
+        if isinstance(layer, Labels)
+    }
     if known.writer_for(path) is known.ZARR:
         thing, others = _analysis(images, masks)
         formats.write(path, thing, layers=others)
     elif masks:
         first, *rest = masks.values()
         only = next(iter(masks))
-        thing = replace(first, overlaps=tuple(mask.on(first.scan) for mask in rest))
+        notes = tuple(note for mask in masks.values() for note in mask.notes)
+        thing = replace(first, overlaps=tuple(mask.on(first.scan) for mask in rest), notes=notes)
         is_table = not rest and known.writer_for(path) is known.TABLE
         result = _result(only) if is_table else None
         formats.write(path, corrected(result, first) if kind_of(result) == "lesion" else thing)
@@ -69,6 +75,13 @@ def _role(layer: Any) -> str:
 def _result(layer: Any) -> Any:
     link = link_of(layer)
     return link and link.result
+
+
+def _notes(labels: Labels) -> tuple[str, ...]:
+    """The caveats of the run, or of the accepted outlines, that filled a layer."""
+    link = link_of(labels)
+    sources = [link and link.mask, *accepted.standing_outlines(labels)]
+    return tuple(note for source in sources if source for note in source.notes)
 
 
 def _mask(labels: Labels, chosen: list[Image]) -> Mask:

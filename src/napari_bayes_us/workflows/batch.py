@@ -14,6 +14,8 @@ from napari_bayes_us.io.known import ZARR, is_scan_file, reader_for
 from napari_bayes_us.scan import Scan
 from napari_bayes_us.workflows.case import Case
 from napari_bayes_us.workflows.lesions import clear_of, label_for
+from napari_bayes_us.workflows.local import computing_locally
+from napari_bayes_us.workflows.run import Run
 from napari_bayes_us.workflows.settings import Settings, read_settings, write_settings
 from napari_bayes_us.workflows.store import AUTOMATIC, BY_A_PERSON, FAILED, CaseStore, Work
 from napari_bayes_us.workflows.worklist import Worklist, problem_text, read_scan
@@ -94,7 +96,7 @@ def _outcomes(worklist: Worklist, settings: Settings) -> Iterator[Outcome]:
     from distributed import KilledWorker, as_completed
 
     tasks = {
-        client.submit(_run_case, case, worklist.store(case), settings, threads=1, pure=False): case
+        client.submit(_run_on_worker, case, worklist.store(case), settings, pure=False): case
         for case in worklist
     }
     try:
@@ -108,7 +110,14 @@ def _outcomes(worklist: Worklist, settings: Settings) -> Iterator[Outcome]:
         client.cancel(list(tasks))
 
 
-def _run_case(case: Case, saved: CaseStore, settings: Settings, threads: Any = None) -> Outcome:
+def _run_on_worker(case: Case, saved: CaseStore, settings: Settings) -> Outcome:
+    with computing_locally():
+        return _run_case(case, saved, settings, threads=1)
+
+
+def _run_case(
+    case: Case, saved: CaseStore, settings: Settings, threads: int | None = None
+) -> Outcome:
     try:
         record = saved.record()
         if record.get("status") in BY_A_PERSON:
@@ -168,7 +177,8 @@ def _analyse(scan: Scan, case: Case, settings: Settings, threads: int | None) ->
 
         image = reconstruct(scan, **settings["reconstruct"]).scan
     if "outline" in settings:
-        return _outlined(scan, image, case, settings["outline"]), ""
+        work = _outlined(scan, image, case, settings["outline"])
+        return work, " ".join(dict.fromkeys(n for lesion in work.outlines for n in lesion.notes))
     from napari_bayes_us.segmentation.sampler import segment
 
     options: dict[str, Any] = {"workers": threads} | settings["segment"]
@@ -176,7 +186,13 @@ def _analyse(scan: Scan, case: Case, settings: Settings, threads: int | None) ->
         options["checkpoint"] = str(Path(options["checkpoint"]) / case.id)
     result = segment(image, **options)
     names = {label: f"Class {label}" for label in range(1, result.classes + 1)}
-    return Work(scan, result.labels, names, tissues=tuple(names)), result.summary()
+    run = Run(result.status, (*result.notes, *_added_notes(scan, image)))
+    work = Work(scan, result.labels, names, tissues=tuple(names), run=run)
+    return work, " ".join([result.summary(), *run.notes])
+
+
+def _added_notes(scan: Scan, reconstructed: Scan) -> list[str]:
+    return [note for note in reconstructed.notes if note not in scan.notes]
 
 
 def _outlined(scan: Scan, image: Scan, case: Case, options: dict[str, Any]) -> Work:
@@ -188,7 +204,9 @@ def _outlined(scan: Scan, image: Scan, case: Case, options: dict[str, Any]) -> W
     for name, box in case.boxes:
         label = label_for(name, work.names, work.labels)
         taken = (work.labels != 0) & (work.labels != label)
-        lesion = clear_of(replace(outline(image, box, **options), scan=scan), taken)
+        lesion = outline(image, box, **options)
+        notes = (*lesion.notes, *_added_notes(scan, image))
+        lesion = clear_of(replace(lesion, scan=scan, notes=notes), taken)
         work.labels[lesion.mask] = label
         work.names.setdefault(label, name)
         work.outlines.append(lesion)

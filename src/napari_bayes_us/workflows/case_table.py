@@ -15,7 +15,7 @@ from napari_bayes_us.core.names import legible
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.workflows.case import DEFAULT_LABEL, Case
 from napari_bayes_us.workflows.reading import MILLIMETRES, READING, checked_reading
-from napari_bayes_us.workflows.text import folded, keyword, read_text, require_small
+from napari_bayes_us.workflows.text import folded, keyword, plain, read_text, require_small
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLES = (".csv", ".tsv", ".txt", *WORKBOOKS)
@@ -31,6 +31,7 @@ _HEADINGS = {
 }
 _UNIT = re.compile(f"({'|'.join(MILLIMETRES)})$")
 _BLANKS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "none", "null"}
+_NOT_A_CASE = re.compile(r"#.*|```.*|((grand )?total|sum|mean|average):?", re.IGNORECASE)
 Rows = list[list[str]]
 
 
@@ -38,7 +39,8 @@ def read_case_table(path: Path) -> list[Case]:
     """The cases of a CSV file or workbook. Rows that share a path are lesions of one case."""
     rows, start = _rows_and_header(path)
     columns = _columns(rows[start], path)
-    unit = _UNIT.search(keyword(rows[start][columns["spacing"]])) if "spacing" in columns else None
+    named = _UNIT.search(keyword(rows[start][columns["spacing"]])) if "spacing" in columns else None
+    unit = named[0] if named else "mm"
     listing = cache(_listing)
     cases: dict[str, Case] = {}
     for line, row in enumerate(rows[start + 1 :], start + 2):
@@ -46,8 +48,12 @@ def read_case_table(path: Path) -> list[Case]:
         if not any(cells.values()) or row == rows[start]:
             continue
         scan = _located(path.parent, cells["path"], listing)
-        if row[0].startswith("#") and not (cells["path"] and scan.exists()):
-            continue
+        if not (cells["path"] and os.path.exists(scan)):  # noqa: PTH110
+            if not cases and keyword(cells.get("spacing", "")) in MILLIMETRES:  # a row of units
+                unit = keyword(cells["spacing"])
+                continue
+            if _NOT_A_CASE.fullmatch(row[0]) or _BLANKS.issuperset(map(folded, cells.values())):
+                continue
         where = f"{path.name}, row {line}"
         if not cells["path"]:
             raise InputError(f"{where} has no path. Fill it in, or delete the row.")
@@ -56,7 +62,7 @@ def read_case_table(path: Path) -> list[Case]:
         try:
             if any(row[len(rows[start]) :]):
                 raise InputError("It has more cells than the header. Put the box in quotes.")
-            _add_row(case, cells, unit[0] if unit else "mm")
+            _add_row(case, cells, unit)
         except InputError as error:
             case.problem = f"{where}: {error}"
     _require_distinct_aliases(list(cases.values()), path)
@@ -107,7 +113,7 @@ def _readings(path: Path) -> list[Rows]:
 
 
 def _cell(value: Any) -> str:
-    text = f"{value:.15g}" if isinstance(value, float) else str(value).strip()
+    text = f"{value:.15g}" if isinstance(value, float) else str(value).replace("\0", "").strip()
     # Explorer's "Copy as path" adds quotes, and ="007" is how a CSV keeps zeros in Excel.
     return re.sub(r'^=?"(.*)"$', r"\1", text)
 
@@ -120,10 +126,10 @@ def _meaning(heading: str) -> str | None:
 def _columns(header: list[str], path: Path) -> dict[str, int]:
     """Where each known column is. Others are ignored, unless they look like a slip."""
     columns: dict[str, int] = {}
-    plain = set(map(keyword, header))
+    words = set(map(keyword, header))
     for at, heading in enumerate(header):
         name, word = _meaning(heading), keyword(heading)
-        if name is None or (word != keyword(name) and keyword(name) in plain):
+        if name is None or (word != keyword(name) and keyword(name) in words):
             continue
         if columns.setdefault(name, at) != at:
             raise InputError(
@@ -171,7 +177,7 @@ def _add_row(case: Case, cells: dict[str, str], unit: str) -> None:
             raise InputError(f"An earlier row calls this scan {case.alias!r}. Make them agree.")
         case.alias = alias
     if "box" in given:
-        lesion = (cells.get("label") or DEFAULT_LABEL, parse_box(given["box"]))
+        lesion = (cells.get("label") or DEFAULT_LABEL, parse_box(plain(given["box"])))
         if lesion not in case.boxes:
             case.boxes.append(lesion)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.scan import SIGNALS
+from napari_bayes_us.workflows.text import plain
 
 READING = ["spacing", "signal", "depth_axis", "variable"]
 MILLIMETRES = {"mm": 1.0, "cm": 10.0, "um": 1e-3, "μm": 1e-3}
@@ -18,6 +19,7 @@ def checked_reading(given: Mapping[str, Any], unit: str = "mm") -> dict[str, Any
         text = (
             " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
         ).strip()
+        text = text if name == "variable" else plain(text)
         if name == "spacing":
             reading[name] = _spacing(text, unit)
         elif name == "signal":
@@ -37,15 +39,15 @@ def checked_reading(given: Mapping[str, Any], unit: str = "mm") -> dict[str, Any
 
 def _spacing(text: str, unit: str) -> list[float]:
     """Millimetres from "0.1", "0,1", "0.1 0.2", "(0.1, 0.2)" or "100 x 200 µm"."""
-    plain = text.casefold().strip("'()[] ")
-    units = set(re.findall("|".join(MILLIMETRES), plain)) or {unit}
-    plain = re.sub("|".join(MILLIMETRES), " ", plain).strip()
-    if re.fullmatch(r"[1-9]\d*,\d+", plain):
+    typed = text.casefold().strip("'()[] ")
+    units = set(re.findall("|".join(MILLIMETRES), typed)) or {unit}
+    typed = re.sub("|".join(MILLIMETRES), " ", typed).strip()
+    if re.fullmatch(r"[1-9]\d*,\d+", typed):
         raise InputError(
-            f"The spacing {text!r} could be one number or two. Write {plain.replace(',', '.')} "
-            f"or {plain.replace(',', ' x ')}."
+            f"The spacing {text!r} could be one number or two. Write {typed.replace(',', '.')} "
+            f"or {typed.replace(',', ' x ')}."
         )
-    words = re.split(r"[\s,;x×*\\]+" if "." in plain else r"(?:[\s;x×*\\]|,\s)+", plain)
+    words = re.split(r"[\s,;x×*\\]+" if "." in typed else r"(?:[\s;x×*\\]|,\s)+", typed)
     try:
         (scale,) = (MILLIMETRES[each] for each in units)
         steps = [float(word.replace(",", ".")) * scale for word in words]

@@ -34,7 +34,8 @@ def read_settings(source: str | Path | Mapping[str, Any] | None) -> Settings:
     try:
         if path.suffix.lower() == ".zarr":
             return _checked(_of_analysis(path))
-        if not (sections := tomllib.loads(read_text(path))):
+        text = "\n".join(read_text(path).splitlines()).replace("\N{NO-BREAK SPACE}", " ")
+        if not (sections := tomllib.loads(text)):
             raise InputError("It holds no settings. Fill it in, or leave it out for the defaults.")
         return _checked(sections)
     except tomllib.TOMLDecodeError as error:

@@ -10,7 +10,7 @@ import re
 import uuid
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from napari_bayes_us.annotation.lesion import Lesion
+from napari_bayes_us.annotation.measurement import Measurements
 from napari_bayes_us.annotation.prompts import Box
 from napari_bayes_us.atomic import replacing
 from napari_bayes_us.budget import memory_budget, size_text
@@ -26,6 +27,7 @@ from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.formats import load, write
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.workflows.run import Run
 
 VERSION = 1
 BYTES_PER_VOXEL = 16  # labels, marks, an outline with its probability, and their copies
@@ -65,6 +67,7 @@ class Work:
         tissues: The labels that are classes of a segmentation, each measured as a whole.
         surface: Lines along the skin, as points in voxels, if a person has corrected it.
         revision: Which saved labels this started from.
+        run: How the segmentation that made the `tissues` ended.
     """
 
     scan: Scan
@@ -75,11 +78,25 @@ class Work:
     tissues: tuple[int, ...] = ()
     surface: list[Any] = field(default_factory=list)
     revision: str | None = None
+    run: Run = field(default_factory=Run)
 
     @classmethod
     def blank(cls, scan: Scan) -> "Work":
         _require_room(scan)
         return cls(scan, np.zeros(scan.shape, np.uint8))
+
+    def mask(self) -> Mask:
+        """The labels with their names, and the caveats of whatever made them."""
+        notes = [*self.run.notes, *(note for lesion in self.outlines for note in lesion.notes)]
+        return Mask(self.labels, self.scan, self.names, notes=tuple(dict.fromkeys(notes)))
+
+    def measured(self, part: Lesion | np.ndarray, label: int) -> Measurements:
+        """One lesion of `label`, or all of it, from the corrected skin and with its caveats."""
+        from napari_bayes_us.annotation.measure import measure
+
+        surface = np.concatenate(self.surface) if self.surface else None
+        measured = measure(part, scan=self.scan, surface=surface)
+        return self.run.qualify(measured) if label in self.tissues else measured
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -120,8 +137,8 @@ class CaseStore:
     def save(self, work: Work, **entries: Any) -> None:
         """Store `work`, along with other `entries` of the record."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        mask = Mask(work.labels, scan=work.scan, names=work.names)
-        identity = (work.names, work.scan.spacing)
+        mask = work.mask()
+        identity = (work.names, work.scan.spacing, mask.notes)
         labels = self._put("labels", ".seg.nrrd", partial(write, thing=mask), work.labels, identity)
         outlines = [self._put_parts("outline", lesion) for lesion in work.outlines]
         draft = self._put_parts("draft", work.draft)
@@ -131,8 +148,10 @@ class CaseStore:
             outlines=outlines,
             draft=draft,
             tissues=work.tissues,
+            run=asdict(work.run),
             shape=work.scan.shape,
             likeness=_likeness(work.scan),
+            slices=_slice_likeness(work.scan),
             **entries,
         )
         work.revision = labels
@@ -150,7 +169,7 @@ class CaseStore:
 
     def with_tissue_area(self, scan: Scan) -> Scan:
         path = self.tissue_area
-        return replace(scan, **_read_parts(path)) if path.exists() else scan
+        return replace(scan, **_read_parts(path, scan)) if path.exists() else scan
 
     def load(self, scan: Scan) -> Work:
         """The stored work, or a blank one."""
@@ -167,11 +186,12 @@ class CaseStore:
             scan,
             np.array(load(self.folder / record["labels"]).labels).reshape(scan.shape),
             {int(label): name for label, name in record["names"].items()},
-            [Lesion(scan, **_read_parts(self.folder / name)) for name in record["outlines"]],
-            Draft(**_read_parts(self.folder / record["draft"])),
+            [Lesion(scan, **_read_parts(self.folder / name, scan)) for name in record["outlines"]],
+            Draft(**_read_parts(self.folder / record["draft"], scan)),
             tuple(record["tissues"]),
             record.get("surface", []),
             record["labels"],
+            _run_of(record),
         )
 
     def _put_parts(self, kind: str, thing: Lesion | Draft) -> str:
@@ -193,6 +213,16 @@ class CaseStore:
         return path.name
 
 
+def _run_of(record: dict[str, Any]) -> Run:
+    if "run" in record:
+        return Run(record["run"]["status"], tuple(record["run"]["notes"]))
+    # The first release kept only the summary of a segmentation.
+    summary = record.get("remark", "")
+    endings = {"Converged": "converged", "Not": "capped", "Ran": "completed"}
+    status = endings.get(summary.partition(" ")[0], "")
+    return Run(status, (summary,) if status in ("capped", "completed") else ())
+
+
 def _require_room(scan: Scan) -> None:
     needed, free = BYTES_PER_VOXEL * scan.data.size, 2 * memory_budget(None)
     if needed > free:
@@ -207,7 +237,7 @@ def _write_parts(parts: dict[str, Any], path: Path) -> None:
         np.savez_compressed(temporary, **parts)
 
 
-def _read_parts(path: Path) -> dict[str, Any]:
+def _read_parts(path: Path, scan: Scan) -> dict[str, Any]:
     try:
         with np.load(path) as file:
             parts = {name: part if part.ndim else part.item() for name, part in file.items()}
@@ -215,19 +245,41 @@ def _read_parts(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged. Restore it from a backup.") from error
     if "box" in parts:
         parts["box"] = tuple(slice(*ends) for ends in parts["box"].tolist())
+    if scan.ndim == 2:  # the first release took a single slice for a volume
+        for name, part in parts.items():
+            if name == "box":
+                parts[name] = part[-2:]
+            elif np.ndim(part) == 3:
+                parts[name] = part.squeeze()
     return parts
 
 
 def _likeness(scan: Scan) -> list[float]:
     """Block means of the middle image. Unlike a hash, they survive a change of JPEG decoder."""
-    image = np.asarray(scan.data[scan.shape[0] // 2] if scan.ndim == 3 else scan.data)
-    size = np.nan_to_num(np.abs(image.astype(np.result_type(image, np.float32))), posinf=0)
-    blocks = [b for band in np.array_split(size, 6) for b in np.array_split(band, 6, axis=1)]
+    image = _magnitude(np.asarray(scan.data[scan.shape[0] // 2] if scan.ndim == 3 else scan.data))
+    blocks = [b for band in np.array_split(image, 6) for b in np.array_split(band, 6, axis=1)]
     return [float(f"{block.mean():.4g}") for block in blocks if block.size]
 
 
+def _slice_likeness(scan: Scan) -> list[float]:
+    """The mean of every image of a volume, so that a change away from the middle shows too."""
+    if scan.ndim == 2 or 1 in scan.shape:
+        return []
+    means = np.asarray(_magnitude(scan.data[:, ::4, ::4]).mean(axis=(1, 2)))
+    return [float(f"{mean:.4g}") for mean in means]
+
+
+def _magnitude(values: Array) -> Array:
+    size = np.abs(values.astype(np.result_type(values.dtype, np.float32)))
+    return np.where(np.isfinite(size), size, 0)
+
+
 def _is_same_scan(scan: Scan, record: dict[str, Any]) -> bool:
-    then = record["likeness"]
-    return list(scan.shape) == record["shape"] and np.allclose(
-        _likeness(scan), then, rtol=0, atol=0.01 * max(then)
+    def alike(now: list[float], then: list[float]) -> bool:
+        return len(now) == len(then) and np.allclose(now, then, rtol=0, atol=0.01 * max(then))
+
+    return (
+        [n for n in scan.shape if n > 1] == [n for n in record["shape"] if n > 1]
+        and alike(_likeness(scan), record["likeness"])
+        and (not record.get("slices") or alike(_slice_likeness(scan), record["slices"]))
     )

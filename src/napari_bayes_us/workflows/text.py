@@ -25,9 +25,14 @@ def read_text(path: Path) -> str:
     return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
 
 
+def plain(text: str) -> str:
+    """Numbers and keywords without the wide letters and hard spaces of some keyboards."""
+    return unicodedata.normalize("NFKC", text)
+
+
 def keyword(text: str) -> str:
     """A heading or key in one spelling: "Depth-Axis" and "depthAxis" give "depthaxis"."""
-    return re.sub(r"[\W_]+", "", text.casefold())
+    return re.sub(r"[\W_]+", "", plain(text).casefold())
 
 
 def folded(text: str) -> str:
