@@ -1,5 +1,6 @@
 """Make a scan of what a file holds, saying what had to be assumed."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.io.voxels import grey
-from napari_bayes_us.scan import Scan
+from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.signal_kind import Recognised, recognise
 
 MOST_SEARCHED = 2**25  # voxels; a larger volume stays unread until it is used
@@ -57,6 +58,8 @@ def scan_from(
 
             vars(scan)["depth_axis"] = fan_axis(scan)
         notes.append(f"The depth axis is taken to be axis {scan.depth_axis}.")
+    if volume.colour and volume.valid is None:
+        vars(scan)["_valid"] = partial(_grey_tissue, data, scan.depth_axis, time_axis, volume.data)
     if scan.probe and scan.probe.reversed:
         notes.append("The probe is at the far end of the depth axis, so depth runs backwards.")
     if time_axis is not None:
@@ -68,3 +71,9 @@ def scan_from(
 def _is_small_volume(scan: Scan) -> bool:
     """A picture is upright, whereas a volume's axes follow the patient rather than the beam."""
     return scan.ndim == 3 and scan.time_axis is None and scan.data.size <= MOST_SEARCHED
+
+
+def _grey_tissue(data: Array, depth_axis: int, time_axis: int | None, colour: Array) -> Array | None:
+    from napari_bayes_us.speckle.field_of_view import tissue_area
+
+    return tissue_area(data, depth_axis, time_axis, colour=colour)

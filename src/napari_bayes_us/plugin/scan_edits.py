@@ -1,6 +1,7 @@
 """Change the scan behind an Image layer, and keep the layers over it in step."""
 
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ def apply(viewer: Any, image: Image, scan: Scan) -> None:
         "spacing": scan.spacing,
         "affine": scan.affine,
         "time_axis": scan.time_axis,
+        "probe": scan.probe,
     }
     followers = [layer for layer in viewer.layers if layer is not image and _follows(layer, image)]
     if (scan.spacing, scan.time_axis) != (before.spacing, before.time_axis):
@@ -44,9 +46,8 @@ def apply(viewer: Any, image: Image, scan: Scan) -> None:
 
 def _moved(result: Any, scan: Scan, layers: list[Any]) -> Any:
     """`result` with new geometry, shared by all its layers."""
-    if (result.scan.spacing, result.scan.depth_axis, result.scan.time_axis) == (
-        scan.spacing, scan.depth_axis, scan.time_axis
-    ):  # fmt: skip
+    settings = attrgetter("spacing", "depth_axis", "time_axis", "probe")
+    if settings(result.scan) == settings(scan):
         return result
     moved = replace(result, scan=scan)
     for link in filter(None, map(link_of, layers)):

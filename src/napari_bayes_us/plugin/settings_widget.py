@@ -14,6 +14,7 @@ from napari_bayes_us.plugin.forms import Dock, LayerPicker, Status, row
 from napari_bayes_us.plugin.layers import scan_of
 from napari_bayes_us.plugin.links import LINK, link_of
 from napari_bayes_us.plugin.options_form import let_shrink
+from napari_bayes_us.probe import Probe
 from napari_bayes_us.scan import Scan
 
 _SIGNALS = {
@@ -21,6 +22,12 @@ _SIGNALS = {
     "envelope": "Envelope",
     "rf": "RF",
     "iq": "IQ",
+}
+_PROBES = {
+    "From the picture": None,
+    "At the start (top)": Probe(),
+    "At the end (bottom)": Probe(reversed=True),
+    "No one place (sweep)": Probe(known=False),
 }
 _AXES = ("Slices", "Rows", "Columns")
 _STEPS = ("Slice step", "Pixel height", "Pixel width")
@@ -55,6 +62,11 @@ class ScanSettingsWidget(Dock):
             label="Depth axis",
             tooltip="The direction of the beam. In an upright image, depth runs down the rows.",
         )
+        self.probe = mg.ComboBox(
+            choices=list(_PROBES),
+            label="Probe",
+            tooltip="Which end of the depth axis the probe is at. Depths and gain start there.",
+        )
         self.time_axis = mg.ComboBox(
             choices=lambda _: [("None", -1), *self._axis_choices()],
             label="Time axis",
@@ -73,7 +85,7 @@ class ScanSettingsWidget(Dock):
             text="Reset area", tooltip="Forget the tissue area, and let each analysis find it."
         )
         self.status = Status(self)
-        menus = [self.variable, self.signal, self.depth_axis, self.time_axis]
+        menus = [self.variable, self.signal, self.depth_axis, self.probe, self.time_axis]
         self.extend(
             [self.image, *menus, *self.steps, row(self.edit_valid, self.reset_valid), self.status]
         )
@@ -85,6 +97,7 @@ class ScanSettingsWidget(Dock):
         self.variable.changed.connect(lambda: self._attempt(self._change_variable))
         self.signal.changed.connect(lambda: self._attempt(self._change_signal))
         self.depth_axis.changed.connect(lambda: self._attempt(self._change_axes))
+        self.probe.changed.connect(lambda: self._attempt(self._change_probe))
         self.time_axis.changed.connect(lambda: self._attempt(self._change_axes))
         self.edit_valid.clicked.connect(lambda: self._attempt(self._edit_valid))
         self.reset_valid.clicked.connect(lambda: self._attempt(self._reset_valid))
@@ -102,7 +115,7 @@ class ScanSettingsWidget(Dock):
             scan = None
             self.status.say(str(error), error=self.image.value is not None)
         controls = [self.signal, self.depth_axis, self.time_axis, self.edit_valid, self.reset_valid]
-        for control in (*controls, *self.steps):
+        for control in (*controls, self.probe, *self.steps):
             control.enabled = scan is not None
         link = link_of(self.image.value) if scan else None
         self._variables = link.variables if link else ()
@@ -116,6 +129,7 @@ class ScanSettingsWidget(Dock):
         if link and link.variable:
             self.variable.value = link.variable
         self.signal.value, self.depth_axis.value = scan.signal, scan.depth_axis
+        self.probe.value = _probe_text(scan.probe)
         self.time_axis.value = -1 if scan.time_axis is None else scan.time_axis
         self.time_axis.visible = self.steps[0].visible = scan.ndim == 3
         for box, text in zip(self.steps[-scan.ndim :], _texts(scan), strict=True):
@@ -151,7 +165,12 @@ class ScanSettingsWidget(Dock):
         if spacing and scan.time_axis not in (None, time_axis):
             raise InputError("Type the step between the frames in mm: that makes them a volume.")
         about = "depth" if time_axis == scan.time_axis else "frames"
-        self._apply(layer, scan, about, depth_axis=self.depth_axis.value, time_axis=time_axis)
+        depth_axis = self.depth_axis.value
+        probe = scan.probe if depth_axis == scan.depth_axis else None
+        self._apply(layer, scan, about, depth_axis=depth_axis, time_axis=time_axis, probe=probe)
+
+    def _change_probe(self, layer: Image, scan: Scan) -> None:
+        self._apply(layer, scan, "probe", probe=_PROBES[self.probe.value])
 
     def _change_spacing(self, layer: Image, scan: Scan) -> None:
         typed = [box.value.strip() for box in self.steps[-scan.ndim :]]
@@ -187,6 +206,11 @@ class ScanSettingsWidget(Dock):
     def _reset_valid(self, layer: Image, scan: Scan) -> str:
         scan_edits.reset_valid(self.viewer, layer)
         return "Each analysis now finds the tissue area by itself."
+
+
+def _probe_text(probe: Probe | None) -> str:
+    plain = probe and Probe(probe.reversed and probe.known, known=probe.known)
+    return next(text for text, each in _PROBES.items() if each == plain)
 
 
 def _texts(scan: Scan) -> list[str]:

@@ -9,10 +9,11 @@ from scipy import ndimage
 from napari_bayes_us.probe import Point, Probe
 from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.speckle.fan import SHORTEST_SIDE, Fan, fit_fan, is_upright
-from napari_bayes_us.speckle.field_of_view import field_of_view
+from napari_bayes_us.speckle.field_of_view import tissue_area
 
 NARROWEST = 24  # voxels across a plane whose outline says anything
 FRAMES = 4  # of a cine loop, pooled so that moving dark tissue leaves no holes
+FEWEST_LEVELS = 4  # with fewer, the shape is a drawing's or a label's
 SMALLEST_PANE = 0.3  # of the largest
 AGREEMENT = 0.06  # of the depth of the grid, between two readings of one place
 MOST_TILT = np.radians(8)  # of a volume's fan
@@ -59,7 +60,7 @@ def _search(scan: Scan, axis: int) -> tuple[Probe, float]:
     is_volume = len(across) == 2 and min(scan.shape) > 1
     across = [each for each in across if min(scan.shape[each], scan.shape[axis]) >= NARROWEST]
     planes = {each: _Plane(scan, axis, each) for each in across}
-    areas = [plane.area for plane in planes.values() if plane.area.any()]
+    areas = [area for plane in planes.values() if (area := plane.area(stated.reversed)).any()]
     if all(area.all() for area in areas):
         return _parallel_probe(scan), 0.0
 
@@ -78,8 +79,8 @@ def _search(scan: Scan, axis: int) -> tuple[Probe, float]:
         return usual
     if is_volume and not stated.faces and not all(map(is_upright, areas)):
         return Probe(known=False), 0.0
-    rows = np.flatnonzero(np.any([area.any(axis=1) for area in areas], axis=0))
-    return _parallel_probe(scan, rows[-1] + 0.5 if stated.reversed else rows[0] - 0.5), 0.0
+    row = min(area.any(axis=1).argmax() for area in areas) - 0.5
+    return _parallel_probe(scan, scan.shape[axis] - 1 - row if stated.reversed else row), 0.0
 
 
 class _Plane:
@@ -87,16 +88,19 @@ class _Plane:
 
     def __init__(self, scan: Scan, axis: int, across: int, place: float = 0.5) -> None:
         self.scan, self.axes, self.place = scan, (axis, across), place
-        picture = np.nan_to_num(self._cut(scan.data), posinf=0, neginf=0).max(axis=0)
-        if scan.signal == "display":
-            found = field_of_view(Scan(picture, "display", depth_axis=0))
-        else:  # only a converter's padding is exactly zero
-            found = ndimage.binary_fill_holes(picture != 0)
-        self.area = np.ones(picture.shape, bool) if found is None else np.asarray(found)
-        self.outlines = [self.area]
-        if scan.valid is not None and scan.signal == "display" and not self.area.all():
-            # A file's own regions part the panes best, but a user may have erased a fan's sides.
-            self.outlines.insert(0, self._cut(scan.valid).any(axis=0) & self.area)
+        self.picture = np.nan_to_num(self._cut(scan.data), posinf=0, neginf=0).max(axis=0)
+        self._areas: dict[bool, np.ndarray] = {}
+
+    def area(self, backwards: bool) -> np.ndarray:
+        """With rows counted from the probe's end of the axis."""
+        if backwards not in self._areas:
+            picture = self.picture[::-1] if backwards else self.picture
+            if self.scan.signal == "display":
+                found = tissue_area(picture)
+            else:  # only a converter's padding is exactly zero
+                found = ndimage.binary_fill_holes(picture != 0)
+            self._areas[backwards] = np.ones(picture.shape, bool) if found is None else found
+        return self._areas[backwards]
 
     def _cut(self, array: Array) -> np.ndarray:
         """As (frame, depth, across)."""
@@ -114,9 +118,16 @@ class _Plane:
         """One for each pane that has one, with rows counted from the probe's end of the axis."""
         axis, across = self.axes
         aspect = self.scan.steps[across] / self.scan.steps[axis]
-        for outline in self.outlines:
-            panes = self._panes(outline[::-1] if backwards else outline)
-            if fans := [fan for pane in panes if (fan := fit_fan(pane, aspect))]:
+        area, rows = self.area(backwards), slice(None, None, -1 if backwards else 1)
+        if area.all() or len(np.unique(self.picture[rows][area][::7])) < FEWEST_LEVELS:
+            return []
+        # The area bridges black tissue with straight lines, which are not the fan's.
+        outlines = [area & (self.picture[rows] > np.median(self.picture[rows][~area]))]
+        if self.scan.valid is not None:
+            # A file's regions leave out what else is drawn, but a user may have erased a side.
+            outlines.insert(0, outlines[0] & self._cut(self.scan.valid).any(axis=0)[rows])
+        for outline in outlines:
+            if fans := [fan for pane in self._panes(outline) if (fan := fit_fan(pane, aspect))]:
                 return fans
         return []
 
@@ -136,9 +147,9 @@ class _Plane:
 def _probe_of(
     scan: Scan, axis: int, across: int, fans: list[Fan], backwards: bool
 ) -> tuple[Probe, float]:
-    """The file's face replaces the fitted one that it is near. Some files give another point."""
+    """The file's face replaces the fitted one, unless it is some other point, such as a corner."""
     main, last, faces = fans[0], scan.shape[axis] - 1, []
-    radius = main.radius
+    radius, near = main.radius, AGREEMENT * last
     for fan in fans:
         row, column = fan.row + fan.radius, fan.column
         for face in scan.probe.faces if scan.probe else ():
@@ -146,8 +157,8 @@ def _probe_of(
             if stated_row is None or stated_column is None:
                 continue
             stated_row = last - stated_row if backwards else stated_row
-            miss = np.hypot(stated_row - row, stated_column - column)
-            if miss < AGREEMENT * last and miss < abs(stated_row - fan.row):
+            # A dark near field hides the stretch between a sector's apex and its first echoes.
+            if abs(stated_column - column) < near and fan.row - near < stated_row < row + near:
                 row, column = stated_row, stated_column
                 radius = max(row - fan.row, 0) if fan is main else radius
         faces.append(_point(scan, {axis: last - row if backwards else row, across: column}))
