@@ -47,7 +47,7 @@ def test_a_calibration_reaches_the_scan_and_the_labels_over_it(viewer, tmp_path)
 def test_signal_and_axes_on_any_layer(viewer):
     image = viewer.add_image(VALUES)
     widget = ScanSettingsWidget(viewer)
-    assert "taken to be envelope" in widget.status.text
+    assert "taken to be an envelope" in widget.status.text
     widget.signal.value, widget.depth_axis.value, widget.time_axis.value = "rf", 2, 0
     scan = scan_of(image)
     assert (scan.signal, scan.depth_axis, scan.time_axis, scan.notes) == ("rf", 2, 0, ())
@@ -99,3 +99,21 @@ def test_it_fits_a_small_window(window, open_dock):
     widget = open_dock("Scan settings")
     assert widget.steps[2].value == "0.1"
     assert widget.native.sizeHint().height() < 600 and widget.native.sizeHint().width() < 420
+
+
+def test_the_probe_can_be_moved_to_the_other_end(viewer):
+    image = show(viewer, bus.Scan(VALUES))
+    widget, mask = ScanSettingsWidget(viewer), np.zeros(VALUES.shape, bool)
+    mask[:, 3:5] = True
+    depths = {}
+    for choice in widget.probe.choices:
+        widget.probe.value = choice
+        depths[choice] = bus.measure(mask, scan=scan_of(image))["top_depth"].value
+    np.testing.assert_array_equal(list(depths.values()), [3, 3, 15, np.nan])
+
+
+@pytest.mark.parametrize("signal", ["display", "rf"])
+def test_a_plain_layer_s_signal_comes_from_its_values(viewer, signal):
+    values = bus.simulate_skin(shape=(120, 90), signal=signal)[0].data
+    values = values / 255 if signal == "display" else (128 + 20 * values).clip(0, 255).astype("u1")
+    assert scan_of(viewer.add_image(values)).signal == signal

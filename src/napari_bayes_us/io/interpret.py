@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.io.voxels import grey
+from napari_bayes_us.probe import Probe
 from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.signal_kind import Recognised, recognise
 
@@ -51,12 +52,15 @@ def scan_from(
         source,
         probe=volume.probe,
     )
+    if volume.depth_axis is not None and volume.depth_axis % scan.ndim != scan.depth_axis:
+        vars(scan)["probe"] = None  # the user overruled the file's account of the beam
     # `replace` would work out a deferred validity mask.
     if depth_axis is None:
-        if scan.signal == "display" and _is_small_volume(scan):
-            from napari_bayes_us.speckle.probe_search import fan_axis
+        if scan.signal == "display" and scan.probe is None and _is_small_volume(scan):
+            from napari_bayes_us.speckle.probe_search import fan_direction
 
-            vars(scan)["depth_axis"] = fan_axis(scan)
+            axis, backwards = fan_direction(scan)
+            vars(scan).update(depth_axis=axis, probe=Probe(reversed=True) if backwards else None)
         notes.append(f"The depth axis is taken to be axis {scan.depth_axis}.")
     if volume.colour and volume.valid is None:
         vars(scan)["_valid"] = partial(_grey_tissue, data, scan.depth_axis, time_axis, volume.data)
@@ -73,7 +77,9 @@ def _is_small_volume(scan: Scan) -> bool:
     return scan.ndim == 3 and scan.time_axis is None and scan.data.size <= MOST_SEARCHED
 
 
-def _grey_tissue(data: Array, depth_axis: int, time_axis: int | None, colour: Array) -> Array | None:
+def _grey_tissue(
+    data: Array, depth_axis: int, time_axis: int | None, colour: Array
+) -> Array | None:
     from napari_bayes_us.speckle.field_of_view import tissue_area
 
     return tissue_area(data, depth_axis, time_axis, colour=colour)

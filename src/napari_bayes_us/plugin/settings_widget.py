@@ -170,7 +170,12 @@ class ScanSettingsWidget(Dock):
         self._apply(layer, scan, about, depth_axis=depth_axis, time_axis=time_axis, probe=probe)
 
     def _change_probe(self, layer: Image, scan: Scan) -> None:
-        self._apply(layer, scan, "probe", probe=_PROBES[self.probe.value])
+        from napari_bayes_us.speckle.probe_search import locate_probe
+
+        probe = _PROBES[self.probe.value]
+        if probe and not locate_probe(placed := replace(scan, probe=probe)).known:
+            probe = locate_probe(placed, has_image=False)  # the user's word beats the outline
+        self._apply(layer, scan, "probe", probe=probe)
 
     def _change_spacing(self, layer: Image, scan: Scan) -> None:
         typed = [box.value.strip() for box in self.steps[-scan.ndim :]]

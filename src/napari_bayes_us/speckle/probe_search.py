@@ -31,12 +31,13 @@ def locate_probe(scan: Scan, has_image: bool = True) -> Probe:
     return _search(scan, scan.depth_axis)[0]
 
 
-def fan_axis(scan: Scan) -> int:
-    """The axis that a fan opens along, if that is clearly not the scan's depth axis."""
-    others = [axis for axis in range(scan.ndim) if axis not in (scan.depth_axis, scan.time_axis)]
-    support = {axis: _search(scan, axis)[1] for axis in (scan.depth_axis, *others)}
+def fan_direction(scan: Scan) -> tuple[int, bool]:
+    """The axis that a fan clearly opens along, or else the scan's, and whether it is reversed."""
+    found = {axis: _search(scan, axis) for axis in range(scan.ndim) if axis != scan.time_axis}
+    support = {axis: each[1] for axis, each in found.items()}
     support[scan.depth_axis] = CLEARLY * max(support[scan.depth_axis], SHORTEST_SIDE)
-    return max(support, key=support.__getitem__)
+    axis = max(support, key=support.__getitem__)
+    return axis, found[axis][0].reversed
 
 
 def _parallel_probe(scan: Scan, row: float | None = None) -> Probe:
