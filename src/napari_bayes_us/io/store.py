@@ -132,11 +132,21 @@ def load(path: Path) -> Analysis:
     return Analysis(masks[0][1], dict(masks[1:])) if masks else Analysis(scan)
 
 
+def _record_at(path: Path) -> Any:
+    with suppress(Exception):
+        return _record(zarr.open(path, mode="r"))
+    return None
+
+
+def layers_in(path: Path, source: Path | None) -> dict[str, Scan | Mask]:
+    """The further layers of an analysis that is saved over itself, which `load` left there."""
+    record = source == path.resolve() and _record_at(path)
+    return load(path).layers if record and record["layers"] else {}
+
+
 def kind_held(path: Path, item: Scan | Mask | None, is_source: bool) -> str:
     """What writing `item` over a folder would replace, in the terms of `check_destination`."""
-    record = None
-    with suppress(Exception):
-        record = _record(zarr.open(path, mode="r"))
+    record = _record_at(path)
     if record is None:
         return "foreign"
     if is_source and item is not None and record["has_image"]:
@@ -150,6 +160,10 @@ def kind_held(path: Path, item: Scan | Mask | None, is_source: bool) -> str:
 def write(path: Path, whole: Analysis, item: Scan | Mask) -> None:
     arrays, record = analysis.pack(whole, item)
     scan = parts(item)[1]
+    earlier = scan.source == path.resolve() and _record_at(path)
+    if earlier and earlier["kind"] == "scan" and not earlier["layers"] and whole.layers:
+        # With other layers it becomes an analysis, which keeps only the tissue area.
+        raise InputError(f"{path} is a scan, and scans are never replaced. Choose another name.")
     # Echoes hardly compress; labels and probabilities are mostly flat.
     shrink = {key: 10 if key.startswith(("labels/", PROBABILITIES)) else 1 for key in arrays}
     needed = sum(voxels.size_of(array) // shrink[key] for key, array in arrays.items())
