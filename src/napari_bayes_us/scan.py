@@ -150,7 +150,7 @@ class Scan:
     def voxel_size(self) -> float:
         """A voxel's volume, or a pixel's area in an image or a cine loop."""
         edges = self.voxel_edges[np.arange(self.ndim) != self.time_axis]
-        return float(np.abs(np.linalg.qr(edges.T, "r").diagonal().prod()))
+        return float(np.abs(np.linalg.qr(edges.T).R.diagonal().prod()))
 
     def __repr__(self) -> str:
         return (

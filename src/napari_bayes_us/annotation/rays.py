@@ -11,6 +11,7 @@ from napari_bayes_us.speckle.beam import Beam
 
 RAYS = {2: 256, 3: 48}  # across the label along each axis, by the number of dimensions
 SAMPLES = 400  # along each ray
+DRAWN_SINE = 0.5  # the face is drawn this far round, or as far as the label needs
 
 
 def along_rays(
@@ -47,9 +48,12 @@ def along_rays(
 
 def face_points(extent: Extent, beam: Beam, shape: tuple[int, ...]) -> np.ndarray:
     """Points on the face of the probe that sees the label, as a surface."""
-    beam = _nearest_pane(beam, extent.ends().mean(axis=0))
+    ends = extent.ends()
+    beam = _nearest_pane(beam, ends.mean(axis=0))
     apex, axis = beam.apexes[0], beam.axis
-    reach = max(beam.radius, *beam.steps)
+    towards = np.nan_to_num(ends - np.array(apex, float)) * beam.steps
+    sines = np.delete(abs(towards), axis, 1).max(1) / (np.linalg.norm(towards, axis=1) + 1e-9)
+    reach = max(beam.radius * max(sines.max(), DRAWN_SINE), *beam.steps)
     places, offsets = [], []
     for each, at in enumerate(apex):
         if each == axis:

@@ -126,7 +126,7 @@ class _Plane:
         outlines = [area & (self.picture[rows] > np.median(self.picture[rows][~area]))]
         if self.scan.valid is not None:
             # A file's regions leave out what else is drawn, but a user may have erased a side.
-            outlines.insert(0, outlines[0] & self._cut(self.scan.valid).any(axis=0)[rows])
+            outlines.insert(0, outlines[0] & self._cut(self.scan.valid)[:, rows].any(axis=0))
         for outline in outlines:
             if fans := [fan for pane in self._panes(outline) if (fan := fit_fan(pane, aspect))]:
                 return fans
