@@ -1,70 +1,73 @@
-"""DICOM ultrasound: one image, a cine loop, an Enhanced US Volume, or a series of files.
+"""DICOM ultrasound: one image, a cine loop, a volume, a series of files, or a whole medium.
 
 Only pixels and geometry are taken from a file, so no header field can reach an output.
 """
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pydicom
 from pydicom.dataset import Dataset
-from pydicom.pixels import apply_color_lut, pixel_array
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io import dicom_geometry, voxels
+from napari_bayes_us.io import dicom_geometry, dicom_regions, dicom_vendors, known
+from napari_bayes_us.io.dicom_geometry import Frame
+from napari_bayes_us.io.dicom_pixels import PIXELS, frame_count, frames_in, is_colour, is_image
 from napari_bayes_us.io.stack import stack
-from napari_bayes_us.io.variables import SeveralArrays
+from napari_bayes_us.io.variables import SeveralArrays, choose_part, name_in
 from napari_bayes_us.io.volume import Volume
-from napari_bayes_us.scan import Array, require_possible
-
-_PHILIPS_4D = "1.2.840.113543.6.6.1.3.10002"
-_PIXELS = 0x7FE00010
+from napari_bayes_us.scan import Array
 
 
 def read(path: Path, variable: str | None = None) -> Volume:
     dataset = _open(path)
-    if variable != "preview":
-        _refuse_private_volume(path, dataset)
-    data = _frames(path, dataset)
-    volume = Volume(data, signal="display", depth_axis=-2)
-    panes = dicom_geometry.calibrate(volume, dataset)
-    if data.ndim == 3:
-        dicom_geometry.arrange_frames(volume, dataset)
-    dicom_geometry.mask_tissue(volume, dataset, panes)
-    return volume
+    if dataset.file_meta.get("MediaStorageSOPClassUID") == pydicom.uid.MediaStorageDirectoryStorage:
+        return read_medium(path.parent, variable)
+    return _read_file(dataset, variable, None)
+
+
+def holds_image(path: Path) -> bool:
+    try:
+        return is_image(_open(path))
+    except Exception:  # damage is for `read` to report
+        return True
+
+
+def read_medium(folder: Path, variable: str | None) -> Volume:
+    """The files at any depth. The DICOMDIR's own list is not used, since mounting changes case."""
+    paths = [path for path in folder.rglob("[!.]*") if path.is_file() and known.is_dicom(path)]
+    return read_series(sorted(paths, key=known.natural_order), variable)
 
 
 def read_series(paths: list[Path], variable: str | None) -> Volume:
-    """One volume from files of one slice each, given in the order of their names."""
+    """The scan that `variable` names among files that are given in the order of their names."""
     series: dict[str, list[Dataset]] = {}
-    for dataset in map(_open, paths):
-        if "Rows" in dataset:  # a DICOMDIR or a report is no slice
-            series.setdefault(dataset.get("SeriesInstanceUID", ""), []).append(dataset)
-    groups = {str(number): group for number, group in enumerate(series.values())}
-    if not groups:
+    for dataset in filter(is_image, map(_open, paths)):
+        series.setdefault(dataset.get("SeriesInstanceUID", ""), []).append(dataset)
+    if not series:
         raise InputError("Its DICOM files hold no image.")
-    if len(groups) > 1 and variable not in groups:
-        listing = ", ".join(f"{number} ({len(group)} files)" for number, group in groups.items())
-        raise SeveralArrays(
-            f"It holds several series. Set `variable` to one of: {listing}.", groups
-        )
-    slices = groups.get(variable or "0", groups["0"])
-    if len(slices) == 1:
-        return read(Path(slices[0].filename), None)
-    if any(_count(each) > 1 for each in slices):
-        raise InputError("Its files are cine loops or volumes, not slices. Open one at a time.")
-    slices = dicom_geometry.in_order(slices)
-    _refuse_private_volume(Path(slices[0].filename), slices[0])
-    first = _slice_of_series(slices, 0)
-    data = stack(paths[0].parent, len(slices), partial(_slice_of_series, slices), first)
-    volume = Volume(data, signal="display", depth_axis=-2)
-    panes = dicom_geometry.calibrate(volume, slices[0])
-    dicom_geometry.arrange_slices(volume, slices)
-    dicom_geometry.mask_tissue(volume, slices[0], panes)
-    return volume
+    scans, singles = {}, {}
+    for number, files in enumerate(series.values()):
+        members = {f"{number}.{index}": [each] for index, each in enumerate(files)}
+        scans |= {str(number): files} if _make_one_scan(files) else members
+        singles |= members
+    name = name_in(variable)
+    if len(scans) == 1 and name not in singles:
+        (files,), name = scans.values(), None
+    elif name in scans | singles:
+        files = (scans | singles)[name]
+    else:
+        choices = {key: _described(files) for key, files in scans.items()}
+        raise SeveralArrays.among("several series, or images that make no one volume", choices)
+    if len(files) == 1:
+        return _read_file(files[0], variable, name)
+    dicom_vendors.refuse_private_volume(Path(files[0].filename), files[0])
+    frames = _chosen([Frame(each) for each in files], variable, name)
+    files = [frame.dataset for frame in frames]
+    colour = any(map(is_colour, files))
+    reader = partial(_slice_of_series, files, colour)
+    return _volume(stack(paths[0].parent, len(files), reader, reader(0)), colour, frames)
 
 
 def _open(path: Path) -> Dataset:
@@ -74,109 +77,63 @@ def _open(path: Path) -> Dataset:
     return dataset
 
 
-def _count(dataset: Dataset) -> int:
-    return int(dataset.get("NumberOfFrames") or 1)
+def _make_one_scan(files: list[Dataset]) -> bool:
+    """Scanners put an exam's stills and loops in one series, whatever their size and scale."""
+    if len(files) == 1:
+        return True
+    for each in files:
+        if "Columns" not in each:
+            raise InputError(f"{Path(each.filename).name} is truncated. Copy it again.")
+    if any(frame_count(each) > 1 or dicom_vendors.is_qlab_export(each) for each in files):
+        return False
+    first, *others = (Frame(each).spacing for each in files)
+    shapes = {(each.Rows, each.Columns, str(each.get("PixelAspectRatio"))) for each in files}
+    return len(shapes) == 1 and all(dicom_regions.same_scale(first, each) for each in others)
 
 
-def _slice_of_series(slices: list[Dataset], index: int) -> np.ndarray:
+def _described(files: list[Dataset]) -> str:
+    count = sum(map(frame_count, files))
+    size = f"{files[0].get('Rows')} × {files[0].get('Columns')}"
+    return f"({count} frames of {size})" if count > 1 else f"({size})"
+
+
+def _read_file(dataset: Dataset, variable: str | None, name: str | None) -> Volume:
+    path = Path(dataset.filename)
+    if dicom_vendors.is_qlab_export(dataset):
+        volume = dicom_vendors.read_qlab_export(path, dataset)
+        volume.name = name
+        return volume
+    if variable != "preview" and is_image(dataset):
+        dicom_vendors.refuse_private_volume(path, dataset)
+    data, frames, count = frames_in(path, dataset), [Frame(dataset)], frame_count(dataset)
+    if count > 1 and dicom_geometry.is_enhanced(dataset):
+        frames = _chosen([Frame(dataset, index) for index in range(count)], variable, name)
+        order = [frame.index for frame in frames]
+        if order != list(range(count)):
+            data = data[order if len(order) > 1 else order[0]]
+    return _volume(data, is_colour(dataset), frames)
+
+
+def _chosen(frames: list[Frame], variable: str | None, name: str | None) -> list[Frame]:
+    volumes = dicom_geometry.volumes_of(frames)
+    (moment,) = choose_part({"volume": len(volumes)}, variable, name)
+    return volumes[moment]
+
+
+def _volume(data: Array, colour: bool, frames: list[Frame]) -> Volume:
+    volume = Volume(data, signal="display", depth_axis=-2, colour=colour)
+    dicom_geometry.place(volume, frames)
+    dicom_regions.bound_tissue(volume, [frame.dataset for frame in frames])
+    return volume
+
+
+def _slice_of_series(slices: list[Dataset], colour: bool, index: int) -> np.ndarray:
     dataset = slices[index]
     path = Path(dataset.filename)
     try:
-        deferred = dataset.get_item(_PIXELS, keep_deferred=True)
-        plane = _frames(path, dataset)
+        deferred = dataset.get_item(PIXELS, keep_deferred=True)
+        plane = frames_in(path, dataset)
     except InputError as error:
         raise InputError(f"{path.name}: {error}") from None
-    dataset[_PIXELS] = deferred  # or a lazy series would keep every slice that it has shown
-    return plane
-
-
-def _frames(path: Path, dataset: Dataset) -> Array:
-    if _PIXELS not in dataset:
-        raise InputError("It has no pixel data: it is truncated, or is not a DICOM image.")
-    count, plane = _count(dataset), (dataset.Rows, dataset.Columns)
-    require_possible((count, *plane))
-    size, syntax = count * plane[0] * plane[1], dataset.file_meta.TransferSyntaxUID
-    # Even a blank frame takes some bytes once compressed.
-    packed = not syntax.is_transfer_syntax or syntax.is_compressed or syntax.is_deflated
-    if (8 * count if packed else size * dataset.BitsAllocated // 8) > path.stat().st_size:
-        raise InputError(
-            f"It is truncated, or the size in its header is wrong: it is too small for {count} "
-            f"frames of {plane[0]} × {plane[1]} pixels."
-        )
-    to_grey = _brightness(dataset)
-    if size <= voxels.LAZY_BYTES or count == 1:
-        voxels.require_room((count, *plane), np.uint8)
-        data = to_grey(_decoded(dataset))
-        if data.size != size:
-            raise InputError(f"It is truncated: its header promises {count} frames.")
-        return data
-    reader = partial(_frame, path, to_grey)
-    return stack(path, count, reader, reader(count - 1))
-
-
-def _frame(path: Path, to_grey: Callable[[np.ndarray], np.ndarray], index: int) -> np.ndarray:
-    return to_grey(_decoded(path, index))
-
-
-def _decoded(source: Dataset | Path, index: int | None = None) -> np.ndarray:
-    try:
-        return pixel_array(source, index=index)  # YBR comes back as RGB
-    except NotImplementedError as error:
-        raise InputError(
-            f"Its compression cannot be decoded ({error}). Export it uncompressed, or as JPEG."
-        ) from None
-
-
-def _brightness(dataset: Dataset) -> Callable[[np.ndarray], np.ndarray]:
-    """The function that turns stored values into grey levels."""
-    kind = dataset.get("PhotometricInterpretation")
-    if dataset.get("SamplesPerPixel", 1) > 1:
-        return voxels.grey
-    if kind == "PALETTE COLOR":
-        indices = np.arange(2**dataset.BitsAllocated, dtype=f"u{dataset.BitsAllocated // 8}")
-        palette = apply_color_lut(indices[None], dataset)
-        levels = voxels.grey((palette >> 8 if palette.max() > 255 else palette).astype(np.uint8))
-        return partial(voxels.looked_up, levels[0])
-    if kind == "MONOCHROME1":
-        return partial(
-            np.subtract, -1 if dataset.PixelRepresentation else 2**dataset.BitsStored - 1
-        )
-    return np.asarray
-
-
-def _refuse_private_volume(path: Path, dataset: Dataset) -> None:
-    """Most scanners keep 3D data in private fields, with a screenshot in the public ones."""
-    tags = dataset.keys()
-    trailing = [dataset[tag] for tag in tags if 0x7FE10010 <= tag <= 0x7FE100FF]
-    creators = [str(element.value).strip() for element in trailing]
-    if "GEMS_Ultrasound_MovieGroup_001" in creators:
-        block = dataset.private_block(0x7FE1, "GEMS_Ultrasound_MovieGroup_001")
-        movies = block[0x01].value if 0x01 in block and block[0x01].VR == "SQ" else []
-        kinds = [str(movie[0x7FE11002].value) for movie in movies if 0x7FE11002 in movie]
-        if kinds and not any("3D" in kind or "4D" in kind for kind in kinds):
-            return
-        hidden = bool(kinds)
-    else:
-        hidden = "KRETZ_US" in creators and any(0x7FE11000 <= tag <= 0x7FE1FFFF for tag in tags)
-    if not hidden and _count(dataset) == 1:
-        picture = max(dataset.get("Rows", 0) * dataset.get("Columns", 0), 2**15)
-        hidden = path.stat().st_size > picture and _private_bytes(dataset) > picture
-    if hidden or dataset.get("SOPClassUID") == _PHILIPS_4D:
-        raise InputError(
-            "Its 3D data are in the vendor's private fields, and the public image is only a "
-            "preview. Export a Cartesian volume from the vendor's software (GE 4D View, Philips "
-            "QLAB), or convert it to NRRD with 3D Slicer's SlicerHeart extension. To open the "
-            "preview itself, set `variable` to preview."
-        )
-
-
-def _private_bytes(dataset: Any, within_private: bool = False) -> int:
-    total = 0
-    for tag in dataset.keys():  # noqa: SIM118 (iterating a dataset would parse every element)
-        if within_private or tag.is_private:
-            element = dataset.get_item(tag, keep_deferred=True)
-            if element.is_raw:
-                total += element.length if element.length < 2**32 - 1 else len(element.value or "")
-            elif element.VR == "SQ":
-                total += sum(_private_bytes(item, True) for item in element.value)
-    return total
+    dataset[PIXELS] = deferred  # or a lazy series would keep every slice that it has shown
+    return np.stack([plane] * 3, axis=-1) if colour and plane.ndim == 2 else plane

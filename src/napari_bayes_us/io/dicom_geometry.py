@@ -1,219 +1,164 @@
-"""Where a DICOM file's pixels lie, how large they are, and which of them show tissue."""
+"""Where and when each DICOM frame lies, whether it is one of a file's or a file of a series."""
 
-from functools import partial
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from pydicom.dataset import Dataset
+from pydicom.uid import EnhancedUSVolumeStorage
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.io.volume import Volume, affine_from
-from napari_bayes_us.scan import Array
+from napari_bayes_us.io.dicom_regions import is_resized, panes_of, same_scale
+from napari_bayes_us.io.geometry import affine_from
+from napari_bayes_us.io.volume import Volume
 
-_TWO_D, _TISSUE, _CENTIMETRES = 1, 1, 3  # codes of the US Region Calibration module
-
-
-class _Region(NamedTuple):
-    box: tuple[slice, slice]
-    is_image: bool
-    is_tissue: bool
-    spacing: tuple[float, float] | None
+_UNTURNED = (1, 0, 0, 0, 1, 0)
+_MOST_TILT = 2e-3  # radians: half a pixel at a depth of 250
 
 
-def _regions(dataset: Any) -> list[_Region]:
-    regions = []
-    for item in dataset.get("SequenceOfUltrasoundRegions") or []:
-        rows = slice(
-            item.get("RegionLocationMinY0", 0),
-            item.get("RegionLocationMaxY1", dataset.Rows - 1) + 1,
-        )
-        columns = slice(
-            item.get("RegionLocationMinX0", 0),
-            item.get("RegionLocationMaxX1", dataset.Columns - 1) + 1,
-        )
-        steps = (
-            10 * abs(item.get("PhysicalDeltaY") or 0),
-            10 * abs(item.get("PhysicalDeltaX") or 0),
-        )
-        units = {item.get("PhysicalUnitsXDirection"), item.get("PhysicalUnitsYDirection")}
-        spacing = steps if units == {_CENTIMETRES} and all(steps) else None
-        is_image = item.get("RegionSpatialFormat") == _TWO_D
-        regions.append(
-            _Region((rows, columns), is_image, item.get("RegionDataType") == _TISSUE, spacing)
-        )
-    return regions
-
-
-def calibrate(volume: Volume, dataset: Any) -> list[_Region]:
-    """Set the spacing within a frame, and return the panes of tissue that it holds for."""
-    regions = _regions(dataset)
-    images = [region for region in regions if region.is_image]
-    panes = [region for region in images if region.is_tissue] or images
-    # Scanners often give the size in place of the last index. More means a resized image.
-    limits = (dataset.Rows + 1, dataset.Columns + 1)
-    if any(
-        side.stop > limit for pane in panes for side, limit in zip(pane.box, limits, strict=True)
-    ):
-        volume.notes.append(
-            "The image was resized after its calibration, so its spacing is unknown."
-        )
-        return []
-    if panes:
-        main = max(
-            panes, key=lambda p: (bool(p.spacing), np.prod([s.stop - s.start for s in p.box]))
-        )
-        alike = [p for p in panes if _alike(p.spacing, main.spacing)]
-        if len(alike) < len(panes):
-            volume.notes.append("A pane with another scale is left out of the validity mask.")
-        volume.spacing = main.spacing
-        panes = alike
-    if volume.spacing is None:
-        stated = _field(dataset, 0, "PixelMeasuresSequence", "PixelSpacing")
-        steps = tuple(map(float, stated or ()))
-        if len(steps) == 2 and min(steps) > 0 and (steps != (1, 1) or _is_enhanced(dataset)):
-            volume.spacing = steps
-    if volume.data.ndim == 2:
-        _place(volume, dataset, None, dataset.get("ImagePositionPatient"))
-    return panes
-
-
-def _alike(spacing: Any, other: Any) -> bool:
-    return np.allclose(spacing or 0, other or 0, rtol=1e-3)
-
-
-def mask_tissue(volume: Volume, dataset: Any, panes: list[_Region]) -> None:
-    """Set the validity mask, and blank the margins if the file says that they name the patient."""
-    regions = _regions(dataset) if panes else []
-    if dataset.get("BurnedInAnnotation") == "YES":
-        if regions:
-            kept = np.zeros(volume.data.shape[-2:], bool)
-            for region in regions:
-                kept[region.box] = True
-            volume.data = volume.data * kept
-        done = "The margins were blanked" if regions else "It stays in any saved copy of the image"
-        volume.notes.append(f"The file says that the patient is named in the picture. {done}.")
-    if panes and volume.data.ndim < 4:
-        others = [region.box for region in regions if not region.is_image]
-        volume.valid = partial(_tissue, volume.data, [pane.box for pane in panes], others)
-
-
-def _tissue(data: Array, panes: list[Any], others: list[Any]) -> np.ndarray:
-    """Each pane's fan, without text or scale bars. It is one mask for every frame."""
-    from napari_bayes_us.speckle.field_of_view import acquired
-
-    frames = data[None] if data.ndim == 2 else data[:: max(1, len(data) // 4)]
-    picture = np.asarray(frames).max(axis=0)
-    free, valid = np.ones(picture.shape, bool), np.zeros(picture.shape, bool)
-    for box in others:
-        free[box] = False
-    for box in panes:
-        if picture[box].size:
-            fan = acquired(picture[box], 0, within=free[box])
-            valid[box] |= True if fan is None else fan
-    return np.broadcast_to(valid & free, data.shape)
-
-
-def _is_enhanced(dataset: Any) -> bool:
+def is_enhanced(dataset: Dataset) -> bool:
     return (
         "SharedFunctionalGroupsSequence" in dataset or "PerFrameFunctionalGroupsSequence" in dataset
     )
 
 
-def _field(dataset: Any, frame: int, group: str, name: str) -> Any:
-    """A frame's attribute: its own, the one that all frames share, or the classic one."""
-    own = dataset.get("PerFrameFunctionalGroupsSequence") or []
-    for holder in (*own[frame : frame + 1], *(dataset.get("SharedFunctionalGroupsSequence") or [])):
-        if group in holder and (items := holder.get(group)) and name in items[0]:
-            return items[0].get(name)
-    return dataset.get(name)
+@dataclass(eq=False)
+class Frame:
+    dataset: Dataset
+    index: int = 0
+
+    @cached_property
+    def _holders(self) -> list[Dataset]:
+        own = self.dataset.get("PerFrameFunctionalGroupsSequence") or []
+        shared = self.dataset.get("SharedFunctionalGroupsSequence") or []
+        return [*own[self.index : self.index + 1], *shared]
+
+    def get(self, group: str, name: str) -> Any:
+        """An attribute: the frame's own, the one that all frames share, or the classic one."""
+        for holder in self._holders:
+            if group in holder and (items := holder.get(group)) and name in items[0]:
+                return items[0].get(name)
+        return self.dataset.get(name)
+
+    @cached_property
+    def _pose(self) -> tuple[Any, Any]:
+        """In patient space if the frame has a place there, and else in the volume's own."""
+        position = self.get("PlanePositionSequence", "ImagePositionPatient")
+        if not position and (own := self.get("PlanePositionVolumeSequence", "ImagePositionVolume")):
+            return own, self.get("PlaneOrientationVolumeSequence", "ImageOrientationVolume")
+        return position, self.get("PlaneOrientationSequence", "ImageOrientationPatient")
+
+    @cached_property
+    def position(self) -> tuple[float, ...]:
+        return tuple(map(float, self._pose[0] or ()))
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        """Unit vectors down the columns and along the rows."""
+        vectors = np.array(self._pose[1] or _UNTURNED, float).reshape(2, 3)[::-1]
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+    @property
+    def normal(self) -> np.ndarray:
+        return np.cross(self.directions[1], self.directions[0])
+
+    @cached_property
+    def spacing(self) -> tuple[float, ...] | None:
+        panes = panes_of(self.dataset)
+        if is_resized(self.dataset, panes):
+            return None
+        if panes and panes[0].spacing:
+            return panes[0].spacing
+        steps = tuple(map(float, self.get("PixelMeasuresSequence", "PixelSpacing") or ()))
+        is_real = steps != (1, 1) or is_enhanced(self.dataset)
+        return steps if len(steps) == 2 and min(steps) > 0 and is_real else None
+
+    @cached_property
+    def moment(self) -> float:
+        """A number that the frames of one time share, and that grows with time."""
+        indices = self.get("FrameContentSequence", "DimensionIndexValues")
+        if self.dataset.get("SOPClassUID") == EnhancedUSVolumeStorage and np.size(indices) == 3:
+            return indices[0]  # this class always lists time, place and data type
+        return float(
+            self.get("FrameContentSequence", "TemporalPositionIndex")
+            or self.get("TemporalPositionSequence", "TemporalPositionTimeOffset")
+            or self.dataset.get("TemporalPositionIdentifier")
+            or 0
+        )
 
 
-def _directions(dataset: Any, space: str = "Patient") -> np.ndarray:
-    """Unit vectors down the columns and along the rows."""
-    group = "PlaneOrientation" + ("Volume" if space == "Volume" else "") + "Sequence"
-    cosines = _field(dataset, 0, group, f"ImageOrientation{space}") or (1, 0, 0, 0, 1, 0)
-    vectors = np.array(cosines, float).reshape(2, 3)[::-1]
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-
-
-def _place(volume: Volume, dataset: Any, step: Any, origin: Any, space: str = "Patient") -> None:
-    """Complete the geometry; frames without a `step` between them are time."""
-    if volume.data.ndim > 2 and step is None:
-        volume.time_axis = 0
-    if volume.spacing is None:
-        return
-    down, across = _directions(dataset, space) * np.array(volume.spacing)[:, None]
-    volume.affine = affine_from([step, down, across], () if origin is None else list(origin))
-    first = [None if step is None else float(np.linalg.norm(step))]
-    volume.spacing = (*first, *volume.spacing)[-min(volume.data.ndim, 3) :]
-
-
-def _step(volume: Volume, dataset: Any, positions: list[Any], space: str = "Patient") -> Any:
-    """The vector from one slice to the next, or None if there is no single one."""
-    down, across = _directions(dataset, space)
-    normal = np.cross(across, down)
-    if all(positions) and len(positions) > 1 and np.ptp(np.array(positions, float), axis=0).any():
-        steps = np.diff(np.array(positions, float), axis=0)
-        mean = steps.mean(axis=0)
-        if abs(mean @ normal) > 1e-9 and np.abs(steps - mean).max() < 0.05 * np.linalg.norm(mean):
-            return mean
-        volume.notes.append("The slices are unevenly spaced, or some are missing.")
-        return None
-    gap = float(_field(dataset, 0, "PixelMeasuresSequence", "SpacingBetweenSlices") or 0)
-    is_cine = any(name in dataset for name in ("FrameTime", "FrameTimeVector", "CineRate"))
-    return normal * gap if gap and not is_cine and not all(positions) else None
-
-
-def arrange_frames(volume: Volume, dataset: Any) -> None:
-    """Sort out the frames of one file: a cine loop, a volume, or volumes in time."""
-    if not _is_enhanced(dataset):
-        return _place(volume, dataset, _step(volume, dataset, [None]), None)
-    frames = list(range(len(volume.data)))
-    kinds = [_field(dataset, frame, "ImageDataTypeSequence", "DataType") for frame in frames]
-    frames = [frame for frame in frames if kinds[frame] == "TISSUE_INTENSITY"] or frames
-    has_patient = _field(dataset, 0, "PlanePositionSequence", "ImagePositionPatient")
-    space, group = (
-        ("Patient", "PlanePositionSequence")
-        if has_patient
-        else ("Volume", "PlanePositionVolumeSequence")
+def volumes_of(frames: list[Frame]) -> list[list[Frame]]:
+    """One list for each time, in the order of its slices; or one list in the order of time."""
+    kinds = _grouped(frames, lambda frame: frame.get("ImageDataTypeSequence", "DataType"))
+    frames = sorted(
+        kinds.get("TISSUE_INTENSITY", frames),
+        key=lambda frame: (frame.moment, int(frame.dataset.get("InstanceNumber") or 0)),
     )
-    places = {frame: _field(dataset, frame, group, f"ImagePosition{space}") for frame in frames}
-    by_place: dict[Any, list[int]] = {}
-    for frame, place in places.items():
-        by_place.setdefault(tuple(map(float, place or ())), []).append(frame)
-    order: Any = frames
-    if len(by_place) > 1:
-        down, across = _directions(dataset, space)
-        heights = {place: np.cross(across, down) @ place for place in by_place}
-        listed = list(heights.values())
-        ranked = sorted(by_place, key=heights.__getitem__, reverse=listed == sorted(listed)[::-1])
-        if len(set(map(len, by_place.values()))) > 1:
-            raise InputError("Its frames do not make whole volumes. Export one volume again.")
-        order = np.array([by_place[place] for place in ranked]).T  # (time, slice)
-        frames, order = list(order[0]), order[0] if len(order) == 1 else order
-    if not np.array_equal(order, range(len(volume.data))):
-        volume.data = volume.data[np.ravel(order)].reshape(*np.shape(order), *volume.data.shape[1:])
-    step = _step(volume, dataset, [places[frame] for frame in frames], space)
-    _place(volume, dataset, step, places[frames[0]], space)
-    volume.time_axis = 0 if volume.data.ndim == 4 else volume.time_axis
+    poses = list(_grouped(frames, lambda f: (f.position, f.directions.tobytes())).values())
+    moments = list(_grouped(frames, lambda frame: frame.moment).values())
+    if len(poses) == 1:
+        return [frames]
+    if len(moments) > 1 and min(map(len, moments)) > 1:
+        return [_in_order(each) for each in moments]
+    if len(set(map(len, poses))) > 1:  # a probe that paused
+        return [frames]
+    return [_in_order(list(each)) for each in zip(*poses, strict=True)]
 
 
-def in_order(slices: list[Any]) -> list[Any]:
-    """By position along the normal, then by instance number, then as given."""
-    down, across = _directions(slices[0])
-    normal = np.cross(across, down)
-
-    def rank(dataset: Any) -> tuple[float, int]:
-        position = np.array(dataset.get("ImagePositionPatient") or (0, 0, 0), float)
-        return float(normal @ position), int(dataset.get("InstanceNumber") or 0)
-
-    return sorted(slices, key=rank)
+def _grouped(frames: list[Frame], key: Callable[[Frame], Hashable]) -> dict[Hashable, list[Frame]]:
+    groups: dict[Hashable, list[Frame]] = {}
+    for frame in frames:
+        groups.setdefault(key(frame), []).append(frame)
+    return groups
 
 
-def arrange_slices(volume: Volume, slices: list[Any]) -> None:
-    """Complete the geometry of a series of files."""
-    last = Volume(volume.data)
-    calibrate(last, slices[-1])
-    if not _alike(last.spacing, volume.spacing):
-        raise InputError("Its images have different scales, so they are no volume. Open one.")
-    positions = [each.get("ImagePositionPatient") for each in slices]
-    _place(volume, slices[0], _step(volume, slices[0], positions), positions[0])
+def _are_parallel(frames: list[Frame]) -> bool:
+    return np.ptp([frame.directions for frame in frames], axis=0).max() < _MOST_TILT
+
+
+def _in_order(frames: list[Frame]) -> list[Frame]:
+    """Along the normal. One file's frames that already run against it stay as they are."""
+    if not _are_parallel(frames) or not all(frame.position for frame in frames):
+        return frames
+    heights = np.array([frame.position for frame in frames]) @ frames[0].normal
+    if frames[0].dataset is frames[-1].dataset and (np.diff(heights) < 0).all():
+        return frames
+    return [frames[index] for index in np.argsort(heights, kind="stable")]
+
+
+def place(volume: Volume, frames: list[Frame]) -> None:
+    """Set the geometry. Frames without one step between them are time."""
+    first, is_stack = frames[0], len(volume.shape) == 3
+    step = _step(volume, frames) if is_stack else None
+    if is_stack and step is None:
+        volume.time_axis = 0
+    if not all(same_scale(frame.spacing, first.spacing) for frame in frames):
+        volume.notes.append("Its frames have different scales, so no spacing holds for them all.")
+    elif first.spacing:
+        down, across = first.directions * np.array(first.spacing)[:, None]
+        volume.affine = affine_from([step, down, across], first.position)
+        between = None if step is None else float(np.linalg.norm(step))
+        volume.spacing = (between, *first.spacing)[-len(volume.shape) :]
+    elif np.size(ratio := first.dataset.get("PixelAspectRatio")) == 2 and min(ratio) > 0:
+        volume.aspect = ratio[0] / ratio[1]
+
+
+def _step(volume: Volume, frames: list[Frame]) -> np.ndarray | None:
+    """The vector from one slice to the next, or None if there is no single one."""
+    first = frames[0]
+    if not _are_parallel(frames):
+        volume.notes.append("The slices are not parallel, so they make no regular volume.")
+        return None
+    if len(frames) > 1 and all(frame.position for frame in frames):
+        steps = np.diff([frame.position for frame in frames], axis=0)
+        mean = steps.mean(axis=0)
+        is_even = np.abs(steps - mean).max() < 0.05 * np.linalg.norm(mean)
+        if is_even and abs(mean @ first.normal) > 1e-9:
+            return mean
+        if steps.any():
+            volume.notes.append("The slices are unevenly spaced, or some are missing.")
+        return None
+    gap = float(first.get("PixelMeasuresSequence", "SpacingBetweenSlices") or 0)
+    is_cine = any(name in first.dataset for name in ("FrameTime", "FrameTimeVector", "CineRate"))
+    return first.normal * gap if gap and not is_cine else None

@@ -15,19 +15,14 @@ from napari_bayes_us.io.voxels import grey
 
 def read(path: Path, variable: str | None = None) -> Volume:
     files = [each for each in path.iterdir() if not each.name.startswith(".") and each.is_file()]
-    return read_slices(sorted(filter(known.is_scan_file, files), key=natural_order), variable)
-
-
-def natural_order(path: Path) -> list[str | int]:
-    """A key that puts slice2 before slice10."""
-    pieces = re.split(r"(\d+)", path.name.casefold())
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
+    if any(each.name.upper() == "DICOMDIR" for each in files):
+        return known.DICOM.module.read_medium(path, variable)
+    files = [each for each in files if known.is_dicom(each) or known.is_scan_file(each)]
+    return read_slices(sorted(files, key=known.natural_order), variable)
 
 
 def read_slices(paths: list[Path], variable: str | None = None) -> Volume:
-    kinds = {known.reader_for(path) for path in paths}
-    if known.DICOM in kinds:
-        dicoms = [path for path in paths if known.reader_for(path) is known.DICOM]
+    if dicoms := [path for path in paths if known.reader_for(path) is known.DICOM]:
         return known.DICOM.module.read_series(dicoms, variable)
     paths = [path for path in paths if known.reader_for(path) in (known.PICTURE, known.TIFF)]
     if not paths:
@@ -42,9 +37,14 @@ def read_slices(paths: list[Path], variable: str | None = None) -> Volume:
     first = _read(paths[0])
     if len(paths) == 1:
         return first
-    data = stack(paths[0].parent, len(paths), partial(_slice, paths, None), _slice(paths, first, 0))
+    colour = first.colour
+    data = stack(
+        paths[0].parent, len(paths), partial(_slice, paths, colour), _plane(paths[0], first, colour)
+    )
     spacing = first.spacing and (None, *first.spacing)
-    return Volume(data, spacing, signal=first.signal, kind=first.kind, layers=first.layers)
+    return Volume(
+        data, spacing, signal=first.signal, colour=colour, kind=first.kind, layers=first.layers
+    )
 
 
 def _read(path: Path) -> Volume:
@@ -52,9 +52,15 @@ def _read(path: Path) -> Volume:
         return known.reader_for(path).module.read(path)
 
 
-def _slice(paths: list[Path], volume: Volume | None, index: int) -> np.ndarray:
-    volume = volume or _read(paths[index])
-    plane = grey(volume.data) if volume.colour else volume.data
-    if plane.ndim != 2:
-        raise InputError(f"{paths[index].name} is a volume, not a slice. Open it by itself.")
-    return np.asarray(plane)
+def _slice(paths: list[Path], colour: bool, index: int) -> np.ndarray:
+    return _plane(paths[index], _read(paths[index]), colour)
+
+
+def _plane(path: Path, volume: Volume, colour: bool) -> np.ndarray:
+    """As RGB if the stack is in `colour`, and else grey."""
+    if len(volume.shape) != 2 or volume.channels:
+        raise InputError(f"{path.name} is a volume, not a slice. Open it by itself.")
+    if colour and volume.colour and volume.data.shape[-1] > 2:
+        return np.asarray(volume.data[..., :3])
+    plane = np.asarray(grey(volume.data) if volume.colour else volume.data)
+    return np.stack([plane] * 3, axis=-1) if colour else plane

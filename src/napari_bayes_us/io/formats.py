@@ -8,6 +8,7 @@ from napari_bayes_us import budget
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import interpret
 from napari_bayes_us.io.analysis import Analysis
+from napari_bayes_us.io.axes import one_volume
 from napari_bayes_us.io.destination import check_destination
 from napari_bayes_us.io.known import (
     FOLDER,
@@ -18,7 +19,9 @@ from napari_bayes_us.io.known import (
     TIFF,
     ZARR,
     is_scan_file,
+    located,
     naming,
+    natural_order,
     reader_for,
     stem,
     volume_in,
@@ -59,7 +62,7 @@ def read(
             them the slices of a sweep.
         depth_axis: The array axis along the beam.
         variable: Which array of a MAT, HDF5 or npz file, which series of a DICOM folder or a
-            TIFF, or the number of one volume in a series of volumes.
+            TIFF, or the number of one channel, or of one volume in a series of volumes.
 
     Returns:
         The scan, whose `notes` say what was assumed. Large files open as Dask arrays.
@@ -67,7 +70,7 @@ def read(
     Raises:
         InputError: The file cannot be used. The message names it and the cause.
     """
-    path = Path(path).expanduser()
+    path = located(path)
     with naming(path):
         volume = volume_in(path, variable)
         if volume.kind == "mask":
@@ -87,7 +90,7 @@ def load(path: str | Path, scan: Scan | None = None, variable: str | None = None
         What was written to a store (a Segmentation, Lesion, Reconstruction, Mask or Scan), or
         else a Mask.
     """
-    path = Path(path).expanduser()
+    path = located(path)
     with naming(path):
         if variable is None and reader_for(path) is ZARR:
             thing = ZARR.module.load(path).thing
@@ -101,7 +104,7 @@ def load(path: str | Path, scan: Scan | None = None, variable: str | None = None
 
 def open_any(path: str | Path, variable: str | None = None, **settings: Any) -> Analysis:
     """Whatever `path` holds: a result, a mask, or a scan with the `settings` of `read`."""
-    path = Path(path).expanduser()
+    path = located(path)
     with naming(path):
         as_is = all(value is None for value in (variable, *settings.values()))
         if as_is and reader_for(path) is ZARR:
@@ -116,7 +119,7 @@ def open_any(path: str | Path, variable: str | None = None, **settings: Any) -> 
 def open_slices(paths: list[Path]) -> Analysis:
     """One volume from files of one slice each."""
     with naming(paths[0].parent):
-        volume = FOLDER.module.read_slices(sorted(paths, key=FOLDER.module.natural_order))
+        volume = one_volume(FOLDER.module.read_slices(sorted(paths, key=natural_order)), None)
         if looks_like_labels(volume):
             return Analysis(_mask(paths[0], volume))
         return Analysis(interpret.scan_from(volume, None))
@@ -157,7 +160,7 @@ def write(
     """
     if isinstance(thing, str | Path):
         raise InputError("The path comes first, and then what to save: write(path, result).")
-    path = Path(path).expanduser()
+    path = located(path)
     form = writer_for(path)
     if label is not None or (scan is not None and kind_of(thing) != "mask"):
         thing = only_label(item_of(thing, scan, names, colours), label)

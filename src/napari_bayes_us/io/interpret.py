@@ -28,6 +28,8 @@ def scan_from(
     notes, time_axis = list(volume.notes), volume.time_axis
     signal = signal or volume.signal or ("display" if volume.colour else None)
     if spacing is not None:
+        if data.ndim == 2 and np.size(spacing) == 3 and volume.file_grid.slice_axis is not None:
+            spacing = np.delete(spacing, volume.file_grid.slice_axis)  # given for the file's axes
         notes = [note for note in notes if "spacing" not in note]
         if np.size(spacing) == data.ndim and None not in np.ravel(spacing):
             time_axis = None  # a step between frames makes them a sweep
@@ -51,6 +53,8 @@ def scan_from(
         time_axis,
         source,
         probe=volume.probe,
+        aspect=volume.aspect,
+        file_grid=volume.file_grid,
     )
     if volume.depth_axis is not None and volume.depth_axis % scan.ndim != scan.depth_axis:
         vars(scan)["probe"] = None  # the user overruled the file's account of the beam

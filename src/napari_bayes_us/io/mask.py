@@ -58,7 +58,7 @@ class Mask:
             )
         vars(self).update(
             labels=labels,
-            scan=scan or Scan(labels),
+            scan=scan or Scan(labels, "display"),
             names={int(value): str(name) for value, name in (names or {}).items()},
             colours={
                 int(value): tuple(map(float, rgb[:3])) for value, rgb in (colours or {}).items()
@@ -101,19 +101,32 @@ class Mask:
 
     def _shares_space(self, scan: Scan) -> bool:
         if scan.spacing is None:  # other programs give such a scan steps of 1, and may crop in them
-            is_crop = _solid(self.shape) != _solid(scan.shape)
+            is_crop = _squeezed(self.shape) != _squeezed(scan.shape)
             return is_crop and self.spacing is not None and set(self.scan.steps) == {1.0}
         return self.spacing is not None
 
     def matches(self, scan: Scan) -> bool:
         """Whether every voxel of the mask is a voxel of `scan`, though it may be cropped."""
         if not self._shares_space(scan):
-            return _solid(self.shape) == _solid(scan.shape)
-        matrix = np.linalg.solve(scan.to_patient, self.scan.to_patient)
+            return _squeezed(self.shape) == _squeezed(scan.shape)
+        return self._lies_on(self._placement(scan), scan.shape)
+
+    def _placement(self, scan: Scan) -> np.ndarray:
+        """The scan's affine in the mask's space, which may be the second one of a NIfTI file."""
+        if scan.file_grid.to_aligned is not None:
+            aligned = scan.file_grid.to_aligned @ scan.to_patient
+            if self._lies_on(aligned, scan.shape) and not self._lies_on(
+                scan.to_patient, scan.shape
+            ):
+                return aligned
+        return scan.to_patient
+
+    def _lies_on(self, affine: np.ndarray, shape: tuple[int, ...]) -> bool:
+        matrix = np.linalg.solve(affine, self.scan.to_patient)
         corners = np.array(list(np.ndindex(2, 2, 2))) * (np.array(_solid(self.shape)) - 1)
         places = corners @ matrix[:3, :3].T + matrix[:3, 3]
         whole = np.round(places)
-        inside = (whole >= 0).all() and (whole < _solid(scan.shape)).all()
+        inside = (whole >= 0).all() and (whole < _solid(shape)).all()
         same_size = np.prod(np.ptp(whole, axis=0) + 1) == np.prod(self.shape)
         return bool(inside and same_size and np.abs(places - whole).max() < 0.05)
 
@@ -128,7 +141,7 @@ class Mask:
                     "The mask has the scan's shape, but another spacing or origin. Give both the "
                     "same spacing, or pass the bare labels if their voxels correspond."
                 )
-            matrix = np.linalg.solve(self.scan.to_patient, scan.to_patient)
+            matrix = np.linalg.solve(self.scan.to_patient, self._placement(scan))
             labels = regrid(self.labels, matrix, scan.shape)
             if labels is not self.labels and not labels.any() and self.labels.any():
                 raise InputError(
@@ -180,6 +193,10 @@ def regrid(labels: Array, matrix: np.ndarray, shape: tuple[int, ...]) -> Array:
         solid, matrix, output_shape=_solid(shape), order=0, mode="grid-constant"
     )
     return moved.reshape(shape)
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [side for side in shape if side > 1]
 
 
 def _solid(shape: tuple[int, ...]) -> tuple[int, ...]:

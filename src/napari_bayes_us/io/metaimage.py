@@ -3,7 +3,8 @@
 metaimageio reads no 2D header that has a matrix, so the header's few fields are parsed here.
 """
 
-import shlex
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +13,15 @@ import numpy as np
 from napari_bayes_us.atomic import replacing
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import plus, voxels
-from napari_bayes_us.io.detached import write_pair
+from napari_bayes_us.io.axes import set_components
+from napari_bayes_us.io.detached import named_files, read_files, write_pair
+from napari_bayes_us.io.geometry import affine_from, grid_in_file, millimetres
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import (
     HEADER_KEY,
     Volume,
-    affine_from,
     doubt_unit_spacing,
     header_text,
-    is_flat,
     parts,
 )
 from napari_bayes_us.scan import Array, Scan
@@ -37,11 +38,9 @@ def read(path: Path, variable: str | None = None) -> Volume:
     shape = tuple(int(size) for size in header["dimsize"].split())[::-1]
     channels = int(header.get("elementnumberofchannels", 1))
     data = _read_data(path, header, end, shape + (channels,) * (channels > 1))
-    if channels == 2:
-        data = voxels.as_complex(data[..., 0], data[..., 1])
-    elif channels > 4:
-        raise InputError(f"Each voxel has {channels} channels. Beamform or split them first.")
-    volume = Volume(data, affine=_affine(header, len(shape)), colour=channels > 2)
+    volume = Volume(data, affine=_affine(header, len(shape)))
+    if channels > 1:
+        set_components(volume, -1)
     volume = plus.interpret(volume, header).adopt(header.get(HEADER_KEY))
     return doubt_unit_spacing(volume, declared=False)
 
@@ -50,7 +49,7 @@ def _read_header(path: Path) -> tuple[dict[str, str], int]:
     header = {}
     with path.open("rb") as file:
         while line := file.readline(2**20):
-            key, _, value = line.decode(errors="replace").partition("=")
+            key, _, value = line.decode(errors="surrogateescape").partition("=")
             header[key.strip().lower()] = value.strip()
             if "elementdatafile" in header:
                 return header, file.tell()
@@ -68,19 +67,25 @@ def _read_data(path: Path, header: dict[str, str], end: int, shape: tuple[int, .
     order = ">" if says("binarydatabyteordermsb") or says("elementbyteordermsb") else "<"
     dtype = np.dtype(order + _TYPES[header["elementtype"].upper().removesuffix("_ARRAY")])
     reader = voxels.read_deflated if says("compresseddata") else voxels.read_raw
-    name, skip = header["elementdatafile"], int(header.get("headersize", 0))
-    if name.upper() == "LOCAL":
+    skip, files = int(header.get("headersize", 0)), _data_files(path, header, end)
+    if not files:
         return reader(path, skip or end, shape, dtype)
-    if name.split()[0].upper() == "LIST":
-        names = path.read_bytes()[end:].decode().strip().splitlines()
-    elif "%" in name and not (path.parent / name).exists():
-        pattern, *numbers = shlex.split(name)
-        first, last, step = [*map(int, numbers), *(1, shape[0], 1)[len(numbers) :]]
-        names = [pattern % number for number in range(first, last + 1, step)]
-    else:
-        return reader(path.parent / name, skip, shape, dtype)
-    slices = [reader(path.parent / each.strip(), skip, shape[1:], dtype) for each in names]
-    return np.stack(slices).reshape(shape)
+    return read_files(files, shape, partial(_read_file, reader, skip, dtype))
+
+
+def _read_file(
+    reader: Callable[..., Array], skip: int, dtype: np.dtype, path: Path, shape: tuple[int, ...]
+) -> Array:
+    return reader(path, skip, shape, dtype)
+
+
+def data_files(path: Path) -> list[Path]:
+    return _data_files(path, *_read_header(path))
+
+
+def _data_files(path: Path, header: dict[str, str], end: int) -> list[Path]:
+    field, slices = header["elementdatafile"], int(header["dimsize"].split()[-1])
+    return [] if field.upper() == "LOCAL" else named_files(path, field, end, slices)
 
 
 def _affine(header: dict[str, str], ndim: int) -> np.ndarray | None:
@@ -89,20 +94,22 @@ def _affine(header: dict[str, str], ndim: int) -> np.ndarray | None:
         return np.array(texts[0].split(), float) if texts else None
 
     spacing = numbers("elementspacing", "elementsize")
-    if spacing is None or ndim < 2 or not (spacing[: min(ndim, 3)] != 0).all():
+    unit = millimetres(header.get("distanceunits", "").strip("?") or "mm")
+    if spacing is None or unit is None or ndim < 2 or not (spacing[: min(ndim, 3)] != 0).all():
         return None
     matrix = numbers("transformmatrix", "orientation", "rotation")
     matrix = np.eye(ndim) if matrix is None else matrix.reshape(round(matrix.size**0.5), -1)
     origin = numbers("offset", "position", "origin")
     space = min(ndim, 3)
     steps = matrix[:space, :3] * spacing[:space, None]  # each row is one axis's direction
-    return affine_from(steps[::-1], () if origin is None else origin[:3])
+    return affine_from(steps[::-1] * unit, () if origin is None else origin[:3] * unit)
 
 
 def write(path: Path, item: Scan | Mask) -> None:
     data, scan = parts(item)
-    ndim = 2 if is_flat(scan) else 3
-    steps = scan.to_patient[:ndim, 2::-1].T[:ndim]
+    shape, affine = grid_in_file(scan)
+    ndim = len(shape)
+    steps = affine[:ndim, 2::-1].T[:ndim]
     spacing = np.linalg.norm(steps, axis=1)
     paired = data.dtype.kind == "c"
     data = voxels.as_pairs(data) if paired else data
@@ -112,10 +119,10 @@ def write(path: Path, item: Scan | Mask) -> None:
         "BinaryData": True,
         "BinaryDataByteOrderMSB": False,
         "TransformMatrix": _listed(steps / spacing[:, None]),
-        "Offset": _listed(scan.to_patient[:ndim, 3]),
+        "Offset": _listed(affine[:ndim, 3]),
         "ElementSpacing": _listed(spacing),
         HEADER_KEY: header_text(item),
-        "DimSize": _listed((1, *scan.shape)[::-1][:ndim]),
+        "DimSize": _listed(shape[::-1]),
         "ElementNumberOfChannels": 1 + paired,
         "ElementType": next(name for name, code in _TYPES.items() if data.dtype == code),
     }

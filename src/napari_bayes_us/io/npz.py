@@ -19,4 +19,4 @@ def read(path: Path, variable: str | None = None) -> Volume:
         name = choose(shapes, variable)
         require_room(shapes[name], headers[name][2])
         with archive.open(f"{name}.npy") as member:
-            return Volume(read_array(member, allow_pickle=False))
+            return Volume(read_array(member, allow_pickle=False), name=name)

@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from napari_bayes_us.io.axes import set_channels
+from napari_bayes_us.io.geometry import affine_from, millimetres
 from napari_bayes_us.io.mask import Mask
-from napari_bayes_us.io.volume import Legend, Volume, affine_from, millimetres
+from napari_bayes_us.io.volume import Legend, Volume
 from napari_bayes_us.scan import Array, Scan
 
 VERSION = "0.5"
@@ -60,15 +62,18 @@ def volume_of(data: Array, metadata: dict[str, Any]) -> Volume:
             scale, shift = scale * factor, shift * factor + step.get("translation", 0.0)
     kinds = [a.get("type") or {"t": "time", "c": "channel"}.get(a["name"], "space") for a in axes]
     kept = [i for i, kind in enumerate(kinds) if kind == "space" or data.shape[i] > 1]
-    data = data[tuple(slice(None) if i in kept else 0 for i in range(data.ndim))]
-    volume = Volume(data, time_axis=0 if kinds[kept[0]] == "time" else None)
-    for place, index in enumerate(kept):
-        if kinds[index] == "channel" and data.shape[place] in (3, 4):
-            volume.data, volume.colour = np.moveaxis(data, place, -1), True
-    space = [i for i in kept if kinds[i] == "space"][::-1]
+    volume = Volume(data[tuple(slice(None) if i in kept else 0 for i in range(data.ndim))])
+    if channels := [i for i in kept if kinds[i] not in ("space", "time")]:
+        set_channels(volume, kept.index(channels[0]))
+    volume.time_axis = 0 if kinds[kept[0]] == "time" else None
+    space = [i for i in kept if kinds[i] == "space"][::-1][:3]
     units = np.array([millimetres(axes[i].get("unit")) or 0 for i in space])
-    if len(space) > 1 and units.all():
-        volume.affine = affine_from(np.diag(scale[space] * units)[::-1], shift[space] * units)
+    steps = scale[space] * units
+    if np.count_nonzero(steps) > 1:
+        vectors = [row if row.any() else None for row in np.diag(steps)[::-1]]
+        volume.affine = affine_from(vectors, shift[space] * units)
+        if not steps.all():
+            volume.spacing = tuple(abs(step) or None for step in steps[::-1])
     if (label := metadata.get("image-label")) is not None:
         properties = {each["label-value"]: each for each in label.get("properties", [])}
         names = {value: each["name"] for value, each in properties.items() if "name" in each}

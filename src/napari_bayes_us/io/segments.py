@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from napari_bayes_us.io.geometry import grid_in_file
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import Legend
 
@@ -44,7 +45,7 @@ def fields(mask: Mask) -> dict[str, str]:
         for value in layer.listed()
     ]
     # The extent only bounds a segment, so the whole grid is a true one for each.
-    extent = " ".join(f"0 {size - 1}" for size in (1, *mask.shape)[::-1][:3])
+    extent = " ".join(f"0 {size - 1}" for size in grid_in_file(mask.scan, solid=True)[0][::-1])
     for number, (index, layer, value) in enumerate(entries):
         segment = {
             "ID": f"Segment_{number + 1}",

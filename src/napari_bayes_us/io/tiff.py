@@ -8,19 +8,21 @@ from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
-from PIL import Image
 
 from napari_bayes_us.atomic import replacing
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import voxels
+from napari_bayes_us.io.axes import set_channels
+from napari_bayes_us.io.geometry import millimetres
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.pictures import from_palette
 from napari_bayes_us.io.stack import stack
-from napari_bayes_us.io.variables import SeveralArrays
-from napari_bayes_us.io.volume import Volume, header_text, millimetres, parts
+from napari_bayes_us.io.variables import SeveralArrays, name_in
+from napari_bayes_us.io.volume import Volume, header_text, parts
 from napari_bayes_us.scan import Array, Scan
 
 _OUR_TAG = 65042  # in the range that TIFF leaves for private use
+_MOST_CHANNELS = 4
 _IMAGEJ_TYPES = ("uint8", "uint16", "int16", "float32")
 
 
@@ -41,25 +43,34 @@ def read(path: Path, variable: str | None = None) -> Volume:
             )
         elif page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and data.dtype.kind == "u":
             volume.data = 2**page.bitspersample - 1 - data
+        # ImageJ's format takes a plain stack for channels, unless its writer named the axes.
+        if axes == "CYX" and len(data) > _MOST_CHANNELS and not tiff.is_ome:
+            axes = "TYX"
+        elif "C" in axes and not volume.colour:
+            set_channels(volume, axes.index("C"))
+            axes = axes.replace("C", "")
+        if len(axes) > 3 and "T" in axes:
+            volume.data = np.moveaxis(volume.data, axes.index("T"), 0)
+            axes = "T" + axes.replace("T", "")
         steps = _steps(tiff, page, number)
         if steps.get("X") and steps.get("Y"):
-            volume.spacing = (steps.get("Z"), steps["Y"], steps["X"])[-min(len(axes), 3) :]
-        if len(axes) > 2 and axes[0] == "T":
+            named = (axis if axis in "TCYX" else "Z" for axis in axes[-3:])
+            volume.spacing = tuple(steps.get(axis) or None for axis in named)
+        if len(axes) > 2 and axes[0] in "TC":
             volume.time_axis = 0
+        volume.name = str(number) if len(tiff.series) > 1 else None
         return volume.adopt(page.tags.valueof(_OUR_TAG))
 
 
 def _series_number(tiff: tifffile.TiffFile, variable: str | None) -> int:
     if not tiff.series:
         raise InputError("It is truncated: it holds no image.")
-    if variable and variable.isdecimal() and int(variable) < len(tiff.series) > 1:
-        return int(variable)
+    name = name_in(variable)
+    if name and name.isdecimal() and int(name) < len(tiff.series) > 1:
+        return int(name)
     if len(tiff.series) > 1 and tiff.series[1].size >= tiff.series[0].size:  # not a thumbnail
-        sizes = ", ".join(f"{index} {each.shape}" for index, each in enumerate(tiff.series[:9]))
-        raise SeveralArrays(
-            f"It holds several images. Set `variable` to one of: {sizes}.",
-            map(str, range(len(tiff.series))),
-        )
+        shapes = {str(number): str(each.shape) for number, each in enumerate(tiff.series)}
+        raise SeveralArrays.among("several images", shapes)
     return 0
 
 
@@ -71,38 +82,19 @@ def _voxels(path: Path, tiff: tifffile.TiffFile, series: Any) -> Array:
         return voxels.read_raw(
             path, series.dataoffset, series.shape, series.dtype.newbyteorder(tiff.byteorder)
         )
-    # LZW and JPEG need a codec that tifffile lacks and Pillow has.
-    native = page.compression in tifffile.TIFF.DECOMPRESSORS and page.bitspersample in (
-        1,
-        8,
-        16,
-        32,
-        64,
-        128,
-    )
-    if native and voxels.size_of(series) <= voxels.LAZY_BYTES:
+    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        name = getattr(page.compression, "name", page.compression)
+        raise InputError(f"There is no decoder for its compression, {name}. Save it with LZW.")
+    if voxels.size_of(series) <= voxels.LAZY_BYTES:
         return series.asarray()
     voxels.require_room(page.shape, page.dtype)
-    if not native and voxels.size_of(series) <= voxels.LAZY_BYTES:
-        with Image.open(path) as image:
-            planes = [_plane(image, each.index, page.dtype) for each in series]
-        return np.stack(planes).reshape(series.shape)
-    reader = partial(_read_page, path, [each.index for each in series], native, page.dtype)
+    reader = partial(_read_page, path, [each.index for each in series])
     return stack(path, len(series), reader, reader(0)).reshape(series.shape)
 
 
-def _read_page(path: Path, pages: list[int], native: bool, dtype: Any, index: int) -> np.ndarray:
-    if native:
-        return tifffile.imread(path, key=pages[index])
-    with Image.open(path) as image:
-        return _plane(image, pages[index], dtype)
-
-
-def _plane(image: Any, index: int, dtype: Any) -> np.ndarray:
-    image.seek(index)
-    plane = np.asarray(image, dtype)
-    undo_inversion = image.mode == "L" and image.tag_v2.get(262) == 0  # Pillow's, of white-is-zero
-    return 255 - plane if undo_inversion else plane
+def _read_page(path: Path, pages: list[int], index: int) -> np.ndarray:
+    with tifffile.TiffFile(path) as tiff:
+        return tiff.asarray(key=pages[index])
 
 
 def _require_last_page(tiff: tifffile.TiffFile) -> None:

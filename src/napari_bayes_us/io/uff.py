@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from napari_bayes_us.errors import InputError
+from napari_bayes_us.io.geometry import affine_from
 from napari_bayes_us.io.variables import CHANNEL_DATA, choose
-from napari_bayes_us.io.volume import Volume, affine_from
+from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.scan import Array
 
 

@@ -1,28 +1,23 @@
 """What a file holds, in terms common to every format."""
 
 import json
-from collections.abc import Iterable
+import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from napari_bayes_us.errors import InputError
+from napari_bayes_us.io.geometry import is_placeholder, with_axis_first
 from napari_bayes_us.io.mask import Colour, Mask
+from napari_bayes_us.io.voxels import glimpse
 from napari_bayes_us.probe import Probe
-from napari_bayes_us.scan import Array, Scan, Spacing
+from napari_bayes_us.scan import Array, FileGrid, Scan, Spacing
 
 HEADER_KEY = "bayes_us"
-HEADER_VERSION = 1
+HEADER_VERSION = 2
 MARK = f"{HEADER_KEY}=".encode()  # starts our header in a format that has no named fields
-RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
-_MM_PER_UNIT = {
-    **dict.fromkeys(("m", "meter", "metre"), 1e3),
-    **dict.fromkeys(("cm", "centimeter", "centimetre"), 10.0),
-    **dict.fromkeys(("mm", "millimeter", "millimetre"), 1.0),
-    **dict.fromkeys(("um", "µm", "μm", "\\u00b5m", "micron", "micrometer", "micrometre"), 1e-3),
-    **dict.fromkeys(("nm", "nanometer", "nanometre"), 1e-6),
-}
+_SAMPLED_WHOLE = 2**22  # voxels; of more, a fingerprint looks only at the middle
 
 
 @dataclass(eq=False)
@@ -32,8 +27,11 @@ class Volume:
     Attributes:
         likely_depth_axis: The format's habit, used where nothing better is known.
         colour: Whether the last axis of `data` holds RGB(A).
+        channels: Whether it holds separate images instead.
+        name: Which of a file's arrays this is, where they have names.
         kind: "scan", "mask", or "result" for the scan of a stored analysis.
-        ours: Whether this package wrote the file.
+        ours: Whether this package wrote the file, with these very voxels.
+        unproven: Whether our header has no fingerprint, so that it may be a copy.
         layers: The names, colours and tags of each layer of a mask, keyed by label value.
         overlaps: The labels of every layer after the first.
     """
@@ -53,27 +51,63 @@ class Volume:
     overlaps: list[Array] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     probe: Probe | None = None
+    aspect: float = 1.0
+    file_grid: FileGrid = field(default_factory=FileGrid)
+    channels: bool = False
+    name: str | None = None
+    unproven: bool = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of the grid, without colours or channels. Its last three axes have the geometry."""
+        return tuple(self.data.shape[: self.data.ndim - (self.colour or self.channels)])
+
+    def take(self, axis: int, index: int) -> None:
+        """Keep one index of an axis, and drop the axis."""
+        ndim, key = len(self.shape), (*[slice(None)] * axis, index)
+        self.data, self.overlaps = self.data[key], [layer[key] for layer in self.overlaps]
+        if ndim == 3:
+            if self.affine is not None:
+                self.affine = with_axis_first(self.affine, axis)
+            if self.spacing and len(self.spacing) == 3:
+                self.spacing = self.spacing[:axis] + self.spacing[axis + 1 :]
+            self.file_grid = self.file_grid._replace(slice_axis=axis)
+        for name in ("time_axis", "depth_axis", "likely_depth_axis"):
+            if (other := getattr(self, name)) is not None:
+                other %= ndim
+                setattr(self, name, None if other == axis else other - (other > axis))
 
     def adopt(self, text: str | bytes | None) -> "Volume":
-        """Take in the settings that `header_text` left in a file of ours."""
+        """Take in the settings that `header_text` left in a file of ours.
+
+        Other programs copy the field onto data of their own. It then holds only for the grid, and
+        only as far as the format's own fields bear it out.
+        """
         if not text:
             return self
         header = json.loads(text)
         require_version(header["version"], HEADER_VERSION)
-        shape = tuple(header["shape"])
+        shape, file_grid = tuple(header["shape"]), FileGrid(**header.get("file_grid", {}))
+        added = file_grid.slice_axis or 0
         if (1, *self.data.shape) == shape:  # TIFF has no axis of length 1
             self.data, self.spacing = self.data[None], self.spacing and (None, *self.spacing)
-        if self.data.shape[: self.data.ndim - self.colour] not in (shape, (1, *shape)):
-            return self  # another program carried the header over to other data
-        if self.data.ndim - self.colour > len(shape):
-            self.data, self.overlaps = self.data[0], [layer[0] for layer in self.overlaps]
-            self.spacing = self.spacing and self.spacing[1:]
-        self.ours, self.kind = True, header["kind"]
-        self.signal, self.depth_axis = header["signal"], header["depth_axis"]
-        self.time_axis = header["time_axis"]
+        elif len(shape) == 2 and self.shape == (*shape[:added], 1, *shape[added:]):
+            self.take(added, 0)
+        if self.shape != shape:
+            return self
+        self.unproven = header.get("fingerprint") is None
+        self.ours = self.unproven or header["fingerprint"] == fingerprint(self.data)
+        if (self.ours or self.affine is not None) and self._has_geometry_of(header):
+            self.spacing = header["spacing"] and tuple(header["spacing"])
+            self.affine = np.array(header["to_patient"]) if self.spacing else None
+            self.time_axis, self.aspect = header["time_axis"], header.get("aspect", 1.0)
+            self.file_grid = file_grid
+        if not self.ours:
+            return self
+        self.kind, self.signal = header["kind"], header["signal"]
+        self.depth_axis, self.time_axis = header["depth_axis"], header["time_axis"]
         self.probe = Probe(**header["probe"]) if header.get("probe") else None
         self.notes += header.get("notes", [])
-        self._adopt_geometry(header)
         if "names" in header:
             names = {int(value): name for value, name in header["names"].items()}
             colours = {int(value): tuple(rgb) for value, rgb in header["colours"].items()}
@@ -82,18 +116,16 @@ class Volume:
             listed |= {v: name for v, name in names.items() if listed.get(v) == plain_name(name)}
         return self
 
-    def _adopt_geometry(self, header: dict[str, Any]) -> None:
+    def _has_geometry_of(self, header: dict[str, Any]) -> bool:
         """Ours is exact, but the format's own fields win once another program has changed them."""
-        stored = np.array(header["to_patient"])
         if self.affine is not None:
-            used = slice(3 - len(header["shape"]), 4)
-            unchanged = np.allclose(self.affine[:, used], stored[:, used], rtol=1e-6, atol=1e-7)
-        else:
-            pairs = zip(self.spacing or (), header["spacing"] or (1, 1, 1), strict=False)
-            unchanged = all(np.isclose(a, b, rtol=1e-5, atol=0) for a, b in pairs if a and b)
-        if unchanged:
-            self.spacing = header["spacing"] and tuple(header["spacing"])
-            self.affine = stored if self.spacing else None
+            stored, used = np.array(header["to_patient"]), slice(3 - len(header["shape"]), 4)
+            if header["spacing"] is None:  # which way an uncalibrated axis runs means nothing
+                lengths = (np.linalg.norm(each[:3, used], axis=0) for each in (self.affine, stored))
+                return np.allclose(*lengths, rtol=1e-6, atol=1e-7)
+            return np.allclose(self.affine[:, used], stored[:, used], rtol=1e-6, atol=1e-7)
+        pairs = zip(self.spacing or (), header["spacing"] or (1, 1, 1), strict=False)
+        return all(np.isclose(a, b, rtol=1e-5, atol=0) for a, b in pairs if a and b)
 
 
 @dataclass
@@ -115,6 +147,7 @@ def parts(item: Scan | Mask) -> tuple[Array, Scan]:
 
 def settings(scan: Scan) -> dict[str, Any]:
     """All that is ever stored about a scan. Neither its source nor its header is listed."""
+    aligned = scan.file_grid.to_aligned
     return {
         "shape": list(map(int, scan.shape)),
         "signal": scan.signal,
@@ -123,15 +156,24 @@ def settings(scan: Scan) -> dict[str, Any]:
         "time_axis": scan.time_axis,
         "to_patient": scan.to_patient.tolist(),
         "probe": scan.probe and scan.probe.stored(),
+        "aspect": scan.aspect,
+        "file_grid": scan.file_grid._asdict()
+        | {"to_aligned": None if aligned is None else np.asarray(aligned).tolist()},
     }
 
 
 def header_text(item: Scan | Mask) -> str:
     """One line of ASCII JSON with what the format has no field for."""
-    header = {"version": HEADER_VERSION, "kind": "scan", **settings(parts(item)[1])}
-    header["notes"] = item.notes
+    data, scan = parts(item)
+    header = {"version": HEADER_VERSION, "kind": "scan", **settings(scan), "notes": item.notes}
+    # The header comes first in a file, and lazy voxels are not computed twice for it.
+    header["fingerprint"] = fingerprint(data) if isinstance(data, np.ndarray) else None
     if isinstance(item, Mask):
         header |= {"kind": "mask", "signal": None, "names": item.names, "colours": item.colours}
+        if item.has_image:  # labels alone do not show where the probe is
+            from napari_bayes_us.speckle.probe_search import locate_probe
+
+            header["probe"] = locate_probe(scan).stored()
     return json.dumps(header, separators=(",", ":"))
 
 
@@ -140,42 +182,24 @@ def require_version(found: int, known: int) -> None:
         raise InputError("A newer napari-bayes-us wrote it. Upgrade the package to open it.")
 
 
-def millimetres(unit: Any) -> float | None:
-    """The length of a named unit in mm; None for anything else."""
-    word = str(unit).strip().lower()
-    return _MM_PER_UNIT.get(word) or (_MM_PER_UNIT.get(word[:-1]) if len(word) > 3 else None)
-
-
-def affine_from(axes: Iterable[Any], origin: Any = ()) -> np.ndarray:
-    """A scan's affine from one step vector per array axis; None for an axis that is not space."""
-    affine = np.zeros((4, 4))
-    affine[: len(origin), 3], affine[3, 3] = origin, 1
-    steps = [None, *axes][-3:]
-    for column, step in enumerate(steps):
-        if step is not None:
-            affine[: len(step), column] = step
-    for column, step in enumerate(steps):
-        if step is None:  # a unit normal that makes the file's (x, y, z) right-handed
-            normal = np.cross(affine[:3, (column + 2) % 3], affine[:3, (column + 1) % 3])
-            affine[:3, column] = normal / (np.linalg.norm(normal) or 1)
-    return affine
-
-
-def is_placeholder(affine: np.ndarray) -> bool:
-    """Whether this is the geometry that programs write when they know none."""
-    return np.array_equal(np.abs(affine), np.eye(4)[[2, 1, 0, 3]])
+def fingerprint(data: Array) -> int:
+    """A checksum of an even sample of the values, whatever their type. Stored files rely on it."""
+    if data.size > _SAMPLED_WHOLE:
+        data = data[tuple(slice(max(side // 2 - 64, 0), side // 2 + 64) for side in data.shape)]
+    sample = np.asarray(data).flat[:: data.size // 2**13 | 1]
+    return zlib.crc32(np.nan_to_num(sample.astype("<c16")).tobytes())
 
 
 def doubt_unit_spacing(volume: Volume, declared: bool) -> Volume:
     """Drop a spacing of exactly 1 at the origin, unless the file `declared` it to be physical.
 
-    Converters declare 1 mm for any picture without a calibration, so 8-bit data and single
+    Converters declare 1 mm for any picture without a calibration, so 8-bit values and single
     slices are never believed.
     """
     if volume.ours or volume.affine is None or not is_placeholder(volume.affine):
         return volume
-    picture = volume.data.dtype == np.uint8 or volume.data.ndim < 3 or 1 in volume.data.shape
-    if declared and not picture:
+    is_solid = len(volume.shape) > 2 and 1 not in volume.shape[-3:]
+    if declared and is_solid and not _fits_a_byte(volume.data):
         volume.notes.append("The file gives a spacing of exactly 1 mm. Check that it is real.")
     else:
         volume.affine = volume.spacing = None
@@ -183,6 +207,6 @@ def doubt_unit_spacing(volume: Volume, declared: bool) -> Volume:
     return volume
 
 
-def is_flat(scan: Scan) -> bool:
-    """Whether two coordinates are enough for the scan's geometry."""
-    return scan.ndim == 2 and not scan.to_patient[2, 1:].any()
+def _fits_a_byte(data: Array) -> bool:
+    block = glimpse(data, side=128)
+    return block.dtype.kind != "c" and np.array_equal(block, np.clip(block.round(), 0, 255))

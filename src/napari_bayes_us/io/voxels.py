@@ -127,12 +127,16 @@ def read_deflated(
     return lazy(scratch)
 
 
+def require_data_file(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"Its data file {path.name} is missing. Keep it beside the header.")
+
+
 def _require_bytes(
     path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype, ratio: int
 ) -> int:
     require_possible(shape)
-    if not path.is_file():
-        raise InputError(f"Its data file {path.name} is missing. Keep it beside the header.")
+    require_data_file(path)
     needed, held = prod(shape) * dtype.itemsize, path.stat().st_size - offset
     if needed > held * ratio:
         raise InputError(
@@ -243,5 +247,7 @@ def glimpse(array: Array, side: int = 512, most: int = 2**18) -> np.ndarray:
     if array.ndim == 3 and min(array.shape) > 4:
         thinnest = int(np.argmin(array.shape))
         sides[thinnest] = min(sides[thinnest], max(1, most * sides[thinnest] // prod(sides)))
+    for axis in range(array.ndim - 3):
+        sides[axis] = 1
     starts = [(whole - part) // 2 for whole, part in zip(array.shape, sides, strict=True)]
     return np.asarray(array[tuple(slice(a, a + n) for a, n in zip(starts, sides, strict=True))])

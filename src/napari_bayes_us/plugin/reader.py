@@ -8,35 +8,106 @@ from typing import Any
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import formats, known
 from napari_bayes_us.io.analysis import Analysis
+from napari_bayes_us.io.failures import readable
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.results import item_of, kind_of
 from napari_bayes_us.io.variables import SeveralArrays
 from napari_bayes_us.plugin.layers import LayerData, layers_of, scan_of
 from napari_bayes_us.plugin.links import LINK, link_of, open_layers, recent_scans
+from napari_bayes_us.plugin.window import guard_canvas, qt_window, unwrapped
 from napari_bayes_us.scan import Scan
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
     first = Path(path[0] if isinstance(path, list) else path)
-    return read_layers if first.is_dir() or first.suffix or formats.is_scan_file(first) else None
+    if not first.suffix:
+        try:
+            known.reader_for(first)
+        except (InputError, OSError):
+            return None
+    return read_layers
 
 
 def read_layers(path: str | list[str]) -> list[LayerData]:
     paths = [Path(each) for each in (path if isinstance(path, list) else [path])]
     if len(paths) > 1:
-        return _layers(formats.open_slices(paths), paths[0].parent.name)
-    name = known.stem(paths[0])
+        return _layers(formats.open_slices(paths), known.stem(paths[0].parent))
     try:
-        return _layers(formats.open_any(paths[0]), name)
+        return _layers(formats.open_any(paths[0]), known.stem(paths[0]))
     except SeveralArrays as several:
-        first = several.choices[0]
-        layers = layers_of(formats.read(paths[0], variable=first), name)
-        link = layers[0][1]["metadata"][LINK]
-        link.variable, link.variables = first, several.choices
-    from napari.utils.notifications import show_info
-
-    show_info(f"{paths[0].name} holds several scans; this is {first}. Choose in Scan settings.")
+        choices = _choices(several)
+    layers = _first_that_opens(paths[0], choices)
+    _ask(paths[0], choices, layers)
     return layers
+
+
+def _choices(several: SeveralArrays) -> dict[str, str]:
+    return {name: several.descriptions.get(name, "") for name in several.choices}
+
+
+def _first_that_opens(path: Path, choices: dict[str, str]) -> list[LayerData]:
+    *others, last = choices
+    for variable in others:
+        with suppress(InputError):
+            return _chosen_layers(path, variable, choices)
+    return _chosen_layers(path, last, choices)
+
+
+def _chosen_layers(path: Path, variable: str, choices: dict[str, str]) -> list[LayerData]:
+    """If `variable` is itself a series of volumes, they take its place among the `choices`."""
+    try:
+        layers = _layers(formats.open_any(path, variable), known.stem(path))
+    except SeveralArrays as several:
+        parts = _choices(several)
+        if parts.keys() & choices.keys():
+            raise
+        del choices[variable]
+        choices |= parts
+        return _chosen_layers(path, several.choices[0], choices)
+    link = layers[0][1]["metadata"][LINK]
+    link.variable, link.variables = variable, tuple(choices)
+    return layers
+
+
+def _ask(path: Path, choices: dict[str, str], shown: list[LayerData]) -> None:
+    """Ask which array is meant while the likeliest shows, so that a script never has to wait."""
+    import napari
+    from napari.layers import Layer
+
+    viewer = unwrapped(napari.current_viewer())
+    if (window := qt_window(viewer)) is None:
+        return
+    from qtpy.QtWidgets import QInputDialog
+
+    _, keywords, _ = shown[0]
+    first = keywords["metadata"][LINK]
+    names = {f"{name} {text}".strip(): name for name, text in choices.items()}
+    dialog = QInputDialog(window)
+    dialog.setWindowTitle("Choose an image")
+    dialog.setLabelText(readable(f"{path.name} holds several images. Which one should be opened?"))
+    dialog.setOption(QInputDialog.InputDialogOption.UseListViewForComboBoxItems)
+    dialog.setComboBoxItems(list(names))
+    dialog.setTextValue(next(text for text, name in names.items() if name == first.variable))
+
+    def answer(text: str) -> None:
+        if names[text] == first.variable:
+            return
+        layers = _chosen_layers(path, names[text], choices)
+        if layers[0][2] == "image":  # labels go over the scan instead
+            guard_canvas(viewer)
+            for layer in list(viewer.layers):
+                link = link_of(layer)
+                if hasattr(layer, "rgb") and link is not None and link.scan is first.scan:
+                    viewer.layers.remove(layer)
+        for each in layers:
+            viewer.add_layer(Layer.create(*each))
+        viewer.reset_view()
+        if layers[0][1]["metadata"][LINK].variable != names[text]:
+            _ask(path, choices, layers)
+
+    dialog.textValueSelected.connect(answer)
+    dialog.finished.connect(dialog.deleteLater)
+    dialog.open()
 
 
 def _layers(analysis: Analysis, name: str) -> list[LayerData]:

@@ -1,0 +1,66 @@
+"""Call what went wrong in reading a file by its name: the file, a missing decoder, or our bug."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from traceback import walk_tb
+
+from napari_bayes_us.errors import InputError
+
+_LIBRARIES = (
+    "h5py",
+    "nibabel",
+    "nrrd",
+    "PIL",
+    "pydicom",
+    "scipy.io",
+    "tifffile",
+    "zarr",
+    "zipfile",
+)
+# What no content of a file should make our own code raise.
+_MISTAKES = (ArithmeticError, AssertionError, AttributeError, NameError, RuntimeError, TypeError)
+
+
+def readable(text: str) -> str:
+    """`text` with the bytes of a file name that is not UTF-8 taken as Latin-1, so it can print."""
+    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), text)
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Turn what a bad file makes a reader raise into an error that names the file."""
+    try:
+        yield
+    except InputError as error:
+        error.args = (readable(f"{path}: {error}"),)
+        raise
+    except (ImportError, MemoryError):
+        raise
+    except Exception as error:
+        if (cause := _cause(error)) is None:
+            error.add_note(
+                readable(f"This is a bug in napari-bayes-us, not a fault of {path}. Report it.")
+            )
+            raise
+        raise InputError(readable(f"{path}: {cause}")) from error
+
+
+def _cause(error: Exception) -> str | None:
+    """What is wrong with the file, judged by where the error arose. None if nothing is."""
+    if isinstance(error, PermissionError):
+        return "You have no permission to read it."
+    if type(error).__name__ == "UnknownCodecError":  # Zarr's and numcodecs', which load slowly
+        return f"No decoder is installed for its compression ({error}). Install that codec."
+    frames = [frame for frame, _ in walk_tb(error.__traceback__)]
+    in_library = any(frame.f_globals.get("__name__", "").startswith(_LIBRARIES) for frame in frames)
+    in_reader = any(frame.f_code.co_name.startswith(("read", "load")) for frame in frames[2:])
+    is_io = isinstance(error, OSError)
+    if not (in_library or is_io or (in_reader and not isinstance(error, _MISTAKES))):
+        return None
+    detail = f"{error} is missing" if isinstance(error, KeyError) else str(error).strip()
+    return (
+        "It is truncated, damaged or not what its name says "
+        f"({detail or type(error).__name__}). Copy or export it again."
+    )
