@@ -23,6 +23,7 @@ def run(arguments: Namespace) -> int:
 def export_with_progress(worklist: Any, folder: Path, file_names: bool = False) -> int:
     from tqdm import tqdm
 
+    from napari_bayes_us.core.names import legible
     from napari_bayes_us.workflows.export import exporting
 
     steps = exporting(worklist, folder, file_names=file_names)
@@ -30,5 +31,5 @@ def export_with_progress(worklist: Any, folder: Path, file_names: bool = False) 
         for report in steps:
             bar.total = report.total
             bar.update(report.iteration - bar.n)
-    print(f"{report.summary()}\nThe key to the case names is {report.key}.")
+    print(legible(f"{report.summary()}\nThe key to the case names is {report.key}."))
     return int(bool(report.failed))

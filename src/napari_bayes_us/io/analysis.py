@@ -23,6 +23,7 @@ from napari_bayes_us.scan import Array, Scan
 FORMAT_VERSION = 1
 IMAGE, LABELS, VALID = "image", "labels/labels", "labels/valid"
 SCRIBBLES, PROBABILITIES = "labels/scribbles", "probabilities"
+_ECHOING = ("analysis/std", "analysis/residual")
 _LOCAL_OPTIONS = ("checkpoint",)  # paths can hold a patient's name
 
 
@@ -35,15 +36,30 @@ class Analysis:
 
 
 def pack(analysis: Analysis, item: Scan | Mask) -> tuple[dict[str, Array], dict[str, Any]]:
-    """The arrays and the record. `item` is the thing's labels, or else its image."""
+    """The arrays and the record. `item` is the thing's labels, or else its image.
+
+    An analysis keeps only the tissue area of a display image. A scan by itself is kept whole.
+    """
+    from napari_bayes_us.speckle.field_of_view import tissue_only
+
     kind, scan = kind_of(analysis.thing) or kind_of(item), parts(item)[1]
+    has_image = not isinstance(item, Mask) or item.has_image or kind != "mask"
+    is_analysis = has_image and (kind != "scan" or bool(analysis.layers))
+    whole, scan = scan, tissue_only(scan) if is_analysis else scan
     arrays, legends, layers = {IMAGE: scan.data}, {}, []
+
+    def blanked(image: Array) -> Array:
+        """What was computed from the whole picture shows its text too."""
+        if scan is whole or image.shape != scan.shape:
+            return image
+        return np.where(scan.valid, image, image.dtype.type(0))
 
     def add_mask(key: str, mask: Mask) -> None:
         for number, layer in enumerate((mask, *mask.overlaps), 1):
             name = key if number == 1 else f"{key}.{number}"
             arrays[name] = layer.labels
             legends[name] = {"names": layer.names, "colours": layer.colours, "tags": layer.tags}
+            legends[name]["notes"] = layer.notes
 
     if isinstance(item, Mask):
         add_mask(LABELS, item)
@@ -60,15 +76,17 @@ def pack(analysis: Analysis, item: Scan | Mask) -> tuple[dict[str, Array], dict[
         if isinstance(layer, Mask):
             add_mask(key, layer)
         else:
-            arrays[key], layers[-1]["signal"] = layer.data, layer.signal
+            arrays[key] = tissue_only(layer).data if scan is whole else blanked(layer.data)
+            layers[-1]["signal"] = layer.signal
     more, values = _PACKERS[kind](analysis.thing) if kind in _PACKERS else ({}, {})
     arrays |= {key: array for key, array in more.items() if array is not None}
+    arrays |= {key: blanked(arrays[key]) for key in _ECHOING if key in arrays}
     record = {
         "version": FORMAT_VERSION,
         "kind": kind,
         "software": _software(),
-        "scan": settings(scan) | {"has_affine": scan.affine is not None},
-        "has_image": not isinstance(item, Mask) or item.has_image or kind != "mask",
+        "scan": settings(scan) | {"has_affine": scan.affine is not None, "notes": scan.notes},
+        "has_image": has_image,
         "arrays": list(arrays),
         "legends": legends,
         "layers": layers,
@@ -88,6 +106,8 @@ def unpack_scan(arrays: Mapping[str, Array], record: dict[str, Any], source: Any
         arrays[VALID] if VALID in record["arrays"] else None,
         stored["time_axis"],
         source,
+        probe=stored.get("probe"),
+        notes=tuple(stored.get("notes", ())),
     )
 
 
@@ -96,6 +116,7 @@ def volume_of(arrays: Mapping[str, Array], record: dict[str, Any]) -> Volume:
     scan = unpack_scan(arrays, record, None)
     volume = Volume(scan.data, scan.spacing, scan.affine, scan.signal, scan.depth_axis, ours=True)
     volume.time_axis, volume.valid = scan.time_axis, scan.valid
+    volume.probe, volume.notes = scan.probe, list(scan.notes)
     volume.kind = (
         "mask" if not record["has_image"] else "scan" if record["kind"] == "scan" else "result"
     )
@@ -111,7 +132,8 @@ def unpack(arrays: dict[str, Array], record: dict[str, Any], scan: Scan) -> Anal
             legend = record["legends"][name]
             grid = scan if record["has_image"] else replace(scan, data=arrays[name])
             tags = {int(value): text for value, text in legend["tags"].items()}
-            found.append(Mask(arrays[name], grid, legend["names"], legend["colours"], tags=tags))
+            names, colours, notes = legend["names"], legend["colours"], legend.get("notes", ())
+            found.append(Mask(arrays[name], grid, names, colours, tags=tags, notes=notes))
         return replace(found[0], overlaps=tuple(found[1:]))
 
     layers: dict[str, Scan | Mask] = {
@@ -138,6 +160,7 @@ def _pack_segmentation(result: Any) -> tuple[dict[str, Array], dict[str, Any]]:
     return arrays, {
         "options": _options(asdict(result.options)),
         "status": result.status,
+        "notes": result.notes,  # for other readers; they follow from the rest
         "iterations": result.iterations,
         "rhat": result.rhat,
         "ess": result.ess,

@@ -3,13 +3,14 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin
 
 from napari_bayes_us.atomic import replacing
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import HEADER_KEY, Legend, Volume, header_text, parts
-from napari_bayes_us.io.voxels import grey, looked_up
+from napari_bayes_us.io.voxels import looked_up
+from napari_bayes_us.probe import Probe
 from napari_bayes_us.scan import Scan
 
 
@@ -22,7 +23,20 @@ def read(path: Path, variable: str | None = None) -> Volume:
             volume = Volume(data.astype(np.uint8) if data.dtype == bool else data)
             volume.colour = data.ndim == 3
         volume.signal = "display"
+        orient(volume, image.getexif().get(ExifTags.Base.Orientation))
         return volume.adopt(image.info.get(HEADER_KEY))
+
+
+def orient(volume: Volume, code: int | None) -> None:
+    """Put the probe at the side that an EXIF or TIFF orientation calls the top.
+
+    The pixels keep the file's order, in which ITK reads them and any mask of them.
+    """
+    if code in (3, 4, 5, 6, 7, 8):
+        volume.depth_axis = -1 if code >= 5 else -2
+        volume.probe = Probe(reversed=code in (3, 4, 7, 8))
+        side = ("bottom", "left", "right")[(code - 3) // 2]
+        volume.notes.append(f"The file says that the picture is turned: the probe is at the {side}.")
 
 
 def from_palette(indices: np.ndarray, palette: np.ndarray) -> Volume:
@@ -30,10 +44,12 @@ def from_palette(indices: np.ndarray, palette: np.ndarray) -> Volume:
     palette = np.pad(palette.astype(np.uint8), ((0, max(0, 256 - len(palette))), (0, 0)))
     if np.ptp(palette, axis=1).any():
         used = np.flatnonzero(np.bincount(indices.ravel()))
-        if len(used) <= 32 and np.ptp(palette[used], axis=1).any():
+        if np.ptp(palette[used], axis=1).any():
+            if len(used) > 32:
+                return Volume(palette[indices], colour=True)
             colours = {int(value): tuple(palette[value] / 255) for value in used if value}
             return Volume(indices, layers=[Legend(colours=colours)])
-    return Volume(looked_up(grey(palette[None])[0], indices))
+    return Volume(looked_up(palette[:, 0], indices))
 
 
 def write(path: Path, item: Scan | Mask) -> None:

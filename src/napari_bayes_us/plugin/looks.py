@@ -16,17 +16,18 @@ def scan(scan: Scan) -> tuple[Array, dict[str, Any]]:
     """The array to show, and its look. Only complex data are changed, to their envelope."""
     shown = abs(scan.data) if scan.signal == "iq" else scan.data
     look = {"rgb": False, "colormap": "gray", "gamma": 1.0}
-    if scan.signal == "display" and shown.dtype == np.uint8:
-        return shown, look | {"contrast_limits": (0.0, 255.0)}
     values = _sample(shown)
+    if scan.signal == "display":
+        from napari_bayes_us.speckle.display import grey_range
+
+        return shown, look | {"contrast_limits": grey_range(values)}
     if scan.signal == "rf":
         middle = float(np.median(values))
         reach = _top(np.abs(values - middle))
         limits = (middle - reach, middle + reach)
         return shown, look | {"colormap": _rectifier(), "contrast_limits": limits}
-    low = float(values.min() if scan.signal == "display" else min(values.min(), 0))
-    look |= {"contrast_limits": (low, low + _top(values - low))}
-    return shown, look | ({} if scan.signal == "display" else {"gamma": 0.5})
+    low = float(min(values.min(), 0))
+    return shown, look | {"contrast_limits": (low, low + _top(values - low)), "gamma": 0.5}
 
 
 def _rectifier() -> dict[str, Any]:

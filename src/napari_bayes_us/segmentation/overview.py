@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from napari_bayes_us.segmentation.result import Segmentation
 from napari_bayes_us.speckle.envelope import detect
+from napari_bayes_us.speckle.field_of_view import tissue_only
 
 SHOWN_DB = 45
 WIDTH_INCHES = 15
@@ -17,8 +18,12 @@ BADGE = {"boxstyle": "circle", "facecolor": "white", "linewidth": 0}
 
 
 def overview(result: Segmentation, palette: Sequence[tuple[float, ...]]) -> Figure:
-    """The middle slice as B-mode, with its labels, and with their uncertainty; depth runs down."""
-    scan = result.scan
+    """The middle slice as B-mode, with its labels, and with their uncertainty; depth runs down.
+
+    Only the tissue area is shown, since scanners burn names into the rest.
+    """
+    scan = tissue_only(result.scan)
+    down = np.s_[:: -1 if scan.probe and scan.probe.reversed else 1]
     depth = scan.depth_axis % scan.ndim
     others = [axis for axis in range(scan.ndim) if axis != depth]
     across = max(others, key=lambda axis: (axis != scan.time_axis, scan.shape[axis]))
@@ -27,8 +32,8 @@ def overview(result: Segmentation, palette: Sequence[tuple[float, ...]]) -> Figu
         for axis, length in enumerate(scan.shape)
     )
 
-    def plane(volume: np.ndarray) -> np.ndarray:
-        return np.asarray(volume[index]).T if across < depth else np.asarray(volume[index])
+    def upright(plane: np.ndarray) -> np.ndarray:
+        return (np.asarray(plane).T if across < depth else np.asarray(plane))[down]
 
     steps = [scan.spacing[axis] if scan.spacing else None for axis in (depth, across)]
     unit = "mm" if all(steps) else "voxels"
@@ -36,9 +41,9 @@ def overview(result: Segmentation, palette: Sequence[tuple[float, ...]]) -> Figu
         scan.shape[axis] * (step if step and unit == "mm" else 1)
         for axis, step in zip((depth, across), steps, strict=True)
     )
-    echo, labels = detect(plane(scan.data), scan.signal, 0), plane(result.labels)
+    echo, labels = detect(upright(scan.data[index]), scan.signal, 0), upright(result.labels[index])
     sureness = np.asarray(result.probabilities[(slice(None), *index)]).max(axis=0)
-    doubt = (1 - (sureness.T if across < depth else sureness)) * (labels > 0)
+    doubt = (1 - upright(sureness)) * (labels > 0)
 
     panel = 0.29 * WIDTH_INCHES * float(np.clip(height / width, 0.25, 1.5))
     figure = Figure(figsize=(WIDTH_INCHES, panel + 1.2))

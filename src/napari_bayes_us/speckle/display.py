@@ -34,7 +34,7 @@ class GreyMap:
 
 
 def fit_grey_map(
-    lines: list[np.ndarray], speckle: list[Grain], dtype: np.dtype, range_db: float | None = None
+    lines: list[np.ndarray], speckle: list[Grain], dtype: np.dtype | None = None, range_db: float | None = None
 ) -> GreyMap:
     """The map that gives the speckle in `lines` the spread that physics gives it.
 
@@ -42,11 +42,7 @@ def fit_grey_map(
     then the range cannot be told, so a usual one is taken.
     """
     values = np.concatenate([each[~np.isnan(each)] for each in lines])
-    black, white = 0.0, 255.0
-    if dtype != np.uint8 and values.size and values.max() > values.min():
-        eight_bit = values.min() > -32 and 100 < values.max() < 300  # converted, perhaps filtered
-        if not eight_bit:
-            black, white = float(values.min()), float(values.max())
+    black, white = grey_range(values)
     if range_db is None:
         axis = int(np.argmax([each.shape[1] for each in lines]))
         spread, skew = _bright_speckle(lines[axis], max(1.0, speckle[axis].width))
@@ -55,6 +51,17 @@ def fit_grey_map(
             raw = DB_PER_NEPER * RAYLEIGH_SPREAD * (white - black) / spread
             range_db = float(np.clip(raw, 10, 150 if skew < RAW_SKEW else USUAL_RANGE))
     return GreyMap(black, white, range_db)
+
+
+def grey_range(values: np.ndarray) -> tuple[float, float]:
+    """Black and white for these finite grey values, whatever their type."""
+    low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
+    if low >= 0 and high <= 255 and not (values % 1).any():
+        return 0.0, 255.0
+    for white in (255.0, 1.0):  # converted, and perhaps filtered
+        if low > -white / 8 and 0.4 * white < high < 1.18 * white:
+            return 0.0, white
+    return (low, high) if high > low else (0.0, 255.0)
 
 
 def _bright_speckle(lines: np.ndarray, width: float) -> tuple[float, float]:
@@ -82,7 +89,7 @@ def log_amplitude(scan: Scan | Array) -> np.ndarray:
     data = np.asarray(envelope(scan))
     if scan.signal == "display":
         lines = sample_lines(data, field_of_view(scan))
-        level = fit_grey_map(lines, grains(lines, True), data.dtype).log_amplitude(data)
+        level = fit_grey_map(lines, grains(lines, True)).log_amplitude(data)
     else:
         amplitude = data.astype(np.result_type(data.dtype, np.float32), copy=False)
         faintest = np.min(amplitude, where=amplitude > 0, initial=np.inf)

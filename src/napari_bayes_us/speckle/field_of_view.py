@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from napari_bayes_us.probe import Probe
 from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.speckle.colour_flow import colour_flow
 from napari_bayes_us.speckle.screen import SOLID, grey_levels, tissue_on
@@ -22,10 +23,7 @@ def field_of_view(scan: Scan) -> Array | None:
     """
     if scan.valid is not None or scan.signal != "display":
         return scan.valid
-    if not (scan.probe and scan.probe.reversed):
-        return tissue_area(scan.data, scan.depth_axis, scan.time_axis)
-    area = tissue_area(np.flip(scan.data, scan.depth_axis), scan.depth_axis, scan.time_axis)
-    return None if area is None else np.flip(area, scan.depth_axis)
+    return tissue_area(scan.data, scan.depth_axis, scan.time_axis, probe=scan.probe)
 
 
 def tissue_only(scan: Scan) -> Scan:
@@ -43,6 +41,7 @@ def tissue_area(
     time_axis: int | None = None,
     within: np.ndarray | None = None,
     colour: Array | None = None,
+    probe: Probe | None = None,
 ) -> Array | None:
     """Where a display image shows tissue, or None for everywhere. Lazy data give a lazy mask.
 
@@ -52,12 +51,14 @@ def tissue_area(
         time_axis: The axis of a loop's frames, which share one outline.
         within: The part of each frame that the file declares to be tissue.
         colour: The RGB(A) values that `data` is the brightness of.
+        probe: Says at which end of the depth axis the probe is.
     """
     plane = _screen_axes(data.shape, depth_axis % data.ndim, time_axis)
-    slices = np.moveaxis(data, plane, (-2, -1))
+    upright = np.s_[..., :: -1 if probe and probe.reversed else 1, :]
+    slices = np.moveaxis(data, plane, (-2, -1))[upright]
     area = _outline(slices, is_loop=time_axis is not None)
     if area is not None:
-        area = np.moveaxis(area, (-2, -1), plane)
+        area = np.moveaxis(area[upright], (-2, -1), plane)
     if within is not None:
         area = np.broadcast_to(within, data.shape) if area is None else area & within
     if colour is not None:

@@ -4,8 +4,9 @@ import csv
 import os
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -13,15 +14,18 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.annotation.measure import measure
 from napari_bayes_us.atomic import replacing
+from napari_bayes_us.core.names import legible
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.formats import stem, write
 from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.scan import Scan
+from napari_bayes_us.speckle.envelope import envelope
+from napari_bayes_us.speckle.field_of_view import field_of_view, tissue_only
 from napari_bayes_us.workflows.case import Case
 from napari_bayes_us.workflows.folder import MANIFEST
 from napari_bayes_us.workflows.lesions import lesions_in
-from napari_bayes_us.workflows.nnunet import Dataset
+from napari_bayes_us.workflows.nnunet import Datasets
 from napari_bayes_us.workflows.store import (
     AUTOMATIC,
     FAILED,
@@ -36,6 +40,9 @@ from napari_bayes_us.workflows.worklist import Worklist, problem_text
 
 KEY = "key.csv"
 MOST_LESIONS = 100  # a label in more pieces than this is a tissue, and gets one row
+TEXT_MAY_REMAIN = (
+    "Burnt-in text that lies on tissue may remain in the images. Look at them before sharing."
+)
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")
 
 
@@ -69,7 +76,7 @@ class ExportReport:
         cases, rows = _count(len(self.cases), "case"), _count(len(self.rows), "row")
         done = f"Exported {cases} with {rows} of measurements"
         failures = [f"Not exported: {name}: {why}" for name, why in self.failed.items()]
-        return "\n".join([f"{done} to {self.folder}.", *self.notes, *failures])
+        return "\n".join([f"{done} to {self.folder}.", *self.notes, TEXT_MAY_REMAIN, *failures])
 
 
 def export(
@@ -103,7 +110,7 @@ def exporting(
     folder.parent.mkdir(parents=True, exist_ok=True)
     with replacing(folder) as draft:
         (draft / "masks").mkdir(parents=True)
-        datasets: dict[int, Dataset] = {}
+        datasets, flagged = Datasets(draft / "nnUNet_raw"), defaultdict[str, list[str]](list)
         key = []
         for report.iteration, case in enumerate(ready):
             yield report
@@ -112,30 +119,37 @@ def exporting(
                 if status == FAILED:
                     raise InputError(study.store(case).record()["problem"])
                 work = study.load(case)
-                mask = Mask(work.labels, work.scan, work.names)
+                image = _shared_image(work.scan)
+                cautions = list(_cautions(work, image))
+                if work.tissues and image.valid is not None:  # classes could trace lettering
+                    work.labels = work.labels * (image.valid | ~np.isin(work.labels, work.tissues))
+                mask = work.mask()
                 rows = [{"case": name, "status": status, **row} for row in _rows(work, mask)]
             except Exception as error:  # one case must not cost the study its export
-                report.failed[case.name] = problem_text(error)
+                report.failed[legible(case.name)] = legible(problem_text(error))
                 continue
             if rows or status == NO_LESION:
-                dataset = _dataset(draft, work, datasets)
-                write(draft / "masks" / f"{safe}.seg.nrrd", dataset.add(safe, mask))
+                for label in work.tissues:  # in order, though one is empty in the first case
+                    datasets.number(work.names[label], image)
+                write(draft / "masks" / f"{safe}.seg.nrrd", datasets.add(safe, mask, image))
                 for row in rows:
-                    row["label_value"] = dataset.number(row["label"])
+                    row["label_value"] = datasets.number(row["label"], image)
+                for caution in cautions:
+                    flagged[caution].append(name)
                 report.cases.append(name)
                 report.rows += rows
-                key.append({"case": name, "status": status, "file": case.name})
+                key.append({"case": name, "status": status, "file": legible(case.name)})
         if not key:
             advice = "Accept an outline or run a batch first."
             reason = next((f"{name}: {why}" for name, why in report.failed.items()), advice)
             raise InputError(f"There is nothing to export. {reason}")
-        for dataset in datasets.values():
-            dataset.finish()
+        set_apart = datasets.finish()
         write(draft / "lesions.csv", report.rows or [{"case": None, "label": None}])
         write_json(draft / MANIFEST, {"files": _files(draft)})
         _require_replaceable(folder)
         write(report.key, _with_earlier(key, report.key))
-    report.notes = list(_notes(study, list(statuses.values()), report.rows))
+    report.notes = [*_notes(study, list(statuses.values()), report.rows), *set_apart]
+    report.notes += [caution.format(_some(cases)) for caution, cases in flagged.items()]
     report.iteration = report.total
     yield report
 
@@ -150,28 +164,50 @@ def _with_earlier(key: list[dict[str, str]], path: Path) -> list[dict[str, str]]
 
 def _rows(work: Work, mask: Mask) -> Iterator[dict[str, Any]]:
     numbers = count(1)
-    surface = np.concatenate(work.surface) if work.surface else None
     for label in mask.values():
         lesions: Iterable[Any] = lesions_in(work.labels, label, work.outlines)
         if label in work.tissues or _pieces(work.labels == label) > MOST_LESIONS:
             lesions = filter(np.any, [work.labels == label])
         for lesion in lesions:
             which = {"lesion": next(numbers), "label": mask.name(label), "label_value": label}
-            yield which | measure(lesion, scan=work.scan, surface=surface).row()
+            yield which | work.measured(lesion, label).row()
 
 
 def _pieces(mask: np.ndarray) -> int:
     return int(ndimage.label(mask, np.ones((3,) * mask.ndim))[1])
 
 
-def _dataset(folder: Path, work: Work, datasets: dict[int, Dataset]) -> Dataset:
-    ndim = work.scan.ndim
-    if ndim not in datasets:  # nnU-Net cannot train on images and volumes together
-        title = f"Dataset{len(datasets) + 1:03d}_Ultrasound{ndim}D"
-        datasets[ndim] = Dataset(folder / "nnUNet_raw" / title)
-    for label in work.tissues:  # classes keep their order, though one is empty in the first case
-        datasets[ndim].number(work.names[label])
-    return datasets[ndim]
+def _shared_image(scan: Scan) -> Scan:
+    """The envelope, blank outside the tissue area, which is where scanners burn names in."""
+    if scan.signal == "display":
+        scan = tissue_only(replace(scan, data=np.asarray(scan.data)))
+        image, area, signal = scan.data, scan.valid, "display"
+    else:
+        image, area, signal = np.asarray(envelope(scan)), field_of_view(scan), "envelope"
+        image = image if area is None else np.where(np.asarray(area), image, 0)
+    image = np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
+    return replace(scan, data=image, signal=signal, valid=area if area is None else np.asarray(area))
+
+
+def _cautions(work: Work, image: Scan) -> Iterator[str]:
+    """What to look at in this case's image, as sentences with a gap for the cases' names."""
+    has_text = any("named in the picture" in note for note in work.scan.notes)
+    if image.signal == "display" and image.valid is not None and not image.valid.all():
+        whole = np.nan_to_num(np.asarray(work.scan.data), posinf=0, neginf=0)
+        black, white = float(whole.min()), float(whole.max())
+        lost = (whole > black + (white - black) / 4) & ~image.valid
+        has_text |= bool(lost.any())
+        if np.count_nonzero(work.labels[lost]) > np.count_nonzero(work.labels) / 100:
+            yield "Labels reach outside the tissue area, where the image is blank, in {}."
+    if has_text:
+        yield "There are signs of burnt-in text in {}. Any that lies on tissue may remain."
+    if image.ndim == 3 and image.time_axis is not None:
+        yield "nnU-Net gets the frames of {} as images. Keep a loop's frames in one fold."
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return ", ".join(names[:5]) + more
 
 
 def _export_names(cases: list[Case], file_names: bool) -> dict[str, tuple[str, str]]:
@@ -179,7 +215,7 @@ def _export_names(cases: list[Case], file_names: bool) -> dict[str, tuple[str, s
     names, taken = {}, set()
     for case in cases:
         own = (Path(case.name).parent / stem(case.path)).as_posix()
-        name = case.alias or (own if file_names else case.id)
+        name = legible(case.alias or (own if file_names else case.id))
         plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
         safe = re.sub(r"[^\w-]+", "_", plain).strip("_-")[-100:] or case.id
         while safe.lower() in taken:
@@ -216,6 +252,9 @@ def _notes(study: Worklist, statuses: list[str], rows: list[dict[str, Any]]) -> 
         "still to do": statuses.count(TO_DO),
         "with an outline that is not accepted yet, and was left out": statuses.count(IN_PROGRESS),
         "from a batch, not reviewed": statuses.count(AUTOMATIC),
+        "whose segmentation had not converged": len(
+            {row["case"] for row in rows if "not converged" in row["notes"]}
+        ),
         "with saved work but no longer in the list": len(study.unlisted()),
         "without calibration, measured in pixels": len(
             {row["case"] for row in rows if row["thickness_unit"] != "mm"}
