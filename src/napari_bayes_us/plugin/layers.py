@@ -53,6 +53,8 @@ def _full_data(layer: Any) -> Array:
 def grid_of(layer: Any) -> Scan:
     """A layer's data with the geometry that it has in the viewer."""
     volume = Volume(_full_data(layer), colour=getattr(layer, "rgb", False))
+    if (link := link_of(layer)) and link.scan.shape == volume.data.shape:
+        volume.probe, volume.depth_axis = link.scan.probe, link.scan.depth_axis
     if _spacing_of(layer) is not None:
         world = to_world(layer)
         world[3 - layer.ndim : 3] *= np.array(_millimetres(layer))[:, None]
@@ -208,7 +210,9 @@ def painted(data: Array, scan: Scan | None, labels: Any) -> Mask:
             for v, name in zip(values, table["name"], strict=True)
             if v and isinstance(name, str)
         }
-    mask = Mask(data, scan, names, tags=link.mask.tags if link and link.mask else None)
+    mask = Mask(data, scan, names)
+    if link and link.mask:
+        mask = replace(mask, tags=link.mask.tags, notes=link.mask.notes)
     values = mask.listed()
     colours = labels.colormap.map(np.array(values, np.int64)) if values else []
     return replace(mask, colours=dict(zip(values, colours, strict=True)))

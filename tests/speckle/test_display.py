@@ -1,0 +1,14 @@
+import numpy as np
+import pytest
+from screens import b_mode
+
+import napari_bayes_us as bus
+from napari_bayes_us.speckle.display import log_amplitude
+
+
+@pytest.mark.parametrize("stored", [np.float32, np.int16, lambda grey: grey / 255])
+@pytest.mark.parametrize("dimming", [1, 2])
+def test_the_same_greys_give_the_same_amplitudes(stored, dimming):
+    grey = b_mode((80, 120)) // dimming
+    ours, theirs = (log_amplitude(bus.Scan(each, "display")) for each in (grey, stored(grey)))
+    np.testing.assert_allclose(ours, theirs, atol=0.02)
