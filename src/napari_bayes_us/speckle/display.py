@@ -56,9 +56,11 @@ def fit_grey_map(
 def grey_range(values: np.ndarray) -> tuple[float, float]:
     """Black and white for these finite grey values, whatever their type."""
     low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
-    if low >= 0 and high <= 255 and not (values % 1).any():
-        return 0.0, 255.0
-    for white in (255.0, 1.0):  # converted, and perhaps filtered
+    for white in (255.0, 1.0):
+        levels = values * (255 / white)
+        if low >= 0 and high <= white and np.allclose(levels, levels.round(), 0, 1e-3):
+            return 0.0, white
+    for white in (255.0, 1.0):  # filtered or resampled since
         if low > -white / 8 and 0.4 * white < high < 1.18 * white:
             return 0.0, white
     return (low, high) if high > low else (0.0, 255.0)

@@ -14,7 +14,7 @@ DIM = 10  # grey levels above the surround that noise and compression reach
 INK = 128  # the least contrast of a stroke, which echoes do not reach within two pixels
 WORD = (5, 41)  # rows and columns in which a few letters fit
 SMALLEST_PANE = 0.05  # of the largest
-_LOSSY = 4  # how far compression moves the grey of a bar
+_LOSSY = 4  # how far compression or video noise moves a flat grey
 
 
 def grey_levels(picture: np.ndarray) -> np.ndarray:
@@ -85,9 +85,8 @@ def _bar(grey: np.ndarray) -> int:
 
 
 def _panes(grey: np.ndarray, words: np.ndarray) -> np.ndarray:
-    level = _surround_level(grey)
-    # A surround that is not quite black is often lossy too.
-    black = (grey >= level - 1) & (grey <= min(level + 1, 255)) if level else grey == 0
+    level, noise = _surround_level(grey)
+    black = (grey >= max(level - noise, 0)) & (grey <= min(level + noise, 255))
     inside = ~_surround(black)
     lit = (grey > level + DIM) | (grey < level - DIM)
     drawn = lit & (_runs(grey, RUN, 0) | _runs(grey, RUN, 1))
@@ -115,14 +114,18 @@ def _panes(grey: np.ndarray, words: np.ndarray) -> np.ndarray:
     return (_enclosed(tissue) | clipped) & ~ink
 
 
-def _surround_level(grey: np.ndarray) -> int:
-    """Black, unless the edges of the picture show more of another flat grey."""
+def _surround_level(grey: np.ndarray) -> tuple[int, int]:
+    """Black, unless the picture's edges show more of another grey; and how far that varies."""
     edges = [edge[2:] for edge in _edges(grey, 2 + SOLID)]  # within any frame line
     flat = np.concatenate([edge[0][_runs(edge, RUN, 1).all(axis=0)] for edge in edges])
     counts = np.bincount(flat, minlength=1)
     level = int(counts.argmax())
     common = counts[level] > 0.15 * sum(edge.shape[1] for edge in edges)
-    return level if common and counts[level] > 4 * counts[0] else 0
+    if common:  # a surround that is not quite black is often lossy too
+        return (level, 1) if counts[level] > 4 * counts[0] else (0, 0)
+    level = int(np.median(edges[0]))  # a frame grabber's surround is noisy, but so on every side
+    noisy = all(np.mean(np.abs(edge.astype(np.int16) - level) <= _LOSSY) > 0.6 for edge in edges)
+    return (level, _LOSSY) if noisy else (0, 0)
 
 
 def _surround(black: np.ndarray) -> np.ndarray:
