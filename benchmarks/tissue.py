@@ -58,14 +58,11 @@ if __name__ == "__main__":
     kept = defaultdict(dict)
     for image, masks in cases().items():
         kept[image.parent.name][image.name] = min(shares_kept(image, masks), default=1.0)
-    print_table(
-        ["Set", "Images", "Under 99%", "Least kept (%)", "In"],
-        (
-            [name, len(s), sum(v < 0.99 for v in s.values()), f"{100 * min(s.values()):.2f}"]
-            + [min(s, key=s.get)]
-            for name, s in kept.items()
-        ),
-    )
+    rows = []
+    for name, shares in kept.items():
+        worst, short = min(shares, key=shares.get), sum(share < 0.99 for share in shares.values())
+        rows.append([name, len(shares), short, f"{100 * shares[worst]:.2f}", worst])
+    print_table(["Set", "Scans", "Under 99%", "Least kept (%)", "In"], rows)
     if sys.argv[1:]:
         contact_sheet([image for image in cases() if image.suffix == ".png"], sys.argv[1])
     sys.exit(any(share < 0.99 for shares in kept.values() for share in shares.values()))

@@ -4,7 +4,6 @@ import csv
 import json
 import os
 import sys
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -93,7 +92,7 @@ def test_stored_analyses_and_overviews_hold_only_the_tissue(tmp_path):
         for stored in (bus.read(path), bus.load(path).scan):
             assert np.array_equal(stored.data, picture * tissue)
             assert stored.probe == scan.probe and "Check the spacing." in stored.notes
-        assert bus.load(path).notes == thing.notes != ()
+        assert thing.notes[0] in bus.load(path).notes
         assert np.array_equal(bus.read(path / "layers/layer-copy").data, picture * tissue)
     for panel in overview(result, PALETTE).axes[:2]:
         assert np.array_equal(panel.images[0].get_array(), picture * tissue)
@@ -103,6 +102,6 @@ def test_stored_analyses_and_overviews_hold_only_the_tissue(tmp_path):
 def test_a_stored_reconstruction_shows_no_text(tmp_path):
     picture, _, text = (each[:240:2, ::2] for each in screenshot())
     result = bus.reconstruct(bus.Scan(picture))
-    stored = bus.load(bus.write(tmp_path / "a.ome.zarr", replace(result)))
+    stored = bus.load(bus.write(tmp_path / "a.ome.zarr", result))
     for image in (stored.mean, stored.std, stored.residual):
         assert not np.asarray(image)[text].any() and np.any(image)

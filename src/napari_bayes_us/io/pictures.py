@@ -36,7 +36,9 @@ def orient(volume: Volume, code: int | None) -> None:
         volume.depth_axis = -1 if code >= 5 else -2
         volume.probe = Probe(reversed=code in (3, 4, 7, 8))
         side = ("bottom", "left", "right")[(code - 3) // 2]
-        volume.notes.append(f"The file says that the picture is turned: the probe is at the {side}.")
+        volume.notes.append(
+            f"The file says that the picture is turned: the probe is at the {side}."
+        )
 
 
 def from_palette(indices: np.ndarray, palette: np.ndarray) -> Volume:

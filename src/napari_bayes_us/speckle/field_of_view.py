@@ -11,7 +11,7 @@ from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.speckle.colour_flow import colour_flow
 from napari_bayes_us.speckle.screen import SOLID, grey_levels, tissue_on
 
-SAMPLED_SLICES = 9
+SAMPLED_SLICES, SAMPLED_FRAMES = 9, 32
 NARROWEST_SCREEN = 128  # pixels
 _BLOCK_BYTES = 2**24
 
@@ -83,7 +83,8 @@ def _screen_axes(shape: tuple[int, ...], depth: int, time: int | None) -> tuple[
 def _outline(slices: Array, is_loop: bool) -> Array | None:
     if min(slices.shape[-2:]) < 4 * SOLID:
         return None
-    sample = np.asarray(_sampled(slices)).reshape(-1, *slices.shape[-2:])
+    count = SAMPLED_FRAMES if is_loop else SAMPLED_SLICES
+    sample = np.asarray(_sampled(slices, count)).reshape(-1, *slices.shape[-2:])
     if is_loop or slices.ndim == 2:
         area = _tissue(np.fmax.reduce(sample))
         if area.all():
@@ -99,11 +100,11 @@ def _tissue(picture: np.ndarray) -> np.ndarray:
     return tissue_on(grey_levels(picture))
 
 
-def _sampled(data: Array) -> Array:
+def _sampled(data: Array, count: int = SAMPLED_SLICES) -> Array:
     """An image, or evenly spread slices of a volume with its first and last."""
     if data.ndim == 2:
         return data
-    return data[np.unique(np.linspace(0, len(data) - 1, SAMPLED_SLICES).astype(int))]
+    return data[np.unique(np.linspace(0, len(data) - 1, count).astype(int))]
 
 
 def _each(find: Callable[[np.ndarray], np.ndarray], pictures: Array, ndim: int) -> Array:

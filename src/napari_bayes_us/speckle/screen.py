@@ -91,7 +91,9 @@ def _panes(grey: np.ndarray, words: np.ndarray) -> np.ndarray:
     lit = (grey > level + DIM) | (grey < level - DIM)
     drawn = lit & (_runs(grey, RUN, 0) | _runs(grey, RUN, 1))
     reach = int(np.clip(min(grey.shape) // 64, 2, 7))
-    speckled = ndimage.uniform_filter((lit & ~drawn & ~words) * np.uint8(255), 2 * reach + 1) > 0.8 * 255
+    speckled = (
+        ndimage.uniform_filter((lit & ~drawn & ~words) * np.uint8(255), 2 * reach + 1) > 0.8 * 255
+    )
     if not speckled.any():  # a page of text, or else a faint or noise-free picture
         strokes = grey - ndimage.grey_opening(grey, 5), ndimage.grey_closing(grey, 5) - grey
         writing = min((each > INK // 2).mean() for each in strokes) > 0
@@ -184,10 +186,10 @@ def _seen(mask: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _is_lettering(values: np.ndarray) -> bool:
-    """Lettering has more ink than half tones, whereas bright echoes are rarer than middling ones."""
+    """Lettering has far more ink than any half tone, whereas the brightest echoes are rare."""
     low, high = np.quantile(values, [0.02, 0.98])
-    _, middling, bright = np.histogram(values, 3, (low, high))[0]
-    return bool(high - low > INK / 2 and bright > 1.5 * middling)
+    tones = np.histogram(np.clip(values, low, high), 8)[0]
+    return bool(high - low > INK / 2 and tones[-1] > 2 * tones[2:-2].max())
 
 
 def _runs(grey: np.ndarray, length: int, axis: int) -> np.ndarray:

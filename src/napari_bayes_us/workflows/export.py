@@ -186,7 +186,9 @@ def _shared_image(scan: Scan) -> Scan:
         image, area, signal = np.asarray(envelope(scan)), field_of_view(scan), "envelope"
         image = image if area is None else np.where(np.asarray(area), image, 0)
     image = np.nan_to_num(np.asarray(image), posinf=0, neginf=0)
-    return replace(scan, data=image, signal=signal, valid=area if area is None else np.asarray(area))
+    return replace(
+        scan, data=image, signal=signal, valid=area if area is None else np.asarray(area)
+    )
 
 
 def _cautions(work: Work, image: Scan) -> Iterator[str]:

@@ -19,6 +19,7 @@ def things():
     square = np.zeros((32, 40), np.uint8)
     square[10:22, 14:26] = 1
     values = np.random.default_rng(0).rayleigh(np.where(square, 5, 40)).round().astype(np.uint16)
+    values[:, 0] = 0  # as a stored analysis is outside the tissue area
     scan = bus.Scan(values, affine=AFFINE, valid=np.arange(40) + 0 * square > 0)
     marks = np.zeros_like(square)
     marks[15, 18:22] = 1
