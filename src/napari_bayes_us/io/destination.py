@@ -4,7 +4,7 @@ from os import W_OK, access
 from pathlib import Path
 
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io.known import ZARR, naming, volume_in, writer_for
+from napari_bayes_us.io.known import ZARR, located, naming, volume_in, writer_for
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.variables import SeveralArrays
 from napari_bayes_us.scan import Scan
@@ -35,7 +35,7 @@ def check_destination(
         item: What will be written, if that is known.
         labels: Whether it will be labels, if only that is known.
     """
-    path = Path(path).expanduser()
+    path = located(path)
     form, folder = writer_for(path), path.resolve().parent
     if not folder.is_dir():
         raise InputError(f"Cannot write {path.name}: the folder {folder} does not exist.")

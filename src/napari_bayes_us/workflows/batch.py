@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.io.known import ZARR, is_scan_file, reader_for
+from napari_bayes_us.io.known import ZARR, files_of, is_scan_file, reader_for
 from napari_bayes_us.scan import Scan
 from napari_bayes_us.workflows.case import Case
 from napari_bayes_us.workflows.lesions import clear_of, label_for
@@ -162,7 +162,7 @@ def _recipe(case: Case, saved: CaseStore, reading: dict[str, Any], settings: Set
 def _files_in(scan: Path) -> list[Path]:
     """Every file that a scan is read from. A folder's own date says nothing about its contents."""
     if not scan.is_dir():
-        return [scan]
+        return files_of(scan)
     if reader_for(scan) is ZARR:
         return sorted(
             file for file in scan.rglob("*") if file.is_file() and file.name != ".DS_Store"

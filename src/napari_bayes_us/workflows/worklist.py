@@ -11,6 +11,7 @@ import platformdirs
 
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.formats import read
+from napari_bayes_us.io.known import located
 from napari_bayes_us.scan import Scan
 from napari_bayes_us.workflows import store
 from napari_bayes_us.workflows.case import Case
@@ -39,12 +40,12 @@ class Worklist:
     """
 
     def __init__(self, cases: str | Path, work: str | Path | None = None) -> None:
-        self.source = Path(cases).expanduser().resolve()
+        self.source = located(cases).resolve()
         if index := read_json(self.source / INDEX):
             work, self.source = work or self.source, (self.source / index["source"]).resolve()
         self.cases, self.left_out = _listed(self.source)
         root = _root(self.source)
-        self.work = Path(work).expanduser().resolve() if work else _default_work(root)
+        self.work = located(work).resolve() if work else _default_work(root)
         if self.work == root:
             raise InputError("The work folder cannot be the folder of scans. Choose another.")
         self._number_cases()
