@@ -35,9 +35,15 @@ def fit_fan(area: np.ndarray, aspect: float) -> Fan | None:
 
 
 def is_upright(area: np.ndarray) -> bool:
-    """Whether both sides run along the depth axis for most of the way."""
+    """Whether both sides run along the depth axis for most of the way, or along the grid's edge.
+
+    Dark tissue may hide most of a side, but a slanted one meets the edge at a corner alone.
+    """
     _, *sides = _sides(area)
-    return all(np.mean(side >= side.max() - TOLERANCE) > 0.5 for side in sides)
+    return all(
+        np.mean(side >= side.max() - TOLERANCE) > 0.5 or np.mean(side == edge) > 0.2
+        for side, edge in zip(sides, (0.5, area.shape[1] - 0.5), strict=True)
+    )
 
 
 def _sides(area: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -77,7 +77,7 @@ class Echoes:
         if values.size < FEWEST_VOXELS:
             raise InputError(
                 f"The region has {values.size} usable voxels, and a fit needs {FEWEST_VOXELS}. "
-                "Choose a larger one, inside the field of view."
+                "Choose a larger one, inside the field of view. A constant image has none."
             )
         values.sort()
         if self.grey_map is not None:
