@@ -104,7 +104,7 @@ def beta():
     def row(shape, true):
         rng, image = np.random.default_rng(0), np.empty(shape, np.float32)
         start = rng.integers(1, 4, shape).astype(np.uint8)
-        labels = deque(states(np.zeros((3, *shape)), true, start, sweeps=500), 1)[0]
+        labels = deque(states(np.zeros((3, *shape)), true, start, sweeps=500), 1)[0].labels()
         for k, law in enumerate(zip(ALPHA, GAMMA, strict=True), 1):
             image[labels == k] = yardstick("phantoms").alpha_rayleigh(
                 rng, *law, (labels == k).sum()

@@ -5,9 +5,9 @@ import pytest
 from enumeration import enumerate_potts, exact_marginals, like_coupling
 from scipy.special import logsumexp
 
-from napari_bayes_us.potts.chunk import Plan, Sites
 from napari_bayes_us.potts.lattice import Chunking, Lattice
 from napari_bayes_us.potts.layout import Layout, pack_axes
+from napari_bayes_us.potts.plan import Plan, Sites
 
 CODES = 7
 
@@ -23,25 +23,30 @@ def field(seed, shape, classes, chains=1):
     return Sites(codes, labels, pinned), np.stack([weights] * chains)
 
 
+def with_own_odds(sites, weights):
+    """The same evidence as log odds, with a random coupling on every edge."""
+    rng, shape = np.random.default_rng(0), sites.evidence.shape
+    log_odds = np.moveaxis(np.log(weights[0])[sites.evidence], -1, 0)
+    coupling = [rng.integers(0, 28, shape) / 16 for _ in shape]
+    return sites._replace(evidence=log_odds, coupling=coupling), None, coupling
+
+
+either_evidence = pytest.mark.parametrize("own_odds", [False, True], ids=["codes", "log odds"])
+
+
 def lattice_of(sites, classes, coupling, cuts=None, spilled=(), threads=1):
-    plan = Plan(
-        Layout(sites.codes.shape), pack_axes(coupling), classes, CODES, len(sites.labels), np.uint32
-    )
+    (chains, *shape), codes = sites.labels.shape, CODES * (sites.evidence.dtype == np.uint16)
+    plan = Plan(Layout(tuple(shape)), pack_axes(coupling), classes, codes, chains, kept=4000)
     chunking = Chunking(plan, 1, 2**40)
     chunking.cuts, chunking.spilled = cuts or chunking.cuts, set(spilled)
     chunking.threads = threads
-
-    def loader(start, stop):
-        planes = slice(start, stop)
-        return lambda: Sites(sites.codes[planes], sites.labels[:, planes], sites.pinned[planes])
-
-    lattice = Lattice(plan, loader, chunking)
+    lattice = Lattice(plan, lambda *planes: lambda: sites.planes(*planes), chunking)
     list(lattice.build())
     return lattice
 
 
 def run(lattice, weights, beta, sweeps):
-    rng, chains = np.random.default_rng(5), len(weights)
+    rng, chains = np.random.default_rng(5), lattice.plan.chains
     for _ in range(sweeps):
         lattice.sweep(weights, np.full(chains, beta), rng.bit_generator.random_raw(chains), True)
     lattice.host.close()
@@ -57,27 +62,34 @@ def run(lattice, weights, beta, sweeps):
         ((16, 2, 2), 2, 0.7, (1.5, 1, 0.5), np.s_[6:10]),
     ],
 )
-def test_frequencies_match_enumeration(shape, classes, beta, coupling, window):
+@either_evidence
+def test_frequencies_match_enumeration(shape, classes, beta, coupling, window, own_odds):
     sites, weights = field(len(shape) + classes, shape, classes, chains=8)
     if window is not None:  # a small free patch across the seam of two chunks
         kept = np.zeros(shape, bool)
         kept[window] = True
         sites.labels[:, ~kept] = 0
+    log_odds = with_own_odds(sites, weights)[0].evidence
+    if own_odds:
+        sites, weights, coupling = with_own_odds(sites, weights)
     lattice = lattice_of(sites, classes, coupling, cuts=window and [0, 8, 16])
     run(lattice, weights, beta, 4000)
 
-    log_odds = np.moveaxis(np.log(weights[0])[sites.codes], -1, 0)
     fields, probability, _ = enumerate_potts(
         log_odds, beta, sites.labels[0], sites.pinned, coupling
     )
     exact = exact_marginals(fields, probability, classes)
-    np.testing.assert_allclose(lattice.tally(0, shape[0]) / (8 * 4000), exact[:-1], atol=0.015)
+    np.testing.assert_allclose(lattice.counts(4000) / (8 * 4000), exact, atol=0.015)
 
 
 @pytest.mark.parametrize("shape", [(41, 30), (37, 9, 14), (40, 1, 700)])
-def test_chunks_threads_and_disk_change_nothing(shape):
+@either_evidence
+def test_chunks_threads_and_disk_change_nothing(shape, own_odds):
     sites, weights = field(1, shape, 4, chains=2)
     coupling, planes = (1, 0.75, 1.25)[: len(shape)], shape[0]
+    sites.labels[:, 14:] *= shape[1] != 9  # in one case a chunk on disk has no free site
+    if own_odds:
+        sites, weights, coupling = with_own_odds(sites, weights)
     outcomes = []
     for layout in ({}, {"cuts": [0, 8, 20, 28, planes], "spilled": [1, 3], "threads": 3}):
         lattice = lattice_of(sites, 4, coupling, **layout)
@@ -86,7 +98,7 @@ def test_chunks_threads_and_disk_change_nothing(shape):
         outcomes.append(
             [
                 lattice.labels(0, planes),
-                lattice.tally(3, planes - 2),
+                lattice.counts(6, 3, planes - 2),
                 lattice.histogram,
                 lattice.simulate(betas, keys),
                 lattice.conditionals(betas, weights),
@@ -97,14 +109,18 @@ def test_chunks_threads_and_disk_change_nothing(shape):
         np.testing.assert_array_equal(whole, cut)
 
 
-def test_sums_agree_with_a_recount():
+@either_evidence
+def test_sums_agree_with_a_recount(own_odds):
     shape, coupling, beta = (18, 5, 6), (0.5, 1, 1.5), 0.8
     sites, weights = field(2, shape, 3)
+    codes, rows = (0 * sites.evidence, 1) if own_odds else (sites.evidence, CODES)
+    if own_odds:
+        sites, weights, coupling = with_own_odds(sites, weights)
     lattice = lattice_of(sites, 3, coupling, cuts=[0, 8, 18])
     run(lattice, weights, beta, 3)
     labels = lattice.labels(0, 18)
 
-    counts = [np.bincount(sites.codes[labels == k], minlength=CODES) for k in (1, 2, 3)]
+    counts = [np.bincount(codes[labels == k], minlength=rows) for k in (1, 2, 3)]
     np.testing.assert_array_equal(lattice.histogram[0], counts)
     assert lattice.like_coupling() == like_coupling(labels[None], coupling)
 

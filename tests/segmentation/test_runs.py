@@ -1,11 +1,14 @@
 """States, chains, stopping, and the same result wherever the chunks are."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 import tracemalloc
+from dataclasses import replace
+from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -43,7 +46,8 @@ def test_out_of_core_changes_nothing(job):
     image, options, expected = job
     lazy = bus.Scan(da.from_array(image, chunks=(5, 33, 47)))
     run = Run(lazy, None, None, SegmentOptions(memory="1.5MB", **options))
-    assert run._plan(3)[1].spilled
+    next(run.find_start())
+    assert run.plan()[1].spilled
     result = bus.segment(lazy, memory="1.5MB", **options)
     assert isinstance(result.labels, da.Array)
     assert_same(result, expected)
@@ -99,6 +103,19 @@ for state in bus.sample(bus.simulate_skin(0, (100, 120))[0], checkpoint={str(tmp
     assert_same(states[-1].result(), bus.segment(scan))
 
 
+@pytest.mark.parametrize("speckle", ["auto", "independent"])
+def test_a_checkpoint_of_version_1_resumes(speckle, tmp_path):
+    """Commit 7b0bee0 left these at iteration 14, beside the result of an unbroken run."""
+    shutil.copytree(Path(__file__).parent / "stored" / speckle, tmp_path, dirs_exist_ok=True)
+    options = {"classes": 2, "speckle": speckle, "chains": 2, "iterations": 20}
+    with np.load(tmp_path / "expected.npz") as expected:
+        scan = bus.Scan(expected["image"], "envelope")
+        states = [s for s in bus.sample(scan, checkpoint=tmp_path, **options) if s.iteration]
+        assert states[0].iteration == 15
+        np.testing.assert_array_equal(states[-1].result().labels, expected["labels"])
+        np.testing.assert_allclose(states[-1].result().draws["gamma"], expected["gamma"])
+
+
 def test_a_damaged_checkpoint_is_named(tmp_path):
     (tmp_path / "bayes-us-checkpoint.npz").write_bytes(b"PK\x03\x04 cut short")
     with pytest.raises(bus.InputError, match=r"bayes-us-checkpoint\.npz is damaged"):
@@ -143,9 +160,10 @@ def test_a_chain_in_a_worse_mode_is_restarted_and_never_pooled():
     image, truth = scenes.tissues(0, 3, (200, 300))
     run = Run(bus.Scan(image), None, None, SegmentOptions(chains=2, iterations=40, workers=1))
     list(run.find_start())
-    good = run.starts[0]
+    good = run.evidence.starts[0]
     stripes = (1 + np.indices(good.labels.shape)[1] // 9 % 3).astype(np.uint8)
-    run.starts = [good, type(good)(stripes, good.gain, good.parameters[[1, 1, 1]], 2.0, 0.0)]
+    run.evidence.starts[1] = replace(good, labels=stripes)
+    run.evidence.parameters[1], run.evidence.start_betas[1] = good.parameters[[1, 1, 1]], 2.0
     list(run.build())
     for _ in range(40):
         run.chains.advance()

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from distributed import Client
 
+    from napari_bayes_us.scan import Array
+
 
 def active_client() -> Client | None:
     """The user's `distributed.Client`, or None if work is to stay in this process.
@@ -26,3 +28,12 @@ def active_client() -> Client | None:
     with suppress(ValueError):
         return default_client()
     return None
+
+
+def culled(array: Array) -> Array:
+    """A slice of a Dask array, ready to be sent: the rest of its graph may hold the whole scan."""
+    if not hasattr(array, "dask"):
+        return array
+    import dask
+
+    return dask.optimize(array)[0]

@@ -1,1 +1,3 @@
-"""Gibbs sampling of Potts fields. Knows integer codes and tables, nothing of ultrasound."""
+"""Gibbs sampling of Potts fields, from codes or from log odds. Knows nothing of ultrasound."""
+
+LARGEST_BETA = 2.0  # the end of its uniform prior

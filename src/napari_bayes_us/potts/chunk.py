@@ -5,71 +5,64 @@ depend only on a site's place in the lattice, so it gets the very labels that th
 Each half sweep spoils one more plane of the halo, from the outside in.
 """
 
-from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_bayes_us.errors import InputError
 from napari_bayes_us.potts import kernel, statistics
-from napari_bayes_us.potts.layout import GUARD, Layout
+from napari_bayes_us.potts.layout import GUARD, pack_edges
+from napari_bayes_us.potts.plan import Load, Plan
+from napari_bayes_us.potts.sites import Span
 
 SIMULATED_SWEEPS = 3
 SWEEP_HALO = 2  # planes
 HALO = SWEEP_HALO * SIMULATED_SWEEPS
-ARRAYS = ("codes", "labels", "tally")
+ARRAYS = ("codes", "labels", "tally", "edges", "rows", "weights", "odds")
 
 Faces = tuple[np.ndarray | None, np.ndarray | None]  # labels at the low and at the high end
 
 
-class Sites(NamedTuple):
-    """Some planes of a lattice."""
-
-    codes: np.ndarray  # uint16 rows of the weight table
-    labels: np.ndarray  # uint8 (chain, ...): where the chains start; 0 outside
-    pinned: np.ndarray | None = None
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What all chunks of a lattice share."""
-
-    layout: Layout
-    couplings: np.uint64
-    classes: int
-    codes: int
-    chains: int
-    tally_dtype: type = np.uint16
-
-    @property
-    def bytes_per_site(self) -> int:
-        return 2 + self.chains + (self.classes - 1) * np.dtype(self.tally_dtype).itemsize
-
-    def with_halo(self, start: int, stop: int) -> tuple[int, int]:
-        return max(start - HALO, 0), min(stop + HALO, self.layout.shape[0])
+def with_halo(plan: Plan, start: int, stop: int) -> tuple[int, int]:
+    return max(start - HALO, 0), min(stop + HALO, plan.layout.shape[0])
 
 
 class Chunk:
-    """Planes `start` (even) to `stop` of every chain. `load` gives their `Sites`, with halo."""
+    """Planes `start` (even) to `stop` of every chain. `load` gives their `Sites`, with halo.
 
-    def __init__(self, plan: Plan, start: int, stop: int, load: Callable[[], Sites]) -> None:
+    Sites that bring log odds all have code 0, and each free one has a row of `weights` to itself.
+    A sweep uses those rows when it is given no tables of weights by code.
+    """
+
+    def __init__(self, plan: Plan, start: int, stop: int, load: Load) -> None:
         self.plan, self.start, self.stop = plan, start, stop
-        low, _ = plan.with_halo(start, stop)
+        layout, low = plan.layout, with_halo(plan, start, stop)[0]
         self.base = low - GUARD  # the lattice's plane at the start of the stored arrays
+        self.frozen = plan.codes or 1  # the code of sites that are outside or pinned
         sites, own = load(), slice(start - low, stop - low)
+        shape = sites.labels.shape[1:]
 
-        self.histogram = np.zeros((plan.chains, plan.classes + 1, plan.codes + 1), np.int64)
+        codes = sites.evidence if plan.codes else np.zeros(shape, np.uint16)
+        self.histogram = np.zeros((plan.chains, plan.classes + 1, self.frozen + 1), np.int64)
         for labels, histogram in zip(sites.labels, self.histogram, strict=True):
-            statistics.count_codes(labels[own].ravel(), sites.codes[own].ravel(), histogram)
-        self.labels = plan.layout.split(sites.labels, 0)
-        self.codes = plan.layout.split(sites.codes, plan.codes)
+            statistics.count_codes(labels[own].ravel(), codes[own].ravel(), histogram)
+        self.labels = layout.split(sites.labels, 0)
+        self.codes = layout.split(codes, self.frozen)
         if sites.pinned is not None:
-            self.codes[plan.layout.split(sites.pinned, False)] = plan.codes
-        del sites
-        for codes, labels in zip(self.codes, self.labels[0], strict=True):
-            codes[labels == 0] = plan.codes  # frozen
+            self.codes[layout.split(sites.pinned, False)] = self.frozen
+        for colour, labels in zip(self.codes, self.labels[0], strict=True):
+            colour[labels == 0] = self.frozen
+        self.couplings, self.edges = plan.couplings or np.uint64(0), None
+        if plan.couplings is None:
+            self.edges = layout.split(pack_edges(sites.coupling, shape), 0)
+        if not plan.codes:
+            free = self.codes.ravel() == 0
+            self.weights = _weights(layout.split(sites.evidence, 0).reshape(plan.classes, -1), free)
+            self.odds = kernel.holding_odds(self.weights)
+            self.rows = np.full(self.codes.shape, len(self.weights), np.uint32)
+            self.rows.ravel()[free] = np.arange(len(self.weights))
+        del sites, codes
         self.owned = owned = self._sites(start, stop)
         self.tally = np.zeros((plan.classes - 1, 2, owned.stop - owned.start), plan.tally_dtype)
 
@@ -78,7 +71,7 @@ class Chunk:
         size = self.plan.layout.plane_size
         return slice((start - self.base) // 2 * size, (stop - self.base + 1) // 2 * size)
 
-    def _flat(self, margin: int = 0) -> tuple[int, int]:
+    def _flat(self, margin: int = 0) -> Span:
         """Where the chunk's own planes and `margin` more on either side lie in the flat array."""
         size, planes = self.plan.layout.plane_size, self.plan.layout.shape[0]
         low, high = max(self.start - margin, 0), min(self.stop + margin, planes)
@@ -99,25 +92,32 @@ class Chunk:
             self.labels[..., owned.stop : owned.stop + high.shape[-1]] = high
 
     def _run(
-        self, labels: np.ndarray, weights: np.ndarray, beta: float, key: np.uint64, sweeps: int,
-        histogram: np.ndarray, owned: tuple[int, int],
+        self, labels: np.ndarray, weights: np.ndarray | None, beta: float, key: np.uint64,
+        sweeps: int, histogram: np.ndarray, counted: Span,
     ) -> None:  # fmt: skip
+        if weights is None:
+            rows, weights, odds, counted = self.rows, self.weights, self.odds, (0, 0)
+        else:
+            rows, odds = self.codes, kernel.holding_odds(weights)
         layout = self.plan.layout
         spans = np.array([self._flat(margin) for margin in range(2 * sweeps - 1, -1, -1)])
         kernel.sweep(
-            labels, self.codes, None, layout.steps, self.plan.couplings, weights,
-            kernel.holding_odds(weights), beta, key, (self.base + GUARD) // 2 * layout.plane_size,
-            spans, owned, histogram,
+            labels, rows, self.edges, layout.steps, self.couplings, weights, odds, beta, key,
+            (self.base + GUARD) // 2 * layout.plane_size, spans, counted, histogram,
         )  # fmt: skip
 
     def sweep(
-        self, halo: Faces, weights: np.ndarray, betas: np.ndarray, keys: np.ndarray, keep: bool
-    ) -> np.ndarray:
+        self, halo: Faces, tables: np.ndarray | None, betas: np.ndarray, keys: np.ndarray,
+        keep: bool,
+    ) -> np.ndarray:  # fmt: skip
         """Sweep every chain once; return the histograms."""
         self._receive(halo)
-        owned = self._flat()
-        for c, labels in enumerate(self.labels):
-            self._run(labels, weights[c], betas[c], keys[c], 1, self.histogram[c], owned)
+        for c, (labels, histogram) in enumerate(zip(self.labels, self.histogram, strict=True)):
+            weights = None if tables is None else tables[c]
+            self._run(labels, weights, betas[c], keys[c], 1, histogram, self._flat())
+            if weights is None:  # the kernel could only have counted by row
+                for k in range(1, len(histogram)):
+                    histogram[k, 0] = np.count_nonzero(labels[:, self.owned] == k)
         if keep:
             statistics.add_to_tally(self.tally, self.labels, self.owned.start)
         return self.histogram
@@ -125,7 +125,7 @@ class Chunk:
     def simulate(self, halo: Faces, betas: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """The gain in like coupling when a copy of each chain is swept under the prior alone."""
         before = self.like_coupling(halo)
-        flat, after = np.ones((self.plan.codes, self.plan.classes)), []
+        flat, after = np.ones((self.frozen, self.plan.classes)), []
         for c, labels in enumerate(self.labels):
             field = labels.copy()
             self._run(field, flat, betas[c], keys[c], SIMULATED_SWEEPS, self.histogram[c], (0, 0))
@@ -133,8 +133,8 @@ class Chunk:
         return np.array(after) - before
 
     def _like_coupling(self, labels: np.ndarray) -> int:
-        plan = self.plan
-        return statistics.like_coupling(labels, plan.layout.steps, plan.couplings, self._flat())
+        steps = self.plan.layout.steps
+        return statistics.like_coupling(labels, self.edges, steps, self.couplings, self._flat())
 
     def like_coupling(self, halo: Faces) -> np.ndarray:
         self._receive(halo)
@@ -143,14 +143,13 @@ class Chunk:
     def total_coupling(self) -> int:
         return self._like_coupling((self.labels[0] > 0).view(np.uint8))
 
-    def conditionals(self, halo: Faces, weights: np.ndarray | None, betas: np.ndarray) -> Any:
+    def conditionals(self, halo: Faces, tables: np.ndarray, betas: np.ndarray) -> np.ndarray:
         self._receive(halo)
-        plan, coded = self.plan, weights is not None
-        tables = [np.ones((plan.codes, plan.classes))] * plan.chains if weights is None else weights
-        fixed = (self.codes, plan.layout.steps, plan.couplings)
+        fixed = (self.codes, self.edges, self.plan.layout.steps, self.couplings)
+        use_codes = bool((tables != 1).any())
         return np.array(
             [
-                statistics.conditionals(labels, *fixed, table, coded, beta, self._flat())
+                statistics.conditionals(labels, *fixed, table, use_codes, beta, self._flat())
                 for labels, table, beta in zip(self.labels, tables, betas, strict=True)
             ]
         )
@@ -203,11 +202,21 @@ class Chunk:
         return self
 
 
+def _weights(log_odds: np.ndarray, free: np.ndarray) -> np.ndarray:
+    """(free site, K) from (K, site). None is 0, so that every site's odds are defined."""
+    table = log_odds.compress(free, axis=1).astype(np.float64)
+    table -= np.clip(table, -1e300, 1e300, out=table).max(axis=0)
+    if np.isnan(table).any():
+        raise InputError("Some log odds are NaN. Set them to 0 where nothing is known.")
+    return np.ascontiguousarray(np.exp(np.maximum(table, -600, out=table), out=table).T)
+
+
 class SpilledChunk:
     """A chunk whose arrays lie in files, mapped only while it is in use."""
 
     def __init__(self, chunk: Chunk, folder: Path) -> None:
-        self.paths = {name: folder / f"{name}-{chunk.start}.npy" for name in ARRAYS}
+        held = (name for name in ARRAYS if vars(chunk).get(name) is not None)
+        self.paths = {name: folder / f"{name}-{chunk.start}.npy" for name in held}
         for name, path in self.paths.items():
             np.save(path, vars(chunk).pop(name))
         self.rest = vars(chunk)

@@ -1,27 +1,36 @@
-"""A small Potts field with its own odds at every site and its own coupling on every edge."""
+"""One chain on log odds that are in memory: the lattice at its lightest."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections import deque
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from napari_bayes_us.potts import kernel
-from napari_bayes_us.potts.layout import GUARD, Layout, pack_axes, pack_edges
+from napari_bayes_us.potts.lattice import Lattice
+from napari_bayes_us.potts.layout import Layout, pack_axes
+from napari_bayes_us.potts.plan import Coupling, Plan, Sites
 
-Coupling = Sequence[float | np.ndarray] | None
+
+class FieldState(NamedTuple):
+    """A chain of which `kept` sweeps are counted. Read it before asking for the next."""
+
+    lattice: Lattice
+    kept: int
+
+    def labels(self) -> np.ndarray:
+        """The present sample: uint8 1..K, and 0 outside."""
+        return self.lattice.labels()
+
+    def marginals(self) -> np.ndarray:
+        """float32 (K, *shape): each class's share of the kept sweeps; 0 outside."""
+        return self.lattice.counts(self.kept) / np.float32(self.kept or 1)
 
 
 def states(
-    log_odds: np.ndarray,
-    beta: float,
-    start: np.ndarray,
-    *,
-    pinned: np.ndarray | None = None,
-    coupling: Coupling = None,
-    sweeps: int,
-    seed: int = 0,
-) -> Iterator[np.ndarray]:
-    """The labels after each Gibbs sweep.
+    log_odds: np.ndarray, beta: float, start: np.ndarray, *, pinned: np.ndarray | None = None,
+    coupling: Coupling | None = None, sweeps: int, burn_in: int = 0, seed: int = 0,
+) -> Iterator[FieldState]:  # fmt: skip
+    """Gibbs sampling of P(z) ∝ exp(Σ log_odds[zᵢ, i] + β · Σ coupling of edges with like ends).
 
     Args:
         log_odds: (K, *shape) log likelihood plus log prior of each class.
@@ -30,45 +39,27 @@ def states(
         pinned: Sites that keep their start.
         coupling: Per axis, a number or an array (the edge from each site to the next) that
             multiplies β: 0 to 2.6, rounded to sixteenths.
-        sweeps: How many to run.
+        sweeps: How many to run, each of which yields a state.
+        burn_in: How many of the first are not counted.
         seed: Names the random numbers.
     """
-    layout, planes = Layout(start.shape), len(start)
-    free = (start > 0) if pinned is None else (start > 0) & ~pinned
-    table = log_odds[:, free].astype(np.float64)
-    weights = np.ascontiguousarray(np.exp(np.maximum(table - table.max(axis=0), -600)).T)
-    odds = kernel.holding_odds(weights)
-    numbers = np.full(start.shape, len(weights), np.uint32)
-    numbers[free] = np.arange(len(weights))
-    labels, codes = layout.split(start.astype(np.uint8), 0), layout.split(numbers, len(weights))
-    edges = layout.split(
-        pack_edges([1] * start.ndim if coupling is None else coupling, start.shape), 0
-    )
-    spans = np.array([[GUARD, GUARD + planes]] * 2) * layout.plane_size
-    unused = np.zeros((1, 1), np.int64)
-    for key in np.random.SeedSequence(seed).generate_state(sweeps, np.uint64):
-        kernel.sweep(
-            labels, codes, edges, layout.steps, pack_axes([]), weights, odds, float(beta), key,
-            0, spans, (0, 0), unused,
-        )  # fmt: skip
-        yield layout.join(labels)[GUARD : GUARD + planes]
+    coupling = [1] * start.ndim if coupling is None else coupling
+    edges = [np.broadcast_to(each, start.shape) if np.ndim(each) else each for each in coupling]
+    plan = Plan(Layout(start.shape), pack_axes(coupling), len(log_odds), codes=0, kept=sweeps)
+    lattice = Lattice.of(plan, Sites(log_odds, start.astype(np.uint8)[None], pinned, edges))
+    betas, keys = np.array([beta], float), np.random.SeedSequence(seed).generate_state(sweeps, "u8")
+    for done, key in enumerate(keys[:, None], 1):
+        lattice.sweep(None, betas, key, keep=done > burn_in)
+        yield FieldState(lattice, max(0, done - burn_in))
 
 
 def marginals(
-    log_odds: np.ndarray,
-    beta: float,
-    start: np.ndarray,
-    *,
-    pinned: np.ndarray | None = None,
-    coupling: Coupling = None,
-    sweeps: int,
-    burn_in: int,
-    seed: int = 0,
-) -> np.ndarray:
-    """Each class's share of the `states` after `burn_in`, as float32 (K, *shape)."""
-    run = states(log_odds, beta, start, pinned=pinned, coupling=coupling, sweeps=sweeps, seed=seed)
-    classes = np.arange(1, len(log_odds) + 1, dtype=np.uint8).reshape(-1, *[1] * start.ndim)
-    counts = np.zeros(log_odds.shape, np.min_scalar_type(sweeps))
-    for labels in islice(run, burn_in, None):
-        counts += labels == classes
-    return counts / np.float32(sweeps - burn_in)
+    log_odds: np.ndarray, beta: float, start: np.ndarray, *, pinned: np.ndarray | None = None,
+    coupling: Coupling | None = None, sweeps: int, burn_in: int, seed: int = 0,
+) -> np.ndarray:  # fmt: skip
+    """The marginals of the last of these `states`."""
+    run = states(
+        log_odds, beta, start,
+        pinned=pinned, coupling=coupling, sweeps=sweeps, burn_in=burn_in, seed=seed,
+    )  # fmt: skip
+    return deque(run, maxlen=1).pop().marginals()

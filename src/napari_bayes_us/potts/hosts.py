@@ -1,26 +1,34 @@
 """Where chunks live and run: in this process, in memory or on disk, or on a cluster's workers."""
 
-from collections.abc import Callable, Iterator
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import reduce
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from napari_bayes_us.potts.chunk import SWEEP_HALO, Chunk, Faces, SpilledChunk
+from napari_bayes_us.potts.plan import Load, Plan
 from napari_bayes_us.scratch import Scratch
 
-Calls = dict[int, tuple[Any, ...]]  # a method's arguments for each chunk, by its number
+if TYPE_CHECKING:
+    from distributed import Actor, BaseActorFuture, Client, Future
+
+T = TypeVar("T")
+Calls = dict[int, tuple]  # the arguments for each chunk, by its number
+Step = Callable[..., np.ndarray]  # a method of `Chunk` that takes its halo first
 
 
 class WorkerLostError(ConnectionError):
     """A worker died, and its chunks with it."""
 
 
-def total(parts: Any) -> np.ndarray:
-    return reduce(np.add, parts)
+def total(parts: Iterable[np.ndarray | int]) -> np.ndarray:
+    return np.asarray(reduce(np.add, parts))
 
 
 class LocalHost:
@@ -32,23 +40,23 @@ class LocalHost:
         self.pool = ThreadPoolExecutor(max(threads - 1, 1), "bayes-us")
         self.scratch: Scratch | None = None
 
-    def each(self, function: Callable[[Any], Any], items: list[Any]) -> list[Any]:
-        """`function` of every item. The calling thread takes part, which saves a wake-up."""
-        results, queue = [None] * len(items), iter(enumerate(items))
+    def each(self, function: Callable[[int], T], numbers: list[int]) -> list[T]:
+        """`function` of every number. The calling thread takes part, which saves a wake-up."""
+        results, queue = dict[int, T](), iter(numbers)
 
         def work() -> None:
-            for place, item in queue:
-                results[place] = function(item)
+            for number in queue:
+                results[number] = function(number)
 
-        helpers = [self.pool.submit(work) for _ in range(min(self.threads, len(items)) - 1)]
+        helpers = [self.pool.submit(work) for _ in range(min(self.threads, len(numbers)) - 1)]
         try:
             work()
         finally:
             for helper in helpers:
                 helper.result()
-        return results
+        return [results[number] for number in numbers]
 
-    def build(self, calls: Calls, spilled: set[int]) -> None:
+    def build(self, calls: dict[int, tuple[Plan, int, int, Load]], spilled: set[int]) -> None:
         if spilled and self.scratch is None:
             self.scratch = Scratch()
 
@@ -59,9 +67,9 @@ class LocalHost:
 
         self.each(build_one, list(calls))
 
-    def call(self, method: str, calls: Calls) -> list[Any]:
-        """The results of `Chunk.method`, in the order of `calls`."""
-        return self.each(lambda n: getattr(self.chunks[n].opened(), method)(*calls[n]), list(calls))
+    def call(self, method: Callable[..., T], calls: Calls) -> list[T]:
+        """The results of a method of `Chunk`, in the order of `calls`."""
+        return self.each(lambda n: method(self.chunks[n].opened(), *calls[n]), list(calls))
 
     def outer_faces(self, depth: int) -> Faces:
         """The faces that other hosts need. A host's chunks are neighbours."""
@@ -69,9 +77,9 @@ class LocalHost:
         return low.face(depth, high=False), high.face(depth, high=True)
 
     def step(
-        self, method: str, depth: int, arguments: tuple[Any, ...], outer: Faces = (None, None)
+        self, method: Step, depth: int, arguments: tuple, outer: Faces = (None, None)
     ) -> tuple[np.ndarray, Faces]:
-        """The sum of `Chunk.method` over chunks with fresh halos, and the new `outer_faces`."""
+        """The sum of `method` over chunks with fresh halos, and the new `outer_faces`."""
         numbers, halos = sorted(self.chunks), [outer[0]]
         for below, above in pairwise(numbers):
             halos.append(self.chunks[above].opened().face(depth, high=False))
@@ -93,19 +101,21 @@ class ClusterHost:
     worker its tables and two halos, and gets back a histogram and two faces.
     """
 
-    def __init__(self, client: Any, chunks: int) -> None:
+    def __init__(self, client: Client, chunks: int) -> None:
         threads = client.nthreads()
         addresses = sorted(threads)[:chunks]
         with _noticing_loss():
-            started = [
+            started: list[Future] = [
                 client.submit(LocalHost, threads[at], actor=True, workers=[at], pure=False)
                 for at in addresses
             ]
-            self.actors = [future.result(timeout=120) for future in started]
-        self._faces: Any = None  # as of the last step, which saves asking for them
+            self.actors: list[Actor] = [future.result(timeout=120) for future in started]
+        self._faces: Iterable[Faces] = ()  # as of the last step, which saves asking for them
         self.home = [number * len(addresses) // chunks for number in range(chunks)]
 
-    def _ask(self, calls: Calls, request: Callable[[Any, Calls], Any]) -> list[Any]:
+    def _ask(
+        self, calls: Mapping[int, tuple], request: Callable[[Actor, Calls], BaseActorFuture[T]]
+    ) -> list[T]:
         groups: dict[int, Calls] = {}
         for number, arguments in calls.items():
             groups.setdefault(self.home[number], {})[number] = arguments
@@ -113,19 +123,19 @@ class ClusterHost:
             replies = [request(self.actors[home], group) for home, group in groups.items()]
             return _results(replies)
 
-    def build(self, calls: Calls, spilled: set[int]) -> None:
+    def build(self, calls: dict[int, tuple[Plan, int, int, Load]], spilled: set[int]) -> None:
         self._ask(calls, lambda actor, group: actor.build(group, spilled & set(group)))
 
-    def call(self, method: str, calls: Calls) -> list[Any]:
-        self._faces = None  # the call may change labels
+    def call(self, method: Callable[..., T], calls: Calls) -> list[T]:
+        self._faces = ()  # the call may change labels
         replies = self._ask(calls, lambda actor, group: actor.call(method, group))
         return [result for reply in replies for result in reply]
 
-    def step(self, method: str, depth: int, arguments: tuple[Any, ...]) -> tuple[np.ndarray, Faces]:
+    def step(self, method: Step, depth: int, arguments: tuple) -> tuple[np.ndarray, Faces]:
         with _noticing_loss():
-            faces = self._faces if depth == SWEEP_HALO else None
-            faces = faces or _results([actor.outer_faces(depth) for actor in self.actors])
-            faces = [(None, None), *faces, (None, None)]
+            known = self._faces if depth == SWEEP_HALO else ()
+            known = known or _results([actor.outer_faces(depth) for actor in self.actors])
+            faces = [(None, None), *known, (None, None)]
             replies = [
                 actor.step(method, depth, arguments, (faces[n][1], faces[n + 2][0]))
                 for n, actor in enumerate(self.actors)
@@ -137,7 +147,7 @@ class ClusterHost:
         """Nothing to do: the workers drop their chunks once the actors are let go."""
 
 
-def _results(replies: list[Any]) -> list[Any]:
+def _results(replies: list[BaseActorFuture[T]]) -> list[T]:
     return [reply.result() for reply in replies]
 
 

@@ -8,8 +8,6 @@ reuses the random number. The screen therefore changes the speed and never the r
 The last code is frozen: its sites (outside or pinned) keep their label.
 """
 
-from typing import Any
-
 import numpy as np
 
 from napari_bayes_us.jit import compiled, inlined
@@ -18,6 +16,10 @@ from napari_bayes_us.potts.narrow import add, multiply, shift_right, trailing_ze
 from napari_bayes_us.potts.sites import (
     BLOCK,
     PLACES,
+    Integer,
+    Span,
+    Steps,
+    Word,
     agreement,
     boosts,
     byte_sum,
@@ -36,7 +38,7 @@ SLACK = 320  # covers the screen's rounding
 
 
 @inlined
-def _log2_floor(value: Any) -> Any:
+def _log2_floor(value: float | np.int32) -> np.int32:
     """A lower bound on log2, within 0.09, read off a float's bits."""
     return add(shift_right(np.float32(value).view(np.int32), 7), -127 * OCTAVE)
 
@@ -57,7 +59,7 @@ def holding_odds(weights: np.ndarray) -> np.ndarray:
 
 
 @inlined
-def _list_flagged(flags: np.ndarray, count: int, listed: np.ndarray) -> Any:
+def _list_flagged(flags: np.ndarray, count: int, listed: np.ndarray) -> np.int64:
     """Write the places of the set flags to `listed`, 64 flags at a time; return how many."""
     for i in range(count, (count + 63) & -64):
         flags[i] = 0
@@ -80,9 +82,9 @@ def _list_flagged(flags: np.ndarray, count: int, listed: np.ndarray) -> Any:
 
 @inlined
 def _draw(
-    label: Any, neighbours: Any, couplings: Any, weights: np.ndarray, code: Any,
-    boost: np.ndarray, bits: Any, running: np.ndarray, classes: Any,
-) -> Any:  # fmt: skip
+    label: np.uint8, neighbours: Word, couplings: Word, weights: np.ndarray, code: Integer,
+    boost: np.ndarray, bits: np.int32, running: np.ndarray, classes: Integer,
+) -> np.uint64:  # fmt: skip
     """The full update. Small random numbers go to the other classes, the rest keep `label`."""
     classes = np.uint64(classes)
     others = total = 0.0
@@ -104,9 +106,9 @@ def _draw(
 
 @compiled
 def sweep(
-    labels: np.ndarray, codes: np.ndarray, edges: np.ndarray | None, steps: Any, couplings: Any,
-    weights: np.ndarray, odds: np.ndarray, beta: float, key: Any, origin: int,
-    spans: np.ndarray, owned: Any, histogram: np.ndarray,
+    labels: np.ndarray, codes: np.ndarray, edges: np.ndarray | None, steps: Steps, couplings: Word,
+    weights: np.ndarray, odds: np.ndarray, beta: float, key: np.uint64, origin: int,
+    spans: np.ndarray, owned: Span, histogram: np.ndarray,
 ) -> None:  # fmt: skip
     """Update the colours in turn, in place.
 

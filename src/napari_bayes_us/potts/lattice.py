@@ -1,24 +1,39 @@
 """Several chains of one Potts field, cut into chunks that sweep in step."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from napari_bayes_us.budget import require_memory
 from napari_bayes_us.errors import InputError
-from napari_bayes_us.potts.chunk import HALO, SWEEP_HALO, Plan, Sites
-from napari_bayes_us.potts.hosts import ClusterHost, LocalHost, total
+from napari_bayes_us.potts.chunk import HALO, SWEEP_HALO, Chunk, with_halo
+from napari_bayes_us.potts.hosts import Calls, ClusterHost, LocalHost, Step, total
 from napari_bayes_us.potts.layout import COUPLING_UNIT
+from napari_bayes_us.potts.plan import Load, Plan, Sites
 from napari_bayes_us.potts.statistics import FIXED_POINT
 
-Loader = Callable[[int, int], Callable[[], Sites]]  # planes → a picklable function that reads them
+if TYPE_CHECKING:
+    from distributed import Client
+
+T = TypeVar("T")
 THINNEST = HALO + 2  # a halo comes from one neighbour only
 SMALLEST_SHARE = 60_000  # site updates that repay waking a thread
 LARGEST_CHUNK = 1 << 25
+
+
+def one_hot(labels: np.ndarray, classes: int) -> np.ndarray:
+    """(K, ...): where the label is 1, 2, and so on."""
+    return np.equal.outer(np.arange(1, classes + 1, dtype=np.uint8), labels)
+
+
+def sweep_keys(rng: np.random.Generator, chains: int) -> np.ndarray:
+    return rng.bit_generator.random_raw(chains)
 
 
 class Chunking:
@@ -29,7 +44,8 @@ class Chunking:
 
     def __init__(self, plan: Plan, threads: int, budget: int) -> None:
         planes, size = plan.layout.shape[0], plan.layout.plane_size
-        working = size * (plan.bytes_per_site + 4 + 2 * plan.chains)  # per plane, while it is built
+        held = plan.state_bytes + plan.evidence_bytes
+        working = size * (held + 2 * plan.evidence_bytes + 2 * plan.chains)  # to build a plane
         least = working * min(THINNEST + 2 * HALO, planes + 4)
         require_memory(least, budget)
         useful = min(planes // THINNEST, planes * size * plan.chains // SMALLEST_SHARE)
@@ -40,7 +56,7 @@ class Chunking:
         count = max(1, min(count, planes // THINNEST))
         self.cuts = [2 * (planes * n // count // 2) for n in range(count)] + [planes]
 
-        stored = size * plan.bytes_per_site * (planes // count + 2 * HALO + 6)
+        stored = size * held * (planes // count + 2 * HALO + 6)
         room = budget - self.threads * working * (planes // count + 2 * HALO)
         resident = count if count == 1 else max(0, room // stored)
         # Spread evenly, so that each worker of a cluster spills its share.
@@ -48,7 +64,7 @@ class Chunking:
         self.disk = stored * len(self.spilled)
 
     @classmethod
-    def of(cls, plan: Plan, threads: int, budget: int, client: Any) -> "Chunking":
+    def of(cls, plan: Plan, threads: int, budget: int, client: Client | None) -> Chunking:
         """For this machine, or for the workers of `client`, which bring their own resources."""
         if client is None:
             return cls(plan, threads, budget)
@@ -68,27 +84,35 @@ class Lattice:
 
     Args:
         plan: The field's shape, couplings and sizes.
-        loader: Gives the codes and starting labels of a range of planes.
+        loader: Gives a way to read the sites of a range of planes.
         chunking: How to lay it out.
         client: A `distributed.Client` whose workers are to hold the chunks.
     """
 
-    def __init__(self, plan: Plan, loader: Loader, chunking: Chunking, client: Any = None) -> None:
+    def __init__(
+        self, plan: Plan, loader: Callable[[int, int], Load], chunking: Chunking,
+        client: Client | None = None,
+    ) -> None:  # fmt: skip
         self.plan, self.ranges = plan, list(pairwise(chunking.cuts))
-        self.host: Any
-        if client is None:
-            self.host = LocalHost(chunking.threads)
-        else:
-            self.host = ClusterHost(client, len(self.ranges))
+        self.host: LocalHost | ClusterHost = (
+            LocalHost(chunking.threads) if client is None else ClusterHost(client, len(self.ranges))
+        )
         self.in_memory = client is None and not chunking.spilled
         self._loader, self._chunking = loader, chunking
+
+    @classmethod
+    def of(cls, plan: Plan, sites: Sites) -> Lattice:
+        """Built at once from sites in memory, to run on the calling thread."""
+        lattice = cls(plan, lambda *planes: lambda: sites.planes(*planes), Chunking(plan, 1, 2**62))
+        list(lattice.build())
+        return lattice
 
     def build(self) -> Iterator[None]:
         """Read the sites, yielding after each round of chunks so that a caller can stop."""
         rounds = -(-len(self.ranges) // self._chunking.threads)
         for first in range(rounds):
             calls = {
-                number: (self.plan, *planes, self._loader(*self.plan.with_halo(*planes)))
+                number: (self.plan, *planes, self._loader(*with_halo(self.plan, *planes)))
                 for number, planes in list(enumerate(self.ranges))[first::rounds]
             }
             self.host.build(calls, self._chunking.spilled)
@@ -98,79 +122,104 @@ class Lattice:
     @cached_property
     def total_coupling(self) -> np.ndarray:
         """What `like_coupling` would be if all labels agreed."""
-        return total(self._all("total_coupling")) / COUPLING_UNIT
+        return total(self._all(Chunk.total_coupling)) / COUPLING_UNIT
 
-    def _all(self, method: str, *arguments: Any) -> list[Any]:
+    def _all(self, method: Callable[..., T], *arguments: object) -> list[T]:
         return self.host.call(method, dict.fromkeys(range(len(self.ranges)), arguments))
 
-    def _sum(self, method: str, *arguments: Any, halo: int = SWEEP_HALO) -> np.ndarray:
+    def _sum(self, method: Step, *arguments: object, halo: int = SWEEP_HALO) -> np.ndarray:
         return self.host.step(method, halo, arguments)[0]
 
     def _recount(self) -> None:
-        self._set_histogram(total(self._all("counts")))
+        self._set_histogram(total(self._all(Chunk.counts)))
 
     def _set_histogram(self, counts: np.ndarray) -> None:
         #: (chain, K, code): how many sites of each class have each code
         self.histogram = counts[:, 1:, :-1].copy()
 
-    def sweep(self, weights: np.ndarray, betas: np.ndarray, keys: np.ndarray, keep: bool) -> None:
-        """One Gibbs sweep of each chain under its (code, K) weights; `keep` tallies the result."""
-        self._set_histogram(self._sum("sweep", weights, betas, keys, keep))
+    @property
+    def sizes(self) -> np.ndarray:
+        """(chain, K): how many sites each class has."""
+        return self.histogram.sum(axis=2)
+
+    def sweep(
+        self, weights: np.ndarray | None, betas: np.ndarray, keys: np.ndarray, keep: bool = False
+    ) -> None:
+        """One Gibbs sweep of each chain; `keep` tallies the result.
+
+        `weights` are (chain, code, K) likelihoods, or None where the sites have their own log odds.
+        """
+        self._set_histogram(self._sum(Chunk.sweep, weights, betas, keys, keep))
 
     def like_coupling(self) -> np.ndarray:
         """Each chain's summed coupling between like neighbours: the sufficient statistic of β."""
-        return self._sum("like_coupling") / COUPLING_UNIT
+        return self._sum(Chunk.like_coupling) / COUPLING_UNIT
 
     def simulate(self, betas: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """How `like_coupling` would grow over a few sweeps under the prior alone."""
-        return self._sum("simulate", betas, keys, halo=HALO) / COUPLING_UNIT
+        return self._sum(Chunk.simulate, betas, keys, halo=HALO) / COUPLING_UNIT
 
     def conditionals(self, betas: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """(3, chain): Σ log P(label | neighbours), its slope in β and its negated curvature.
 
-        With `weights` the conditionals also see the data.
+        That is the log pseudo-likelihood. With `weights` the conditionals also see the codes.
         """
-        return self._sum("conditionals", weights, betas).T / FIXED_POINT
+        weights = (
+            np.ones_like(self.histogram.swapaxes(1, 2), float, "C") if weights is None else weights
+        )
+        return self._sum(Chunk.conditionals, weights, betas).T / FIXED_POINT
 
     def clear_tally(self) -> None:
-        self._all("clear_tally")
+        self._all(Chunk.clear_tally)
 
     def copy_chain(self, source: int, target: int) -> None:
-        self._all("copy_chain", source, target)
+        self._all(Chunk.copy_chain, source, target)
         self._recount()
 
     def reorder(self, chain: int, order: np.ndarray) -> None:
         """In one chain, class `order[k]` becomes class k, counting from 0."""
-        self._all("reorder", chain, order)
+        self._all(Chunk.reorder, chain, order)
         self._recount()
 
-    def _overlaps(self, start: int, stop: int) -> dict[int, tuple[Any, ...]]:
+    def _overlaps(self, start: int, stop: int | None) -> Calls:
+        stop = self.plan.layout.shape[0] if stop is None else stop
         return {
             number: (max(start, low), min(stop, high))
             for number, (low, high) in enumerate(self.ranges)
             if low < stop and start < high
         }
 
-    def labels(self, start: int, stop: int) -> np.ndarray:
+    def labels(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """The first chain's labels on some planes."""
-        return np.concatenate(self.host.call("read_labels", self._overlaps(start, stop)))
+        return np.concatenate(self.host.call(Chunk.read_labels, self._overlaps(start, stop)))
 
-    def tally(self, start: int, stop: int) -> np.ndarray:
-        """(K - 1, ...) on some planes: how often the kept sweeps of all chains gave each class."""
-        return np.concatenate(self.host.call("read_tally", self._overlaps(start, stop)), 1)
+    def counts(self, kept: int, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """(K, ...) on some planes: how often each class was drawn; 0 outside.
 
-    def snapshot(self) -> "Lattice":
+        That is in the `kept` sweeps of all chains or, before there are any, in `labels`.
+        """
+        labels = self.labels(start, stop)
+        if not kept:
+            return one_hot(labels, self.plan.classes).astype(self.plan.tally_dtype)
+        tally = np.concatenate(self.host.call(Chunk.read_tally, self._overlaps(start, stop)), 1)
+        rest = kept * self.plan.chains - tally.sum(axis=0, dtype=tally.dtype, keepdims=True)
+        return np.concatenate([tally, rest * (labels > 0)])
+
+    def snapshot(self) -> Lattice:
         """A lattice whose `labels` stay as they are now; this very one if a copy would be dear."""
-        if not self.in_memory or np.prod(self.plan.layout.shape) > LARGEST_CHUNK:
+        large = np.prod(self.plan.layout.shape) > LARGEST_CHUNK
+        if large or isinstance(self.host, ClusterHost) or self._chunking.spilled:
             return self
         frozen = copy(self)
         frozen.host = LocalHost(1)
-        frozen.host.chunks = {n: chunk.snapshot() for n, chunk in self.host.chunks.items()}
+        frozen.host.chunks = {n: each.opened().snapshot() for n, each in self.host.chunks.items()}
         return frozen
 
     def export(self, start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
         """The labels and tallies of planes `start` (even) to `stop`, in their stored form."""
-        labels, tallies = zip(*self.host.call("export", self._overlaps(start, stop)), strict=True)
+        labels, tallies = zip(
+            *self.host.call(Chunk.export, self._overlaps(start, stop)), strict=True
+        )
         return np.concatenate(labels, -1), np.concatenate(tallies, -1)
 
     def restore(self, start: int, stop: int, labels: np.ndarray, tally: np.ndarray) -> None:
@@ -179,5 +228,5 @@ class Lattice:
         for number, (low, high) in calls.items():
             part = slice((low - start) // 2 * size, (high - start + 1) // 2 * size)
             calls[number] += (labels[..., part], tally[..., part])
-        self.host.call("restore", calls)
+        self.host.call(Chunk.restore, calls)
         self._recount()

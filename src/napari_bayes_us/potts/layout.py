@@ -8,13 +8,15 @@ at fixed offsets in the other colour. Padding has label 0, like everything outsi
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
+
+from napari_bayes_us.core.boxes import IN_CACHE, Shape, slabs, whole
 
 COUPLING_UNIT = 16  # couplings are whole sixteenths of β, so their sums are exact
 LARGEST_COUPLING = 42  # six of them must fit in a byte
 GUARD = 2  # empty planes on either side, where the outermost planes look for neighbours
-IN_CACHE = 1 << 17  # sites that are rearranged at once
 
 
 def whole_coupling(coupling: float | np.ndarray) -> np.ndarray:
@@ -26,10 +28,10 @@ def whole_coupling(coupling: float | np.ndarray) -> np.ndarray:
 class Layout:
     """The padded form of a 2D or 3D lattice. A plane is one index of the first axis."""
 
-    shape: tuple[int, ...]
+    shape: Shape
 
     @cached_property
-    def padded_plane(self) -> tuple[int, ...]:
+    def padded_plane(self) -> Shape:
         return tuple((length + 1) | 1 for length in self.shape[1:])
 
     @cached_property
@@ -43,15 +45,14 @@ class Layout:
 
     def split(self, block: np.ndarray, fill: int) -> np.ndarray:
         """(..., *planes) as (..., colour, site), between `GUARD` planes of `fill`."""
-        leading, planes = block.shape[: -len(self.shape)], block.shape[-len(self.shape)]
-        size, step = self.plane_size, 2 * max(1, IN_CACHE // self.plane_size)
-        colours = np.full((*leading, 2, ((planes + 1) // 2 + GUARD) * size), fill, block.dtype)
-        for *each, piece in np.ndindex(*leading, -(-planes // step)):
-            part = block[tuple(each)][piece * step :][:step]
+        leading, shape = block.shape[: -len(self.shape)], block.shape[-len(self.shape) :]
+        size = self.plane_size
+        colours = np.full((*leading, 2, ((shape[0] + 1) // 2 + GUARD) * size), fill, block.dtype)
+        for each, slab in product(np.ndindex(leading), slabs(whole(shape), 0, IN_CACHE, 2)):
+            part, first = block[each][slab], (GUARD + slab[0].start) // 2 * size
             padded = np.full((len(part) + len(part) % 2, *self.padded_plane), fill, block.dtype)
-            padded[tuple(map(slice, part.shape))] = part
-            first = (GUARD + piece * step) // 2 * size
-            for colour, target in enumerate(colours[tuple(each)]):
+            padded[whole(part.shape)] = part
+            for colour, target in enumerate(colours[each]):
                 target[first : first + padded.size // 2] = padded.ravel()[colour::2]
         return colours
 
@@ -61,15 +62,17 @@ class Layout:
         flat = np.empty((*leading, 2 * colours.shape[-1]), colours.dtype)
         flat[..., 0::2], flat[..., 1::2] = colours[..., 0, :], colours[..., 1, :]
         padded = flat.reshape(*leading, -1, *self.padded_plane)
-        return padded[(slice(None),) * (len(leading) + 1) + tuple(map(slice, self.shape[1:]))]
+        return padded[(slice(None),) * (len(leading) + 1) + whole(self.shape[1:])]
 
 
-def pack_axes(couplings: Sequence[float]) -> np.uint64:
-    """One byte per neighbour: before and after along each axis in turn."""
+def pack_axes(couplings: Sequence[float | np.ndarray]) -> np.uint64 | None:
+    """One byte per neighbour: before and after along each axis in turn. None if they vary."""
+    if any(map(np.ndim, couplings)):
+        return None
     return np.uint64(sum(0x101 * int(whole_coupling(c)) << 16 * a for a, c in enumerate(couplings)))
 
 
-def pack_edges(couplings: Sequence[float | np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+def pack_edges(couplings: Sequence[float | np.ndarray], shape: Shape) -> np.ndarray:
     """The same for every site, from the coupling of each site to the next along each axis."""
     packed = np.zeros((*shape, 8), np.uint8)
     for axis, coupling in enumerate(couplings):

@@ -1,7 +1,5 @@
 """Sums over a field's sites. All are integers, so they do not depend on how it is chunked."""
 
-from typing import Any
-
 import numpy as np
 
 from napari_bayes_us.jit import compiled, inlined
@@ -9,6 +7,10 @@ from napari_bayes_us.potts.layout import COUPLING_UNIT
 from napari_bayes_us.potts.narrow import add
 from napari_bayes_us.potts.sites import (
     BLOCK,
+    Integer,
+    Span,
+    Steps,
+    Word,
     agreement,
     boosts,
     first_site,
@@ -40,13 +42,20 @@ def add_to_tally(tally: np.ndarray, labels: np.ndarray, first: int) -> None:
 
 
 @compiled
-def like_coupling(labels: np.ndarray, steps: Any, couplings: Any, owned: Any) -> int:
+def like_coupling(
+    labels: np.ndarray, edges: np.ndarray | None, steps: Steps, couplings: Word, owned: Span
+) -> int:
     """The summed coupling between like neighbours. Each edge has one end of the second colour."""
     agree, total = np.empty(BLOCK, np.uint8), 0
     stop = first_site(owned[1], 1)
     for start in range(first_site(owned[0], 1), stop, BLOCK):
         own = labels[1, start : min(start + BLOCK, stop)]
-        own_agreement(own, neighbour_rows(labels, 1, start, steps), couplings, agree)
+        rows = neighbour_rows(labels, 1, start, steps)
+        if edges is None:
+            own_agreement(own, rows, couplings, agree)
+        else:
+            for i in range(len(own)):
+                agree[i] = agreement(neighbourhood(rows, i), own[i], edges[1, start + i])
         partial = np.uint32(0)
         for i in range(len(own)):
             partial = add(partial, agree[i] if own[i] else np.uint8(0))
@@ -56,7 +65,7 @@ def like_coupling(labels: np.ndarray, steps: Any, couplings: Any, owned: Any) ->
 
 @inlined
 def _conditional(
-    label: Any, neighbours: Any, couplings: Any, weights: np.ndarray, boost: np.ndarray
+    label: Integer, neighbours: Word, couplings: Word, weights: np.ndarray, boost: np.ndarray
 ) -> tuple[int, int, int]:
     total = mean = square = 0.0
     for k in range(len(weights)):
@@ -76,8 +85,8 @@ def _conditional(
 
 @compiled
 def conditionals(
-    labels: np.ndarray, codes: np.ndarray, steps: Any, couplings: Any, weights: np.ndarray,
-    use_codes: bool, beta: float, owned: Any,
+    labels: np.ndarray, codes: np.ndarray, edges: np.ndarray | None, steps: Steps, couplings: Word,
+    weights: np.ndarray, use_codes: bool, beta: float, owned: Span,
 ) -> np.ndarray:  # fmt: skip
     """Σ log P(label | neighbours, code) over free sites, with its slope and curvature in β.
 
@@ -86,7 +95,7 @@ def conditionals(
     """
     boost = boosts(beta)
     value = slope = curvature = 0
-    last, terms = (np.uint64(0), np.uint8(0), 0), (0, 0, 0)
+    last, terms = (np.uint8(0), np.uint64(0), np.uint64(0), 0), (0, 0, 0)
     for colour in range(2):
         start, stop = first_site(owned[0], colour), first_site(owned[1], colour)
         own, code = labels[colour, start:stop], codes[colour, start:stop]
@@ -94,12 +103,10 @@ def conditionals(
         for i in range(len(own)):
             if code[i] == len(weights):
                 continue
-            site = (neighbourhood(rows, i), own[i], int(code[i]) * use_codes)
+            local = couplings if edges is None else edges[colour, start + i]
+            site = (own[i], neighbourhood(rows, i), local, int(code[i]) * use_codes)
             if site != last:  # inside a region, site after site is the same
-                last, terms = (
-                    site,
-                    _conditional(own[i], site[0], couplings, weights[site[2]], boost),
-                )
+                last, terms = site, _conditional(own[i], site[1], local, weights[site[3]], boost)
             value += terms[0]
             slope += terms[1]
             curvature += terms[2]

@@ -11,12 +11,12 @@ import zipfile
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from napari_bayes_us.atomic import replacing
 from napari_bayes_us.budget import require_disk
+from napari_bayes_us.core.boxes import slabs, whole
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.segmentation.run import Run
 
@@ -26,7 +26,6 @@ SECONDS_BETWEEN = 10.0
 SHARE_OF_TIME = 0.05  # large states are saved less often
 SITES_PER_PART = 1 << 23
 NO_EFFECT = ("workers", "memory", "checkpoint")
-ARRAYS = ("parameters", "steps", "betas", "information", "weights", "parameter_trace", "beta_trace")
 
 
 class Checkpoint:
@@ -34,20 +33,21 @@ class Checkpoint:
 
     def __init__(self, run: Run) -> None:
         self.chains, self.options = run.chains, run.options
+        self.holders = {name: each for each in (run.chains, run.evidence) for name in each.STATE}
         self.path = run.options.checkpoint and Path(run.options.checkpoint).expanduser() / NAME
         self.due = time.monotonic() + SECONDS_BETWEEN
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of the settings, and of every site's code and start."""
+        """Of the settings, and of the evidence and the start."""
         settings = {k: v for k, v in asdict(self.options).items() if k not in NO_EFFECT}
-        described = json.dumps([settings, self.chains.lattice.plan.layout.shape], sort_keys=True)
-        return hashlib.sha256(described.encode() + self.chains.lattice.histogram.data).hexdigest()
+        lattice = self.chains.lattice
+        described = json.dumps([settings, lattice.plan.layout.shape], sort_keys=True).encode()
+        return hashlib.sha256(described + self.chains.evidence.fingerprint(lattice)).hexdigest()
 
     def _parts(self) -> list[tuple[int, int]]:
-        layout = self.chains.lattice.plan.layout
-        planes, step = layout.shape[0], 2 * max(1, SITES_PER_PART // layout.plane_size // 2)
-        return [(start, min(start + step, planes)) for start in range(0, planes, step)]
+        box = whole(self.chains.lattice.plan.layout.shape)
+        return [(part[0].start, part[0].stop) for part in slabs(box, 0, SITES_PER_PART, 2)]
 
     def resume(self) -> None:
         """Call before the first iteration."""
@@ -55,7 +55,7 @@ class Checkpoint:
             return
         chains, plan, fingerprint = self.chains, self.chains.lattice.plan, self.fingerprint
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        size = (plan.bytes_per_site - 2) * plan.layout.plane_size * plan.layout.shape[0]
+        size = plan.state_bytes * plan.layout.plane_size * plan.layout.shape[0]
         require_disk(size if self.path.exists() else 2 * size, self.path.parent)
         if not self.path.exists():
             return
@@ -67,8 +67,8 @@ class Checkpoint:
                     raise InputError(f"{self.path} is from a newer release. Upgrade to resume it.")
                 if header["fingerprint"] != fingerprint:
                     raise InputError(f"{self.path} is of another scan or other settings. {remedy}")
-                for name in ARRAYS:
-                    setattr(chains, name, saved[name])
+                for name, holder in self.holders.items():
+                    setattr(holder, name, saved[name])
                 for start, stop in header["parts"]:
                     chains.lattice.restore(
                         start, stop, saved[f"labels{start}"], saved[f"tally{start}"]
@@ -102,13 +102,13 @@ class Checkpoint:
         }
         with replacing(self.path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
 
-            def add(name: str, array: Any) -> None:
+            def add(name: str, array: np.ndarray | str) -> None:
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
             add("header", json.dumps(header))
-            for name in ARRAYS:
-                add(name, getattr(chains, name))
+            for name, holder in self.holders.items():
+                add(name, getattr(holder, name))
             for start, stop in self._parts():
                 labels, tally = chains.lattice.export(start, stop)
                 add(f"labels{start}", labels)

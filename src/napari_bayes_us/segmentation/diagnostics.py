@@ -34,7 +34,13 @@ def diagnose(draws: dict[str, np.ndarray], occupied: np.ndarray) -> Diagnostics:
     for name, values in draws.items():
         series = values[None] if values.ndim == 2 else np.moveaxis(values, 2, 0)[occupied]
         length = series.shape[2]
-        if length < SHORTEST or not np.ptp(series, axis=2).any():
+        if length < SHORTEST:
+            continue
+        if values.ndim == 3:  # such as the size of a class that the evidence leaves no doubt about
+            series = series[np.ptp(series, axis=(1, 2)) > 0]
+        if not len(series):
+            rhat[name], ess[name] = 1.0, float(len(values) * length)
+        if not np.ptp(series, axis=2).any():
             continue
         # One chain is judged by its two halves.
         pair = series[..., length % 2 :].reshape(len(series), 2, -1) if len(values) == 1 else series

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.options import Options, option, shared
+from napari_bayes_us.potts import LARGEST_BETA
 
 MOST_CLASSES = 16
-LARGEST_BETA = 2.0
 
 
 @dataclass(frozen=True)

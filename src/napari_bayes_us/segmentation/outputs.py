@@ -1,21 +1,23 @@
 """Turning a run's lattice into arrays on the scan's grid, in memory or lazily."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from math import prod
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from napari_bayes_us.budget import require_disk
-from napari_bayes_us.potts.lattice import Lattice
+from napari_bayes_us.core.boxes import IN_CACHE, Box, Shape, whole, with_side
+from napari_bayes_us.evidence.grid import Grid
+from napari_bayes_us.evidence.interface import Evidence
+from napari_bayes_us.evidence.site_model import Counts
+from napari_bayes_us.potts.lattice import Lattice, one_hot
 from napari_bayes_us.scan import Array
 from napari_bayes_us.scratch import Spool, lazy_array
-from napari_bayes_us.segmentation.grid import Box, Grid
-from napari_bayes_us.segmentation.painter import IN_CACHE, Painter
-from napari_bayes_us.segmentation.survey import Survey
+from napari_bayes_us.segmentation.upsampling import Upsampler
 
 SLAB = 1 << 21  # voxels read at once from memory
 
@@ -29,10 +31,10 @@ class Storage:
     read_voxels: int
 
     @classmethod
-    def plan(cls, survey: Survey, classes: int, budget: int) -> tuple["Storage", int]:
+    def plan(cls, evidence: Evidence, budget: int) -> tuple["Storage", int]:
         """The storage that fits, and what it leaves of the budget for the lattice."""
-        values = survey.echoes.values
-        needed = int(np.prod(values.shape)) + 2 * (classes - 1) * int(np.prod(survey.grid.shape))
+        values, plan = evidence.echoes.values, evidence.plan
+        needed = prod(values.shape) + 2 * (plan.classes - 1) * prod(plan.layout.shape)
         on_disk = needed > budget // 3
         unread = not isinstance(values, np.ndarray)
         read_voxels = min(1 << 26, budget // (24 * values.dtype.itemsize)) if unread else SLAB
@@ -42,42 +44,38 @@ class Storage:
     def require_room(self, lattice_bytes: int) -> None:
         require_disk(self.disk + lattice_bytes, Path(tempfile.gettempdir()))
 
-    def zeros(self, shape: tuple[int, ...], dtype: Any, lead: int) -> Any:
+    def zeros(self, shape: Shape, dtype: type, lead: int) -> Spool | np.ndarray:
         return Spool(shape, dtype, lead) if self.disk else np.zeros(shape, dtype)
 
 
-def _chunks(shape: tuple[int, ...]) -> tuple[int, ...]:
+def _chunks(shape: Shape) -> Shape:
     """Few slices to a chunk, since a viewer computes whole chunks to show one slice."""
     plane = tuple(min(length, 2048) for length in shape[-2:])
     return (max(1, SLAB // (plane[0] * plane[1])), *plane)[-len(shape) :]
 
 
-def _slabs(grid: Grid, voxels: int) -> Iterator[Box]:
-    return (grid.voxels(*planes) for planes in grid.pieces(0, grid.shape[grid.lead], voxels))
+def single_sample(evidence: Evidence, read: Callable[[int, int], np.ndarray]) -> Counts:
+    """The counts of one sample, whose planes of the lattice `read` gives."""
+    return partial(_single_sample, evidence.model.grid, evidence.plan.classes, read)
 
 
-def one_hot(read: Callable[[int, int], np.ndarray], grid: Grid, classes: int, box: Box) -> Any:
-    """Counts in a box of cells, from a single sample whose planes `read` gives."""
-    side = box[grid.lead]
-    labels = read(side.start, min(side.stop, grid.shape[grid.lead]))[
-        (slice(None), *grid.led(box)[1:])
-    ]
-    numbers = np.arange(1, classes + 1, dtype=np.uint8).reshape(-1, *[1] * len(box))
-    return np.moveaxis(labels, 0, grid.lead) == numbers
+def _single_sample(
+    grid: Grid, classes: int, read: Callable[[int, int], np.ndarray], box: Box
+) -> np.ndarray:
+    side, *others = grid.led(box)
+    labels = read(side.start, min(side.stop, grid.shape[grid.lead]))[(slice(None), *others)]
+    return one_hot(np.moveaxis(labels, 0, grid.lead), classes)
 
 
-def current_sample(
-    survey: Survey, read: Callable[[int, int], np.ndarray], levels: np.ndarray, lazy: bool
-) -> Array:
-    """The labels that `read` gives for planes of the lattice, on the scan's grid."""
-    counts = partial(one_hot, read, survey.grid, len(levels))
-    painter = Painter(survey.grid, survey.echoes, counts, levels, survey.rawness)
-    shape = survey.echoes.values.shape
+def current_labels(evidence: Evidence, counts: Counts, parameters: np.ndarray, lazy: bool) -> Array:
+    """The likeliest labels under `counts` on the scan's grid, for showing."""
+    upsampler = Upsampler(evidence.model, evidence.echoes, counts, evidence.levels(parameters))
+    shape = evidence.echoes.values.shape
     if lazy:
-        return lazy_array(painter.labels, shape, np.uint8, _chunks(shape))
+        return lazy_array(upsampler.labels, shape, np.uint8, _chunks(shape))
     labels = np.zeros(shape, np.uint8)
-    for box in _slabs(survey.grid, SLAB):
-        labels[box] = painter.labels(box)
+    for box in evidence.model.grid.slabs(SLAB):
+        labels[box] = upsampler.labels(box)
     return labels
 
 
@@ -85,7 +83,7 @@ def current_sample(
 class Tallies:
     """A copy of the counts of classes 1..K-1 out of `total`, read as all K."""
 
-    stored: Any
+    stored: Spool | np.ndarray
     total: int
 
     @classmethod
@@ -93,15 +91,11 @@ class Tallies:
         """Of the `kept` sweeps or, before there are any, of the first chain's present labels."""
         plan = lattice.plan
         stored = storage.zeros((plan.classes - 1, *grid.shape), plan.tally_dtype, 1 + grid.lead)
-        numbers = np.arange(1, plan.classes).reshape(-1, *[1] * len(grid.shape))
-        step = (IN_CACHE if lattice.in_memory else SLAB) * grid.volume
-        for planes in grid.pieces(0, grid.shape[grid.lead], step):
-            labels = lattice.labels(*planes)
-            counts = (
-                lattice.tally(*planes) if kept else (labels == numbers).astype(plan.tally_dtype)
-            )
-            counts[0, labels == 0] = np.iinfo(counts.dtype).max  # marks the outside
-            stored[(slice(None), *grid.along_lead(*planes))] = np.moveaxis(counts, 1, 1 + grid.lead)
+        for box in grid.slabs((IN_CACHE if lattice.in_memory else SLAB) * grid.volume):
+            counts = lattice.counts(kept, *grid.planes(box))
+            counts[0, ~counts.any(axis=0)] = np.iinfo(counts.dtype).max  # marks the outside
+            cells = with_side(whole(grid.shape), grid.lead, *grid.planes(box))
+            stored[(slice(None), *cells)] = np.moveaxis(counts[:-1], 1, 1 + grid.lead)
         return cls(stored, kept * plan.chains or 1)
 
     def __call__(self, box: Box) -> np.ndarray:
@@ -110,35 +104,33 @@ class Tallies:
         return np.concatenate([counts, rest]) * (counts[0] <= self.total)
 
 
-def paint_labels(painter: Painter, storage: Storage) -> tuple[Any, np.ndarray]:
+def stored_labels(upsampler: Upsampler, storage: Storage) -> tuple[Spool | np.ndarray, np.ndarray]:
     """The most frequent labels, stored, and how many voxels each class has."""
-    grid, classes = painter.grid, len(painter.levels)
-    labels = storage.zeros(painter.echoes.values.shape, np.uint8, grid.lead)
+    grid, classes = upsampler.model.grid, len(upsampler.levels)
+    labels = storage.zeros(upsampler.echoes.values.shape, np.uint8, grid.lead)
     voxels = np.zeros(classes, np.int64)
-    for box in _slabs(grid, storage.read_voxels // (4 if grid.volume > 1 else 16)):
-        labels[box] = block = painter.labels(box)
+    for box in grid.slabs(storage.read_voxels // 16 * max(1, upsampler.model.margin)):
+        labels[box] = block = upsampler.labels(box)
         voxels += [np.count_nonzero(block == k + 1) for k in range(classes)]
     return labels, voxels
 
 
-def finished_labels(labels: Any, shape: tuple[int, ...], storage: Storage) -> Array:
-    if not storage.lazy:
-        return labels
-    return lazy_array(labels.__getitem__, shape, np.uint8, _chunks(shape))
+def finished_labels(labels: Spool | np.ndarray, shape: Shape, lazy: bool) -> Array:
+    return lazy_array(labels.__getitem__, shape, np.uint8, _chunks(shape)) if lazy else labels
 
 
-def _classes_in_box(painter: Painter, box: Box) -> np.ndarray:
-    return painter.probabilities(box[1:])[box[0]]
+def _classes_in_box(upsampler: Upsampler, box: Box) -> np.ndarray:
+    return upsampler.probabilities(box[1:])[box[0]]
 
 
-def probabilities(painter: Painter, labels: Any, shape: tuple[int, ...], lazy: bool) -> Array:
+def probabilities(upsampler: Upsampler, labels: Spool | np.ndarray, lazy: bool) -> Array:
+    shape = (len(upsampler.levels), *upsampler.echoes.values.shape)
     # The labels stand in for the scan and its masks, which the user may since have changed.
-    painter = replace(painter, echoes=replace(painter.echoes, values=labels, region=labels))
-    shape = (len(painter.levels), *shape)
+    upsampler = replace(upsampler, echoes=replace(upsampler.echoes, values=labels, region=labels))
     if lazy:
         chunks = (shape[0], *_chunks(shape[1:]))
-        return lazy_array(partial(_classes_in_box, painter), shape, np.float32, chunks)
+        return lazy_array(partial(_classes_in_box, upsampler), shape, np.float32, chunks)
     result = np.zeros(shape, np.float32)
-    for box in _slabs(painter.grid, 8 * SLAB):
-        painter.probabilities(box, out=result[(slice(None), *box)])
+    for box in upsampler.model.grid.slabs(8 * SLAB):
+        upsampler.probabilities(box, out=result[(slice(None), *box)])
     return result

@@ -13,14 +13,15 @@ from napari_bayes_us.segmentation.options import SegmentOptions
 
 @dataclass(frozen=True, eq=False)
 class Segmentation:
-    """Tissue labels with their posterior.
+    """Tissue labels with their probabilities.
 
     Attributes:
         scan: The scan that was segmented.
         labels: uint8 on the scan's grid: 1..K by rising brightness, 0 outside. Scribbled classes
             keep their numbers.
         draws: Parameters after burn-in. "alpha" and "gamma" (or those of another law) have shape
-            (chain, draw, K); "beta" has shape (chain, draw).
+            (chain, draw, K); "beta" has shape (chain, draw). With log odds for evidence there is
+            no law, and "size" holds each class's number of voxels.
         options: The settings used, with the seed.
         status: Why the run ended: "converged", "capped", "completed" (the requested
             `iterations`) or "stopped".
@@ -74,7 +75,11 @@ class Segmentation:
 
     @cached_property
     def probabilities(self) -> Array:
-        """float32 of shape (K, *shape), made on first use; 0 outside."""
+        """float32 of shape (K, *shape), made on first use; 0 outside.
+
+        Voxel by voxel they are posterior frequencies. On cells of speckle they are smoothed and
+        corrected by empirical steps, which are calibrated on simulations.
+        """
         return self.make_probabilities()
 
     @property

@@ -1,17 +1,18 @@
 """`sample`, the one iterator behind the function, the command and the widgets, and `segment`."""
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
 from typing import Any
 
+from napari_bayes_us.core.boxes import Box
+from napari_bayes_us.evidence.log_odds import LogOdds
 from napari_bayes_us.potts import kernel
 from napari_bayes_us.potts.hosts import WorkerLostError
 from napari_bayes_us.scan import Array, Scan, as_scan
 from napari_bayes_us.segmentation.checkpoint import Checkpoint
-from napari_bayes_us.segmentation.grid import Box
-from napari_bayes_us.segmentation.options import LARGEST_BETA, SegmentOptions
+from napari_bayes_us.segmentation.options import SegmentOptions
 from napari_bayes_us.segmentation.result import Segmentation
 from napari_bayes_us.segmentation.run import Run
 from napari_bayes_us.segmentation.schedule import USUAL_CAP, check_is_due
@@ -29,6 +30,7 @@ def segment(
     *,
     roi: Array | Box | None = None,
     scribbles: Array | None = None,
+    evidence: LogOdds | None = None,
     **options: Any,
 ) -> Segmentation:
     """Label every voxel of a scan with one of `classes` tissues.
@@ -38,12 +40,13 @@ def segment(
         classes: 2 to 16, or "auto".
         roi: A mask, or a slice per axis: the part to segment. The rest gets label 0.
         scribbles: An array of class numbers that pin voxels to a class; 0 where there is no mark.
+        evidence: A classifier's log odds, to label by in place of the speckle. They set `classes`.
         **options: The fields of `SegmentOptions`, such as `beta`, `speckle`, `chains`, `seed`.
 
     Raises:
         InputError: The data or an option cannot be used, or the job does not fit its memory.
     """
-    states = _persevering(scan, roi, scribbles, {"classes": classes, **options}, watched=False)
+    states = _persevering(scan, roi, scribbles, evidence, {"classes": classes, **options}, False)
     return deque(states, maxlen=1).pop().result()
 
 
@@ -53,23 +56,28 @@ def sample(
     *,
     roi: Array | Box | None = None,
     scribbles: Array | None = None,
+    evidence: LogOdds | None = None,
     **options: Any,
 ) -> Generator[State, None, None]:
     """Run `segment` step by step: a few states while it prepares, then one per iteration.
 
     Leave the loop at any time; the last state's `result()` holds what was sampled.
     """
-    return _persevering(scan, roi, scribbles, {"classes": classes, **options}, watched=True)
+    return _persevering(scan, roi, scribbles, evidence, {"classes": classes, **options}, True)
 
 
 def _persevering(
-    scan: Scan | Array, roi: Any, scribbles: Any, keywords: dict[str, Any], watched: bool
-) -> Generator[State, None, None]:
+    scan: Scan | Array, roi: Array | Box | None, scribbles: Array | None, log_odds: LogOdds | None,
+    keywords: dict[str, object], watched: bool,
+) -> Generator[State, None, None]:  # fmt: skip
     """The states of a run. If a worker dies, the run repeats itself from its last checkpoint."""
+    if log_odds is not None:  # voxel by voxel, with no gain
+        keywords |= {"classes": log_odds.values.shape[0], "speckle": "independent"}
     options, reached = SegmentOptions.from_keywords(keywords), 0
+    new_run = partial(Run, as_scan(scan), roi, scribbles, options, log_odds)
     for losses in range(LOSSES_SURVIVED + 1):
         try:
-            with closing(_states(as_scan(scan), roi, scribbles, options, watched)) as states:
+            with closing(_states(new_run, options, watched)) as states:
                 for state in states:
                     if losses and state.iteration <= reached:
                         yield State(
@@ -85,20 +93,16 @@ def _persevering(
 
 
 def _states(
-    scan: Scan, roi: Any, scribbles: Any, options: SegmentOptions, watched: bool
+    new_run: Callable[[], Run], options: SegmentOptions, watched: bool
 ) -> Generator[State, None, None]:
     yield State("preparing", "Measuring the speckle", 0, options.iterations or USUAL_CAP)
-    with closing(Run(scan, roi, scribbles, options)) as run:
+    with closing(new_run()) as run:
         preparing = partial(State, "preparing", iteration=0, total=run.schedule.most)
         yield preparing(SEARCHING if kernel.sweep.signatures else COMPILING)
-        for start in run.find_start():
-            shown: dict[str, Any] = {
-                "make_labels": partial(run.preview, start),
-                "make_result": partial(run.preview_result, start),
-            }
-            yield preparing(SEARCHING, **shown)
+        for labels, result in run.find_start():
+            yield preparing(SEARCHING, make_labels=labels, make_result=result)
         for _ in run.build():
-            yield preparing("Reading the scan", **shown)
+            yield preparing("Reading the scan", make_labels=labels, make_result=result)
         chains, checkpoint, status = run.chains, Checkpoint(run), None
         checkpoint.resume()
         while status is None:
@@ -134,8 +138,8 @@ def _ending(run: Run) -> str | None:
         return "completed" if capped else None
     if capped or check_is_due(chains.kept):
         found = run.diagnose()
-        # On single voxels β is a finding too, unless it only presses on the end of its range.
-        with_beta = run.survey.grid.volume == 1 and chains.betas.mean() < 0.95 * LARGEST_BETA
+        model = run.evidence.model  # a β that only presses on the end of its range is no finding
+        with_beta = model.infers_beta and chains.betas.mean() < 0.95 * model.beta_range[1]
         if found.converged(with_beta):
             return "converged"
         if chains.kept >= 2 * chains.burn_in and found.drifting():

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_bayes_us.segmentation.grid import Grid
+from napari_bayes_us.evidence.site_model import SiteModel
 from napari_bayes_us.segmentation.options import SegmentOptions
 
 USUAL_BURN_IN, USUAL_CAP = 60, 1000
@@ -35,8 +35,9 @@ class Schedule:
     tally_every: int
 
     @classmethod
-    def of(cls, options: SegmentOptions, grid: Grid) -> "Schedule":
-        small = grid.volume == 1 and np.prod(grid.shape) <= SMALL
+    def of(cls, options: SegmentOptions, model: SiteModel) -> "Schedule":
+        sites = np.prod(model.grid.shape)
+        small = model.infers_beta and sites <= SMALL
         cap = USUAL_CAP * (3 if small else 1) + (options.burn_in or 0)
         most = options.iterations or options.max_iterations or cap
         if options.burn_in is not None:
@@ -45,7 +46,7 @@ class Schedule:
             burn_in = longest = most // 2
         else:
             burn_in, longest = min(most // 2, USUAL_BURN_IN), most // 2
-        thinning = min(4, max(1, (most - burn_in) // 4)) if np.prod(grid.shape) > HUGE else 1
+        thinning = min(4, max(1, (most - burn_in) // 4)) if sites > HUGE else 1
         return cls(most, burn_in, longest, 2 if small else 5, thinning)
 
 

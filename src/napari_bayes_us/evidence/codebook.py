@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_bayes_us.segmentation.echoes import Cells, Kind
+from napari_bayes_us.evidence.echoes import Cells, Kind
 
 BINS = 256
 BOUND_STEP = 4  # clipped levels are known only as bounds, which need fewer steps
@@ -36,11 +36,11 @@ class Codebook:
 
     @classmethod
     def covering(
-        cls, cells: Cells, snap: Callable[[np.ndarray], np.ndarray] | None = None
+        cls, cells: Cells, true_edges: Callable[[np.ndarray], np.ndarray] | None = None
     ) -> "Codebook":
         """Bins over nearly all of a sample; the rest are coded as below or above.
 
-        `snap` moves edges to where they fall between the values that whole-number data can take.
+        `true_edges` is `SiteModel.bin_edges`, where levels are as the voxels gave them.
         """
         levels = cells.level[cells.kind < Kind.SILENT]
         low, high = map(float, np.quantile(levels[:: 1 + levels.size // 20_000], [2e-4, 1 - 2e-4]))
@@ -49,7 +49,7 @@ class Codebook:
         low += 1e-4 if (cells.level[cells.kind == Kind.AT_MOST] >= low).any() else -margin
         high -= 1e-4 if (cells.level[cells.kind == Kind.AT_LEAST] <= high).any() else -margin
         edges = np.linspace(low, max(high, low + 1e-3), BINS + 1)
-        return cls(low, edges[-1], edges if snap is None else snap(edges))
+        return cls(low, edges[-1], edges if true_edges is None else true_edges(edges))
 
     def encode(self, level: np.ndarray, kind: np.ndarray) -> np.ndarray:
         position = np.floor((level - self.low) * float(BINS / (self.high - self.low)))

@@ -10,16 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from napari_bayes_us.potts.lattice import Lattice
+from napari_bayes_us.potts.lattice import Lattice, sweep_keys
 
 # All in units of the noise in the simulated statistic, so that any size of lattice mixes alike.
 TOLERANCE = 1.2
 STEP = 2.0
 FAR = 3.0
-
-
-def sweep_keys(rng: np.random.Generator, chains: int) -> np.ndarray:
-    return rng.bit_generator.random_raw(chains)
 
 
 @dataclass(frozen=True)

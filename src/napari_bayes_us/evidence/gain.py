@@ -6,9 +6,10 @@ A free gain could mimic horizontal layers, so it has few coefficients and they a
 import numpy as np
 from numpy.polynomial import Legendre, legendre
 
-DEGREE = 3
-DEVIATIONS = np.array([1.0, 0.25, 0.08])  # of each coefficient's prior, in nepers
-INDEPENDENT_DEPTHS = 6  # tissue varies over long stretches, so rows count for about this many
+from napari_bayes_us.evidence.calibration import CELLS
+
+DEVIATIONS = np.array(CELLS.gain_deviations)
+DEGREE = len(DEVIATIONS)
 
 
 class GainModel:
@@ -35,7 +36,7 @@ class GainModel:
 
         design = np.stack([within_groups(term[rows]) for term in self.basis.T], axis=1)
         normal, target = self.basis.T @ design, within_groups(levels)
-        penalty = np.diag(in_row.sum() / INDEPENDENT_DEPTHS / DEVIATIONS**2)
+        penalty = np.diag(in_row.sum() / CELLS.independent_depths / DEVIATIONS**2)
         loose = np.linalg.solve(normal + 1e-5 * penalty, self.basis.T @ target)
         # The more the rows scatter round that fit, the less its bends are to be believed.
         scatter = np.sum((target - design @ loose) ** 2 / np.maximum(in_row, 1)) / in_row.sum()
@@ -43,8 +44,8 @@ class GainModel:
 
     def from_steps(self, steps: np.ndarray) -> np.ndarray:
         """The gain that explains most row-to-row `steps` in level, ignoring those at boundaries."""
-        known = np.isfinite(steps)
-        design, steps = np.diff(self.basis, axis=0)[known], steps[known]
+        finite = np.isfinite(steps)
+        design, steps = np.diff(self.basis, axis=0)[finite], steps[finite]
         coefficients, weights = np.zeros(DEGREE), np.ones(len(steps))
         for _ in range(20 if len(steps) > DEGREE else 0):
             weighted = design.T * weights

@@ -1,4 +1,4 @@
-"""Cheap first guesses at the labels and the gain: clusterings of the smoothed levels."""
+"""Cheap first labels and gains, by k-means on the smoothed levels."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,93 +6,96 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.segmentation.echoes import Kind
-from napari_bayes_us.segmentation.gain import DEGREE, GainModel
-from napari_bayes_us.segmentation.survey import Survey
+from napari_bayes_us.evidence.echoes import Kind
+from napari_bayes_us.evidence.gain import DEGREE, GainModel
+from napari_bayes_us.evidence.survey import Survey
 
 BINS = 96
 TRIAL_SLOPES = (0.0, -0.5, -1.0, 0.5)  # nepers from the middle to the far end
-ALIKE = 0.96  # guesses that agree on this share of every class are tried once
+ALIKE = 0.96  # clusterings that agree on this share of every class are tried once
 
 
-class Guess(NamedTuple):
+class Clustering(NamedTuple):
     labels: np.ndarray  # 1..K everywhere
     gain: np.ndarray  # coefficients
 
 
-class Guesser:
-    """Guesses for a survey's sample. Without a `gains` model the gain is flat."""
+class Clusterer:
+    """Clusterings of a survey's sample. Without a `gains` model the gain is flat."""
 
     def __init__(self, survey: Survey, gains: GainModel | None) -> None:
         self.survey, self.gains = survey, gains
         sample, axis = survey.sample, survey.depth_axis
-        self.known = sample.kind < Kind.SILENT
+        self.usable = sample.kind < Kind.SILENT
         along = np.arange(sample.level.shape[axis])
         self.rows = np.expand_dims(along, [a for a in range(sample.level.ndim) if a != axis])
-        self.reach = 1.0 if sum(n > 3 for n in sample.level.shape) == 3 else 1.8
-        self.smooth = self.smoothed(sample.level, self.reach)
+        self.blur_width = 1.0 if sum(n > 3 for n in sample.level.shape) == 3 else 1.8
+        self.smooth = self.smoothed(sample.level, self.blur_width)
 
-    def smoothed(self, values: np.ndarray, reach: float) -> np.ndarray:
+    def smoothed(self, values: np.ndarray, blur_width: float) -> np.ndarray:
         def blur(array: np.ndarray) -> np.ndarray:
-            return ndimage.gaussian_filter(array, reach, output=np.float32, truncate=2.5)
+            return ndimage.gaussian_filter(array, blur_width, output=np.float32, truncate=2.5)
 
-        if self.known.all():
+        if self.usable.all():
             return blur(values)
-        return blur(values * self.known) / np.maximum(blur(self.known.astype(np.float32)), 1e-6)
+        return blur(values * self.usable) / np.maximum(blur(self.usable.astype(np.float32)), 1e-6)
 
     def gain_at_cells(self, gain: np.ndarray) -> np.ndarray | np.float32:
         if self.gains is None:
             return np.float32(0)
         return (self.gains.basis @ gain).astype(np.float32)[self.rows]
 
-    def rough(self) -> Guess:
+    def rough(self) -> Clustering:
         """Three classes, which is enough to tell boundaries from texture."""
-        return next(self._all_guesses(3))
+        return next(self._candidates(3))
 
-    def guesses(self, classes: int) -> list[Guess]:
-        distinct: list[Guess] = []
-        for guess in self._all_guesses(classes):
-            if not any(self._alike(guess, other, classes) for other in distinct):
-                distinct.append(guess)
+    def clusterings(self, classes: int) -> list[Clustering]:
+        distinct: list[Clustering] = []
+        for clustering in self._candidates(classes):
+            if not any(self._alike(clustering, other, classes) for other in distinct):
+                distinct.append(clustering)
         return distinct
 
-    def _alike(self, one: Guess, other: Guess, classes: int) -> bool:
+    def _alike(self, one: Clustering, other: Clustering, classes: int) -> bool:
         pairs = one.labels.ravel()[::7].astype(int) * (classes + 1) + other.labels.ravel()[::7]
         table = np.bincount(pairs, minlength=(classes + 1) ** 2).reshape(classes + 1, -1)
         return bool((2 * table.diagonal() >= ALIKE * (table.sum(0) + table.sum(1))).all())
 
-    def _all_guesses(self, classes: int) -> Iterator[Guess]:
+    def _candidates(self, classes: int) -> Iterator[Clustering]:
         flat, sample = np.zeros(DEGREE), self.survey.sample
         starts = [flat]
         if self.gains is not None:
             starts = [self.gains.from_steps(self._row_steps())]
             starts += [np.array([slope, 0, 0]) for slope in TRIAL_SLOPES]
-        yield from self._clusterings(self.smooth, classes, starts)
-        if self.survey.grid.volume == 1:  # the tissues may be mixed as finely as single voxels
-            yield from self._clusterings(self.smoothed(sample.level, 0.55), classes, starts[:1])
-        if sample.marks is not None and (sample.marks[self.known] > 0).any():
-            yield from self._clusterings(self.smooth, classes, starts[:2], sample.marks)
+        yield from self._cluster(self.smooth, classes, starts)
+        for width in self.survey.model.finer_blurs:
+            yield from self._cluster(self.smoothed(sample.level, width), classes, starts[:1])
+        if sample.marks is not None and (sample.marks[self.usable] > 0).any():
+            yield from self._cluster(self.smooth, classes, starts[:2], sample.marks)
 
     def _row_steps(self) -> np.ndarray:
         """The median step in smoothed level from each row to the next."""
-        levels = np.moveaxis(np.where(self.known, self.smooth, np.nan), self.survey.depth_axis, 0)
+        levels = np.where(self.usable, self.smooth, np.nan)
+        levels = np.moveaxis(levels, self.survey.depth_axis, 0)
         steps = np.sort(np.diff(levels.reshape(len(levels), -1), axis=0), axis=1)
         return steps[np.arange(len(steps)), np.isfinite(steps).sum(axis=1) // 2]
 
-    def _clusterings(
-        self, levels: np.ndarray, classes: int, gains: list, marks: np.ndarray | None = None
-    ) -> Iterator[Guess]:
-        values, rows = levels[self.known], np.broadcast_to(self.rows, levels.shape)[self.known]
+    def _cluster(
+        self,
+        levels: np.ndarray,
+        classes: int,
+        gains: list[np.ndarray],
+        marks: np.ndarray | None = None,
+    ) -> Iterator[Clustering]:
+        values = levels[self.usable]
+        rows = np.broadcast_to(self.rows, levels.shape)[self.usable]
         low, high = np.quantile(values[:: 1 + values.size // 8000], [0.001, 0.999])
         width = max(high - low, 1e-3) / BINS
         bins = np.clip((values - low) / width, 0, BINS - 1).astype(int)
         counts = np.bincount(rows * BINS + bins, minlength=self.rows.size * BINS)
         occupied = np.flatnonzero(counts)
-        row, value, counts = (
-            occupied // BINS,
-            low + (occupied % BINS + 0.5) * width,
-            counts[occupied],
-        )
+        row, value = occupied // BINS, low + (occupied % BINS + 0.5) * width
+        counts = counts[occupied]
 
         for gain in gains:
             flattened = value - self.gain_at_cells(gain).ravel()[row if self.gains else 0]
@@ -107,15 +110,14 @@ class Guesser:
             for centres in starts:
                 cuts, fitted = self._k_means(row, value, counts, centres, gain)
                 flat = levels - self.gain_at_cells(fitted)
-                yield Guess(
-                    sum((flat > cut for cut in cuts), np.ones(flat.shape, np.uint8)), fitted
-                )
+                labels = sum((flat > cut for cut in cuts), np.ones(flat.shape, np.uint8))
+                yield Clustering(labels, fitted)
 
     def _toward(self, marks: np.ndarray, levels: np.ndarray, centres: np.ndarray) -> np.ndarray:
         """`centres` with the level under each scribble in place of the nearest."""
         free, fixed = list(centres), []
-        for mark in np.unique(marks[self.known & (marks > 0)]):
-            fixed.append(levels[self.known & (marks == mark)].mean())
+        for mark in np.unique(marks[self.usable & (marks > 0)]):
+            fixed.append(levels[self.usable & (marks == mark)].mean())
             free.pop(int(np.argmin(np.abs(np.array(free) - fixed[-1]))))
         return np.sort(free + fixed)
 

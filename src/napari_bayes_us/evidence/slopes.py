@@ -7,7 +7,8 @@ that power as well as 1.6 times as many voxels would.
 
 import numpy as np
 
-from napari_bayes_us.segmentation.grid import pool
+from napari_bayes_us.evidence.calibration import CELLS
+from napari_bayes_us.evidence.grid import pool
 
 
 def _slope_power(amplitude: np.ndarray, cell: tuple[int, ...], axis: int) -> np.ndarray:
@@ -37,7 +38,7 @@ def power_with_slopes(
     total, terms = power.copy(), 1.0
     for axis, scale in enumerate(scales):
         if scale:
-            share = 1.2 * (1 - 1 / cell[axis])  # a cell has one step fewer than it has voxels
+            share = CELLS.slope_weight * (1 - 1 / cell[axis])  # one step fewer than voxels
             total += share * scale * _slope_power(amplitude, cell, axis)
             terms += share
     return total / terms

@@ -3,14 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from napari_bayes_us.core.boxes import Box, Shape, whole
 from napari_bayes_us.errors import InputError
+from napari_bayes_us.evidence.grid import pool
+from napari_bayes_us.evidence.slopes import power_with_slopes
 from napari_bayes_us.scan import Array, Scan
-from napari_bayes_us.segmentation.grid import Box, pool
-from napari_bayes_us.segmentation.slopes import power_with_slopes
 from napari_bayes_us.speckle.display import GreyMap
 from napari_bayes_us.speckle.envelope import envelope
 from napari_bayes_us.speckle.field_of_view import field_of_view
@@ -55,9 +57,8 @@ class Echoes:
         return cls(envelope(scan), region, scribbles)
 
     def map(self, function: Callable[[Array], Array]) -> "Echoes":
-        arrays = {name: getattr(self, name) for name in ("values", "region", "scribbles")}
-        mapped: Any = {name: function(each) for name, each in arrays.items() if each is not None}
-        return replace(self, **mapped)
+        region, marks = (None if a is None else function(a) for a in (self.region, self.scribbles))
+        return replace(self, values=function(self.values), region=region, scribbles=marks)
 
     def __getitem__(self, box: Box) -> "Echoes":
         return self.map(lambda array: array[box])
@@ -68,10 +69,10 @@ class Echoes:
     def bounding_box(self) -> Box:
         shape = self.values.shape
         if self.region is None:
-            return tuple(slice(0, length) for length in shape)
+            return whole(shape)
         flat = np.asarray(self.region.any(axis=0))
-        profiles: list[Any] = [np.asarray(self.region.any(axis=tuple(range(1, len(shape)))))]
-        profiles += [flat] if flat.ndim == 1 else [flat.any(axis=1), flat.any(axis=0)]
+        first = np.asarray(self.region.any(axis=tuple(range(1, len(shape)))))
+        profiles = [first, flat] if flat.ndim == 1 else [first, flat.any(axis=1), flat.any(axis=0)]
         if not flat.any():
             raise InputError(
                 "The region to segment is empty, or the image is constant black. Draw a region "
@@ -100,18 +101,15 @@ class Echoes:
         scaled = np.divide(values, self.unit, dtype=np.result_type(values, np.float32))
         return np.clip(scaled, 1e-17, 1e17).astype(np.float32, copy=False) * inside, inside
 
-    def cells(self, cell: tuple[int, ...]) -> Cells:
+    def cells(self, cell: Shape) -> Cells:
         """Of loaded echoes: each cell's level and what it says."""
         inside, volume = self.inside(), int(np.prod(cell))
-
-        def count(voxels: np.ndarray) -> np.ndarray:
-            return voxels if volume == 1 else pool(voxels.astype(np.uint16), cell)
-
-        amplitude, heard = self.amplitudes()
-        present, counted = count(inside), count(heard)
+        count = partial(pool, cell=cell, dtype=np.uint16)
+        amplitude, echoing = self.amplitudes()
+        present, counted = count(inside), count(echoing)
         with np.errstate(divide="ignore", invalid="ignore"):
             power = pool(np.square(amplitude), cell) / counted
-            if self.slope_scales:
+            if any(self.slope_scales):
                 both = power_with_slopes(power, amplitude, cell, self.slope_scales)
                 power = np.where(counted == volume, both, power)
             level = 0.5 * np.log(power, dtype=np.float32)
@@ -133,7 +131,7 @@ class Echoes:
         return Cells(level, kind, marks)
 
 
-def _marks(scribbles: np.ndarray, cell: tuple[int, ...]) -> np.ndarray:
+def _marks(scribbles: np.ndarray, cell: Shape) -> np.ndarray:
     """A cell is pinned when all its scribbles agree."""
     highest = pool(scribbles, cell, np.maximum)
     lowest = pool(scribbles - np.uint8(1), cell, np.minimum) + np.uint8(1)  # 0 wraps to 255
@@ -148,7 +146,7 @@ def require_non_negative(envelope: np.ndarray) -> None:
         )
 
 
-def _on_grid(array: Any, name: str, shape: tuple[int, ...]) -> Array:
+def _on_grid(array: Array, name: str, shape: Shape) -> Array:
     array = array if hasattr(array, "dask") else np.asarray(array)
     if array.shape != shape:
         raise InputError(
@@ -158,7 +156,7 @@ def _on_grid(array: Any, name: str, shape: tuple[int, ...]) -> Array:
     return array
 
 
-def _region(roi: Array | Box, shape: tuple[int, ...]) -> Array:
+def _region(roi: Array | Box, shape: Shape) -> Array:
     if isinstance(roi, tuple) and all(isinstance(side, slice) for side in roi):
         if len(roi) != len(shape):
             raise InputError(f"roi has {len(roi)} slices; give one for each of {len(shape)} axes.")
@@ -168,7 +166,7 @@ def _region(roi: Array | Box, shape: tuple[int, ...]) -> Array:
     return _on_grid(roi, "the region of interest", shape) != 0
 
 
-def _scribbles(scribbles: Array, shape: tuple[int, ...]) -> Array | None:
+def _scribbles(scribbles: Array, shape: Shape) -> Array | None:
     """A copy, so that painting on does not change a run under way."""
     scribbles = _on_grid(scribbles, "the scribbles", shape)
     with np.errstate(invalid="ignore"):

@@ -1,19 +1,17 @@
 """From voxels to the sites of the full lattice, a few planes at a time."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 from numpy.polynomial import Legendre
 
-from napari_bayes_us.potts.chunk import Sites
-from napari_bayes_us.scan import Array
-from napari_bayes_us.segmentation.codebook import Codebook
-from napari_bayes_us.segmentation.echoes import Echoes, Kind
-from napari_bayes_us.segmentation.grid import Grid
-
-IN_CACHE = 1 << 17  # voxels that are encoded at once
+from napari_bayes_us.core.boxes import IN_CACHE, Shape, within
+from napari_bayes_us.core.cluster import culled
+from napari_bayes_us.evidence.codebook import Codebook
+from napari_bayes_us.evidence.echoes import Echoes, Kind
+from napari_bayes_us.evidence.grid import Grid
+from napari_bayes_us.potts.plan import Load, Sites
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +21,7 @@ class SiteReader:
     It is sent to the workers of a cluster, so it holds no voxels.
 
     Attributes:
-        starts: (chain, ...) labels of every `strides`-th cell.
+        starts: Each chain's labels of every `strides`-th cell.
         read_voxels: How many voxels to read from a lazy array at once.
     """
 
@@ -31,23 +29,23 @@ class SiteReader:
     codebook: Codebook
     gain: Legendre
     depth_axis: int
-    starts: np.ndarray
-    strides: tuple[int, ...]
+    starts: list[np.ndarray]
+    strides: Shape
     read_voxels: int
 
-    def loader(self, echoes: Echoes, start: int, stop: int) -> Callable[[], Sites]:
-        return partial(self._sites, echoes[self.grid.voxels(start, stop)].map(_culled), start, stop)
+    def loader(self, echoes: Echoes, start: int, stop: int) -> Load:
+        return partial(self._sites, echoes[self.grid.voxels(start, stop)].map(culled), start, stop)
 
     def _sites(self, echoes: Echoes, start: int, stop: int) -> Sites:
-        grid, size = self.grid, self.grid.cell[self.grid.lead]
+        grid, box = self.grid, self.grid.voxels(start, stop)
         shape = (stop - start, *grid.led(grid.shape)[1:])
         codes, labels = np.empty(shape, np.uint16), np.empty((len(self.starts), *shape), np.uint8)
         pinned = None if echoes.scribbles is None else np.empty(shape, bool)
-        for first, last in grid.pieces(start, stop, self.read_voxels):
-            loaded = echoes[grid.along_lead((first - start) * size, (last - start) * size)].loaded()
-            for low, high in grid.pieces(first, last, IN_CACHE):
-                part = loaded[grid.along_lead((low - first) * size, (high - first) * size)]
-                cells, planes = part.cells(grid.cell), slice(low - start, high - start)
+        for read in grid.slabs(self.read_voxels, box):
+            loaded = echoes[within(read, box)].loaded()
+            for part in grid.slabs(IN_CACHE, read):
+                cells, (low, high) = loaded[within(part, read)].cells(grid.cell), grid.planes(part)
+                planes = slice(low - start, high - start)
                 coded = self.codebook.encode(cells.level - self._gain(low, high), cells.kind)
                 codes[planes] = np.moveaxis(coded, grid.lead, 0)
                 for chain, sample in zip(labels, self.starts, strict=True):
@@ -67,7 +65,7 @@ class SiteReader:
 
 
 def nearest_labels(
-    grid: Grid, sample: np.ndarray, strides: tuple[int, ...], start: int, stop: int
+    grid: Grid, sample: np.ndarray, strides: Shape, start: int, stop: int
 ) -> np.ndarray:
     """Planes of the lattice, filled from the labels of every `strides`-th cell."""
     shape, strides = grid.led(grid.shape), grid.led(strides)
@@ -75,12 +73,3 @@ def nearest_labels(
     for axis in range(len(shape) - 1, 0, -1):
         labels = labels.take(np.arange(shape[axis]) // strides[axis], axis)
     return labels
-
-
-def _culled(array: Array) -> Array:
-    """A slice of a Dask array without the rest of its graph, which may hold the whole scan."""
-    if not hasattr(array, "dask"):
-        return array
-    import dask
-
-    return dask.optimize(array)[0]

@@ -1,42 +1,37 @@
 """From counts on cells to smooth probabilities and labels on the scan's own grid.
 
-Where cells are single voxels the probabilities are the plain frequencies. Larger cells are spread
-over their voxels by a Gaussian, after two corrections of known biases in where a boundary falls.
+Single voxels keep their frequencies. Larger cells are spread over their voxels by a Gaussian, an
+empirical step that the site model corrects before and after.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import ndimage
 
+from napari_bayes_us.core.boxes import IN_CACHE, Box, slabs, within
+from napari_bayes_us.evidence.calibration import CELLS
+from napari_bayes_us.evidence.cell_model import TINY
+from napari_bayes_us.evidence.echoes import Echoes
+from napari_bayes_us.evidence.site_model import Counts, SiteModel
 from napari_bayes_us.jit import compiled
-from napari_bayes_us.segmentation.echoes import Echoes
-from napari_bayes_us.segmentation.grid import Box, Grid
 
-BLUR, TAPS = 0.9, 6  # in cells: the deviation and the width of the Gaussian
-FAVOUR, FAVOURED_STEP = 0.7, 2.0  # log odds per neper of contrast, up to this many nepers
-RELIEF, RELIEF_BLUR, RELIEF_REACH = 0.55, 2.0, 4  # an exponent; a deviation and a radius in cells
-IN_CACHE = 1 << 17  # voxels painted at once
-TINY = np.finfo(np.float32).tiny
+TAPS = 6  # cells that reach a voxel along one axis
 
 
 @dataclass(frozen=True, eq=False)
-class Painter:
-    """Paints any box of the scan, with the same values however it is divided.
+class Upsampler:
+    """Gives any box of the scan, with the same values however it is divided.
 
     Attributes:
-        counts: Gives (K, ...) how often each class was drawn, in a box of cells.
         levels: Each class's mean log amplitude.
-        rawness: See `Survey`.
-        order: Which of those classes is painted as the first, the second, and so on.
+        order: Which of those classes comes first, second, and so on.
     """
 
-    grid: Grid
+    model: SiteModel
     echoes: Echoes
-    counts: Callable[[Box], np.ndarray]
+    counts: Counts
     levels: np.ndarray
-    rawness: float
     order: np.ndarray | slice = field(default_factory=lambda: slice(None))
 
     def labels(self, box: Box) -> np.ndarray:
@@ -52,11 +47,7 @@ class Painter:
         inside, scribbles = self._masks(box)
         out = np.empty((len(self.levels), *inside.shape), np.float32) if out is None else out
         for part, weights in self._pieces(box):
-            if self.grid.volume > 1:
-                weights /= np.maximum(weights.max(axis=0), TINY)
-                weights *= (
-                    weights * weights
-                )  # the Gaussian is wider than the doubt about a boundary
+            weights = self.model.sharpened(weights)
             if scribbles is not None:
                 marked = scribbles[part] > 0
                 weights[:, marked] = scribbles[part][marked] == np.c_[1 : len(weights) + 1]
@@ -70,24 +61,20 @@ class Painter:
 
     def _pieces(self, box: Box) -> Iterator[tuple[Box, np.ndarray]]:
         """Slabs of `box`, counted from its corner, with their weights."""
-        grid, lengths = self.grid, [side.stop - side.start for side in box]
-        side, size = box[grid.lead], grid.cell[grid.lead]
-        # Larger cells are read with a margin, which thin slabs would spend most of their time on.
-        least = 1 if grid.volume == 1 else 4 * RELIEF_REACH * size
-        step = max(least, IN_CACHE * lengths[grid.lead] // int(np.prod(lengths)))
-        for start in range(side.start, side.stop, step):
-            piece = slice(start, min(start + step, side.stop))
-            weights = self._weights((*box[: grid.lead], piece, *box[grid.lead + 1 :]))
-            yield grid.along_lead(start - side.start, piece.stop - side.start), weights
+        # Cells are read with a margin, which thin slabs would spend most of their time on.
+        grid = self.model.grid
+        thinnest = max(1, 4 * self.model.margin * grid.cell[grid.lead])
+        for slab in slabs(box, grid.lead, IN_CACHE, thinnest):
+            yield within(slab, box), self._weights(slab)
 
     def _weights(self, box: Box) -> np.ndarray:
-        grid = self.grid
+        grid = self.model.grid
         spreads = [
             _spread(np.arange(side.start, side.stop) - whole.start, size, cells)
             for side, whole, size, cells in zip(box, grid.box, grid.cell, grid.shape, strict=True)
         ]
         cells = tuple(slice(int(index.min()), int(index.max()) + 1) for index, _ in spreads)
-        weights = self._corrected(cells) if grid.volume > 1 else self.counts(cells)
+        weights = self.model.weights(self.counts, cells, self.levels)
         weights = weights[self.order].astype(np.float32, order="C")
         for axis in reversed(range(len(box))):
             (index, taps), shape = spreads[axis], weights.shape
@@ -97,27 +84,6 @@ class Painter:
                 weights = spread.reshape(*shape[: axis + 1], len(index), *shape[axis + 2 :])
         return weights
 
-    def _corrected(self, cells: Box) -> np.ndarray:
-        wider = tuple(slice(max(0, s.start - RELIEF_REACH), s.stop + RELIEF_REACH) for s in cells)
-        counts = self.counts(wider).astype(np.float32)
-        # Both the prior and the spreading wear away small and thin regions. Favouring the class
-        # that is rare nearby gives that back, and leaves a straight boundary where it is.
-        nearby = ndimage.gaussian_filter(
-            counts, RELIEF_BLUR, mode="nearest", radius=RELIEF_REACH, axes=range(1, counts.ndim)
-        )
-        counts *= (nearby / np.maximum(sum(nearby), TINY) + np.float32(0.1)) ** -RELIEF
-        # The probe's blur spreads bright tissue's power into dark, which moves the boundary that
-        # the data suggest by a distance in proportion to the contrast. Smoothing on a log scale
-        # moves it back.
-        rising = np.sort(self.levels)
-        steps = np.minimum(np.diff(rising, prepend=rising[0]), FAVOURED_STEP)
-        contrast = np.interp(self.levels, rising, np.cumsum(steps)) * self.rawness
-        counts *= np.exp(-FAVOUR * contrast).astype(np.float32).reshape(-1, *[1] * len(cells))
-        own = (
-            slice(s.start - w.start, s.stop - w.start) for s, w in zip(cells, wider, strict=True)
-        )
-        return counts[(slice(None), *own)]
-
 
 def _spread(voxels: np.ndarray, size: int, cells: int) -> tuple[np.ndarray, np.ndarray]:
     """For each voxel along one axis: the cells that reach it, and their weights."""
@@ -125,7 +91,7 @@ def _spread(voxels: np.ndarray, size: int, cells: int) -> tuple[np.ndarray, np.n
         return np.clip(voxels, 0, cells - 1)[:, None], np.ones((len(voxels), 1), np.float32)
     position = (voxels[:, None] + 0.5) / size - 0.5
     index = np.floor(position).astype(int) + np.arange(1 - TAPS // 2, 1 + TAPS // 2)
-    taps = np.exp(-0.5 * ((index - position) / BLUR) ** 2)
+    taps = np.exp(-0.5 * ((index - position) / CELLS.blur) ** 2)
     return np.clip(index, 0, cells - 1), (taps / taps.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
