@@ -53,6 +53,10 @@ def test_offset_rf_is_rf_along_its_own_axis(level, order):
         assert (scan.signal, scan.depth_axis) == ("rf", order.index(1))
 
 
+def test_rectified_rf_is_not_rf():
+    assert bus.Scan(abs(simulated("rf"))).signal == "envelope"
+
+
 @pytest.mark.parametrize("level", [128, 32768])
 def test_rf_loses_its_offset(level):
     rf = digitised(simulated("rf"), level)

@@ -79,9 +79,13 @@ def _carrier_axis(block: np.ndarray, time_axis: int | None) -> int | None:
     """The axis along which the values swing about one level like a pulse's carrier, if any."""
     values = _values(block)
     values = values[values != 0]  # zeros may be padding
-    if not values.size or len(np.unique(values[:: 1 + values.size // 4096])) < 5:
+    levels = np.unique(values)
+    if len(levels) < 5:
         return None
-    level, swings = np.median(values), {}
+    low, level, high = np.quantile(values, [0.05, 0.5, 0.95])
+    if abs(high + low - 2 * level) > 0.2 * (high - low) + np.diff(levels).min():
+        return None  # rectified RF oscillates too, but further up than down
+    swings = {}
     reach = np.quantile(np.abs(values - level), 0.9) or np.abs(values - level).max()
     for axis in range(block.ndim):
         if axis == time_axis or block.shape[axis] < 2 * LONGEST_HALF_PERIOD:

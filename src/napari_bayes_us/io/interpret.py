@@ -67,7 +67,9 @@ def scan_from(
             vars(scan).update(depth_axis=axis, probe=Probe(reversed=True) if backwards else None)
         notes.append(f"The depth axis is taken to be axis {scan.depth_axis}.")
     if volume.colour and volume.valid is None:
-        vars(scan)["_valid"] = partial(_grey_tissue, data, scan.depth_axis, time_axis, volume.data)
+        vars(scan)["_valid"] = partial(
+            _grey_tissue, data, scan.depth_axis, time_axis, volume.data, scan.probe
+        )
     if scan.probe and scan.probe.reversed:
         notes.append("The probe is at the far end of the depth axis, so depth runs backwards.")
     if time_axis is not None:
@@ -82,8 +84,8 @@ def _is_small_volume(scan: Scan) -> bool:
 
 
 def _grey_tissue(
-    data: Array, depth_axis: int, time_axis: int | None, colour: Array
+    data: Array, depth_axis: int, time_axis: int | None, colour: Array, probe: Probe | None
 ) -> Array | None:
     from napari_bayes_us.speckle.field_of_view import tissue_area
 
-    return tissue_area(data, depth_axis, time_axis, colour=colour)
+    return tissue_area(data, depth_axis, time_axis, colour=colour, probe=probe)

@@ -60,7 +60,7 @@ class Echoes:
         lines, grey_map = sample_lines(values, inside), None
         speckle = grains(lines, scan.signal == "display")
         if scan.signal == "display":
-            grey_map = fit_grey_map(lines, speckle, values.dtype, dynamic_range)
+            grey_map = fit_grey_map(lines, speckle, range_db=dynamic_range)
         return cls(values, inside, np.array([grain.width for grain in speckle]), grey_map)
 
     def levels(self, box: tuple[slice, ...]) -> np.ndarray:
