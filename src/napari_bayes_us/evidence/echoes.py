@@ -44,6 +44,7 @@ class Echoes:
     scribbles: Array | None
     grey: GreyMap | None = None
     unit: float = 1.0  # a typical amplitude, which keeps powers within float32
+    whole_numbers: bool = False  # whether the values are, in whatever type
     slope_scales: tuple[float, ...] = ()  # see `slopes`; empty to use amplitudes alone
 
     @classmethod
@@ -81,7 +82,7 @@ class Echoes:
         return tuple(slice(int(at[0]), int(at[-1]) + 1) for at in map(np.flatnonzero, profiles))
 
     def inside(self) -> np.ndarray:
-        """The voxels that get a label. Whole numbers are all finite, so they are not read."""
+        """The voxels that get a label. Integers are all finite, so they are not read."""
         values = self.values
         finite = np.isfinite(values) if values.dtype.kind == "f" else np.ones(values.shape, bool)
         return np.asarray(finite if self.region is None else np.logical_and(finite, self.region))
@@ -94,10 +95,10 @@ class Echoes:
             clipped = np.clip(values, self.grey.black, self.grey.white)
             return np.exp(self.grey.log_amplitude(clipped)) * inside, inside
         require_non_negative(values)
-        if values.dtype.kind == "f":
-            inside &= values != 0
-        else:  # a count of 0 is an amplitude under one half
+        if self.whole_numbers:  # a count of 0 is an amplitude under one half
             values = np.maximum(values, np.float32(0.5))
+        else:
+            inside &= values != 0
         scaled = np.divide(values, self.unit, dtype=np.result_type(values, np.float32))
         return np.clip(scaled, 1e-17, 1e17).astype(np.float32, copy=False) * inside, inside
 
@@ -116,7 +117,7 @@ class Echoes:
         low = high = None
         if self.grey is not None:
             low, high = self.values <= self.grey.black, self.values >= self.grey.white
-        elif self.values.dtype.kind != "f":
+        elif self.whole_numbers:
             low = self.values == 0
         kind = np.zeros(level.shape, np.uint8)
         if low is not None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_bayes_us.signal_kind import is_whole
 from napari_bayes_us.core.boxes import Shape
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.evidence.calibration import CELLS
@@ -54,6 +55,7 @@ def survey(scan: Scan, echoes: Echoes, independent: bool, dynamic_range: float |
     box, display = echoes.bounding_box(), scan.signal == "display"
     cropped = echoes[box]
     lines = sample_lines(cropped.values, cropped.region)
+    echoes = replace(echoes, whole_numbers=is_whole(lines[-1]))
     speckle = grains(lines, display) if display or not independent else []
     if display:
         grey = fit_grey_map(lines, speckle, echoes.values.dtype, dynamic_range)

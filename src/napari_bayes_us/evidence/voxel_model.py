@@ -18,7 +18,7 @@ class VoxelModel(SiteModel):
 
     def bin_edges(self, echoes: Echoes, edges: np.ndarray) -> np.ndarray:
         """Halfway between the whole numbers that the voxels can take."""
-        if echoes.values.dtype.kind == "f":
+        if not echoes.whole_numbers:
             return edges
         if (grey := echoes.grey) is not None:
             return (np.ceil(edges / grey.nepers_per_grey) - 0.5) * grey.nepers_per_grey
