@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numpy.polynomial import Legendre
 
 from napari_bayes_us.core.boxes import IN_CACHE, Shape, within
 from napari_bayes_us.core.cluster import culled
 from napari_bayes_us.evidence.codebook import Codebook
 from napari_bayes_us.evidence.echoes import Echoes, Kind
+from napari_bayes_us.evidence.gain import Gain
 from napari_bayes_us.evidence.grid import Grid
 from napari_bayes_us.potts.plan import Load, Sites
 
@@ -27,8 +27,7 @@ class SiteReader:
 
     grid: Grid
     codebook: Codebook
-    gain: Legendre
-    depth_axis: int
+    gain: Gain
     starts: list[np.ndarray]
     strides: Shape
     read_voxels: int
@@ -58,10 +57,9 @@ class SiteReader:
         return Sites(codes, labels, pinned)
 
     def _gain(self, start: int, stop: int) -> np.ndarray:
-        grid, axis = self.grid, self.depth_axis
-        rows = np.arange(start, stop) if axis == grid.lead else np.arange(grid.shape[axis])
-        gain = self.gain(grid.depths(axis, rows)).astype(np.float32)
-        return gain.reshape(-1, *[1] * (len(grid.shape) - 1 - axis))
+        cells = [np.arange(length) for length in self.grid.shape]
+        cells[self.grid.lead] = np.arange(start, stop)
+        return self.gain.at(*self.grid.centres(cells))
 
 
 def nearest_labels(

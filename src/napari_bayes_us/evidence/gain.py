@@ -3,17 +3,54 @@
 A free gain could mimic horizontal layers, so it has few coefficients and they are held back.
 """
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 from numpy.polynomial import Legendre, legendre
 
 from napari_bayes_us.evidence.calibration import CELLS
+from napari_bayes_us.speckle.beam import Beam
+from napari_bayes_us.speckle.display import DB_PER_NEPER
 
 DEVIATIONS = np.array(CELLS.gain_deviations)
 DEGREE = len(DEVIATIONS)
 
 
+def depth_in_voxels(beam: Beam, *coordinates: np.ndarray) -> np.ndarray:
+    """In steps of the depth axis, and 0 at the voxel that touches the probe."""
+    step = beam.steps[beam.axis]
+    in_steps = replace(beam, steps=tuple(s / step for s in beam.steps), radius=beam.radius / step)
+    return in_steps.depth_at(*coordinates).astype(float) - 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Gain:
+    """Nepers as a `curve` of `depth_in_voxels`. Without a beam there is none."""
+
+    curve: Legendre
+    beam: Beam | None
+
+    def at(self, *coordinates: np.ndarray) -> np.ndarray:
+        depth = depth_in_voxels(self.beam, *coordinates) if self.beam else np.zeros(())
+        return np.asarray(self.curve(depth), np.float32)
+
+    def decibels(self, length: int) -> np.ndarray:
+        """At each of the depth axis's `length` indices, on the line through the probe's middle."""
+        if (beam := self.beam) is None:
+            return np.zeros(length)
+        line = [np.full(length, at or 0) for at in beam.apexes[0]]
+        line[beam.axis] = np.arange(length)
+        return DB_PER_NEPER * self.curve(np.clip(depth_in_voxels(beam, *line), *self.curve.domain))
+
+
+FLAT = Gain(Legendre([0]), None)
+
+
 class GainModel:
-    """Polynomials over the rows at `depths`, in nepers, with a mean of 0 over that range."""
+    """Polynomials over rows at rising `depths`, in nepers, with a mean of 0 over that range.
+
+    A row is the cells at one depth, which in a fan lie on an arc.
+    """
 
     def __init__(self, depths: np.ndarray) -> None:
         self.domain = (depths[0] - 0.5, depths[-1] + 0.5)

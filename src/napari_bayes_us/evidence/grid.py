@@ -51,9 +51,10 @@ class Grid:
         """The voxels of whole planes of cells, about that many at a time."""
         return slabs(box or self.box, self.lead, voxels, self.cell[self.lead])
 
-    def depths(self, axis: int, cells: np.ndarray) -> np.ndarray:
-        """The voxel positions of the centres of some cells along an axis."""
-        return self.box[axis].start + (cells + 0.5) * self.cell[axis] - 0.5
+    def centres(self, cells: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+        """The voxel coordinates of some cells along each axis, as an open mesh."""
+        axes = zip(self.box, cells, self.cell, strict=True)
+        return np.ix_(*(side.start + (at + 0.5) * size - 0.5 for side, at, size in axes))
 
 
 def pool(

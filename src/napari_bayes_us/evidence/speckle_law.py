@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.polynomial import Legendre
 
 from napari_bayes_us.evidence.codebook import CODES
 from napari_bayes_us.evidence.coding import SiteReader, nearest_labels
+from napari_bayes_us.evidence.gain import Gain
 from napari_bayes_us.evidence.interface import Evidence, Findings, class_order
 from napari_bayes_us.evidence.likelihood import LOCATION, Likelihood
 from napari_bayes_us.evidence.site_model import NEGLIGIBLE
@@ -15,7 +15,6 @@ from napari_bayes_us.evidence.survey import Survey
 from napari_bayes_us.potts.lattice import Lattice
 from napari_bayes_us.potts.layout import Layout, pack_axes
 from napari_bayes_us.potts.plan import Load, Plan
-from napari_bayes_us.speckle.display import DB_PER_NEPER
 
 MOVES = 3  # of each parameter per iteration
 ACCEPTANCE = 0.44  # the best rate for a random walk in one dimension
@@ -44,7 +43,7 @@ class SpeckleEvidence(Evidence):
     weights: np.ndarray
 
     def __init__(
-        self, survey: Survey, likelihood: Likelihood, gain: Legendre, starts: Sequence[Start],
+        self, survey: Survey, likelihood: Likelihood, gain: Gain, starts: Sequence[Start],
         scribbled: Sequence[int], class_evidence: dict[int, float],
     ) -> None:  # fmt: skip
         self.survey, self.likelihood, self.gain, self.fixed = survey, likelihood, gain, scribbled
@@ -55,10 +54,9 @@ class SpeckleEvidence(Evidence):
         self.steps = np.full(self.parameters.shape, 1.5)
         layout, couplings = Layout(grid.led(grid.shape)), pack_axes(grid.led(self.model.couplings))
         self.plan = Plan(layout, couplings, len(starts[0].parameters), CODES, len(starts))
-        rows = np.arange(self.echoes.values.shape[survey.depth_axis])
         self.findings = Findings(
             tuple(max(1.0, width) for width in survey.widths),
-            DB_PER_NEPER * gain(np.clip(rows, *gain.domain)),
+            gain.decibels(self.echoes.values.shape[survey.depth_axis]),
             self.echoes.grey.range_db if self.echoes.grey else None,
             dict(class_evidence),
         )
@@ -77,7 +75,7 @@ class SpeckleEvidence(Evidence):
 
     def loader(self, read_voxels: int, start: int, stop: int) -> Load:
         reader = SiteReader(
-            self.model.grid, self.likelihood.codebook, self.gain, self.survey.depth_axis,
+            self.model.grid, self.likelihood.codebook, self.gain,
             [each.labels for each in self.starts], self.survey.strides, read_voxels,
         )  # fmt: skip
         return reader.loader(self.echoes, start, stop)

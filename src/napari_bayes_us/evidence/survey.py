@@ -4,17 +4,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from napari_bayes_us.signal_kind import is_whole
 from napari_bayes_us.core.boxes import Shape
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.evidence.calibration import CELLS
 from napari_bayes_us.evidence.cell_model import CellModel
 from napari_bayes_us.evidence.echoes import Cells, Echoes, Kind, require_non_negative
+from napari_bayes_us.evidence.gain import depth_in_voxels
 from napari_bayes_us.evidence.grid import Grid
 from napari_bayes_us.evidence.site_model import SiteModel
 from napari_bayes_us.evidence.slopes import fit_slope_scales
 from napari_bayes_us.evidence.voxel_model import VoxelModel
 from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.signal_kind import is_whole
+from napari_bayes_us.speckle.beam import Beam, beam_of
 from napari_bayes_us.speckle.display import fit_grey_map
 from napari_bayes_us.speckle.lines import sample_lines
 from napari_bayes_us.speckle.size import RAYLEIGH_SPREAD, grains
@@ -32,6 +34,7 @@ class Survey:
         echoes: The voxels.
         model: What a site is.
         depth_axis: The axis along the beam.
+        beam: None where no gain is to be fitted, as when the probe's place is unknown.
         widths: Speckle width per axis in voxels; 0 where neighbours are independent.
         sample: Every `strides`-th cell, in the scan's axis order.
         strides: See `sample`.
@@ -40,15 +43,22 @@ class Survey:
     echoes: Echoes
     model: SiteModel
     depth_axis: int
+    beam: Beam | None
     widths: tuple[float, ...]
     sample: Cells
     strides: Shape
 
-    @property
-    def sample_depths(self) -> np.ndarray:
-        """The voxel position along the beam of each row of `sample`."""
-        axis, stride = self.depth_axis, self.strides[self.depth_axis]
-        return self.model.grid.depths(axis, _picked(self.model.grid.shape[axis], stride))
+    def rows(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rising depths of `sample` in voxels, and each cell's (broadcast) row in them."""
+        grid, axis = self.model.grid, self.depth_axis
+        centres = grid.centres(list(map(_picked, grid.shape, self.strides)))
+        depths = centres[axis] if self.beam is None else depth_in_voxels(self.beam, *centres)
+        if self.beam is not None and self.beam.is_fan:  # arcs as thick as the rows, over the tissue
+            thickness = grid.cell[axis] * self.strides[axis]
+            inside = np.broadcast_to(depths, self.sample.kind.shape)[self.sample.kind < Kind.SILENT]
+            depths = thickness * np.rint(np.clip(depths, inside.min(), inside.max()) / thickness)
+        distinct, rows = np.unique(depths, return_inverse=True)
+        return distinct, rows.reshape(depths.shape)
 
 
 def survey(scan: Scan, echoes: Echoes, independent: bool, dynamic_range: float | None) -> Survey:
@@ -58,7 +68,7 @@ def survey(scan: Scan, echoes: Echoes, independent: bool, dynamic_range: float |
     echoes = replace(echoes, whole_numbers=is_whole(lines[-1]))
     speckle = grains(lines, display) if display or not independent else []
     if display:
-        grey = fit_grey_map(lines, speckle, echoes.values.dtype, dynamic_range)
+        grey = fit_grey_map(lines, speckle, range_db=dynamic_range)
         echoes = replace(echoes, grey=grey)
     else:
         require_non_negative(lines[-1])
@@ -86,7 +96,8 @@ def survey(scan: Scan, echoes: Echoes, independent: bool, dynamic_range: float |
     spacing = None if independent else scan.spacing
     pooled = grid.volume > 1
     model = CellModel(grid, spacing, widths, unsmoothed) if pooled else VoxelModel(grid, spacing)
-    return Survey(echoes, model, scan.depth_axis, widths, sample, strides)
+    beam = None if independent else beam_of(scan)
+    return Survey(echoes, model, scan.depth_axis, beam, widths, sample, strides)
 
 
 def _cell(widths: tuple[float, ...], shape: Shape, time_axis: int | None) -> Shape:

@@ -1,6 +1,7 @@
 """Cheap first labels and gains, by k-means on the smoothed levels."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +22,13 @@ class Clustering(NamedTuple):
 
 
 class Clusterer:
-    """Clusterings of a survey's sample. Without a `gains` model the gain is flat."""
+    """Clusterings of a survey's sample. Without a beam, or depth enough, the gain is flat."""
 
-    def __init__(self, survey: Survey, gains: GainModel | None) -> None:
-        self.survey, self.gains = survey, gains
-        sample, axis = survey.sample, survey.depth_axis
+    def __init__(self, survey: Survey) -> None:
+        self.survey, sample = survey, survey.sample
         self.usable = sample.kind < Kind.SILENT
-        along = np.arange(sample.level.shape[axis])
-        self.rows = np.expand_dims(along, [a for a in range(sample.level.ndim) if a != axis])
+        self.depths, self.rows = survey.rows()
+        self.gains = GainModel(self.depths) if survey.beam and len(self.depths) >= 8 else None
         self.blur_width = 1.0 if sum(n > 3 for n in sample.level.shape) == 3 else 1.8
         self.smooth = self.smoothed(sample.level, self.blur_width)
 
@@ -40,10 +40,10 @@ class Clusterer:
             return blur(values)
         return blur(values * self.usable) / np.maximum(blur(self.usable.astype(np.float32)), 1e-6)
 
-    def gain_at_cells(self, gain: np.ndarray) -> np.ndarray | np.float32:
+    def gain_at(self, gain: np.ndarray, rows: np.ndarray) -> np.ndarray | np.float32:
         if self.gains is None:
             return np.float32(0)
-        return (self.gains.basis @ gain).astype(np.float32)[self.rows]
+        return (self.gains.basis @ gain).astype(np.float32)[rows]
 
     def rough(self) -> Clustering:
         """Three classes, which is enough to tell boundaries from texture."""
@@ -65,7 +65,7 @@ class Clusterer:
         flat, sample = np.zeros(DEGREE), self.survey.sample
         starts = [flat]
         if self.gains is not None:
-            starts = [self.gains.from_steps(self._row_steps())]
+            starts = [self.gains.from_steps(self._row_steps)]
             starts += [np.array([slope, 0, 0]) for slope in TRIAL_SLOPES]
         yield from self._cluster(self.smooth, classes, starts)
         for width in self.survey.model.finer_blurs:
@@ -73,12 +73,17 @@ class Clusterer:
         if sample.marks is not None and (sample.marks[self.usable] > 0).any():
             yield from self._cluster(self.smooth, classes, starts[:2], sample.marks)
 
+    @cached_property
     def _row_steps(self) -> np.ndarray:
         """The median step in smoothed level from each row to the next."""
-        levels = np.where(self.usable, self.smooth, np.nan)
-        levels = np.moveaxis(levels, self.survey.depth_axis, 0)
-        steps = np.sort(np.diff(levels.reshape(len(levels), -1), axis=0), axis=1)
-        return steps[np.arange(len(steps)), np.isfinite(steps).sum(axis=1) // 2]
+        axis, rows = self.survey.depth_axis, np.broadcast_to(self.rows, self.smooth.shape)
+        steps = np.diff(np.where(self.usable, self.smooth, np.nan), axis=axis)
+        deeper = np.diff(rows, axis=axis)
+        pairs = (np.abs(deeper) == 1) & np.isfinite(steps)
+        steps, upper = (steps * deeper)[pairs], (np.delete(rows, -1, axis) - (deeper < 0))[pairs]
+        counts = np.bincount(upper, minlength=len(self.depths) - 1)
+        ordered = np.append(steps[np.lexsort((steps, upper))], np.nan)
+        return ordered[np.where(counts, np.cumsum(counts) - counts + counts // 2, -1)]
 
     def _cluster(
         self,
@@ -92,13 +97,13 @@ class Clusterer:
         low, high = np.quantile(values[:: 1 + values.size // 8000], [0.001, 0.999])
         width = max(high - low, 1e-3) / BINS
         bins = np.clip((values - low) / width, 0, BINS - 1).astype(int)
-        counts = np.bincount(rows * BINS + bins, minlength=self.rows.size * BINS)
+        counts = np.bincount(rows * BINS + bins, minlength=len(self.depths) * BINS)
         occupied = np.flatnonzero(counts)
         row, value = occupied // BINS, low + (occupied % BINS + 0.5) * width
         counts = counts[occupied]
 
         for gain in gains:
-            flattened = value - self.gain_at_cells(gain).ravel()[row if self.gains else 0]
+            flattened = value - self.gain_at(gain, row)
             shares = (np.arange(classes) + 0.5) / classes
             ends = np.quantile(flattened, [0.004, 0.996], weights=counts, method="inverted_cdf")
             starts = [
@@ -106,10 +111,10 @@ class Clusterer:
                 ends[0] + shares * (ends[1] - ends[0]),
             ]
             if marks is not None:
-                starts = [self._toward(marks, levels - self.gain_at_cells(gain), starts[1])]
+                starts = [self._toward(marks, levels - self.gain_at(gain, self.rows), starts[1])]
             for centres in starts:
                 cuts, fitted = self._k_means(row, value, counts, centres, gain)
-                flat = levels - self.gain_at_cells(fitted)
+                flat = levels - self.gain_at(fitted, self.rows)
                 labels = sum((flat > cut for cut in cuts), np.ones(flat.shape, np.uint8))
                 yield Clustering(labels, fitted)
 
@@ -126,8 +131,8 @@ class Clusterer:
         gain: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
         """Lloyd's iteration on a histogram of (row, value), refitting the gain as it goes."""
-        classes, size = len(centres), self.rows.size * len(centres)
-        offsets = np.zeros(self.rows.size) if self.gains is None else self.gains.basis @ gain
+        classes, size = len(centres), len(self.depths) * len(centres)
+        offsets = np.zeros(len(self.depths)) if self.gains is None else self.gains.basis @ gain
         for turn in range(10):
             cuts = np.sort(centres[1:] + centres[:-1]) / 2
             place = row * classes + np.searchsorted(cuts, value - offsets[row])

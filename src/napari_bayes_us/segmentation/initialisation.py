@@ -10,12 +10,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from numpy.polynomial import Legendre
 from scipy import ndimage
 
 from napari_bayes_us.evidence.codebook import CODES, Codebook
 from napari_bayes_us.evidence.echoes import Kind
-from napari_bayes_us.evidence.gain import DEGREE, GainModel
+from napari_bayes_us.evidence.gain import DEGREE, FLAT, Gain, GainModel
 from napari_bayes_us.evidence.likelihood import Likelihood, fit_looks
 from napari_bayes_us.evidence.speckle_law import SpeckleEvidence, Start
 from napari_bayes_us.evidence.survey import Survey
@@ -49,9 +48,8 @@ class StartSearch:
         self.class_evidence: dict[int, float] = {}
         self.bin_edges = partial(survey.model.bin_edges, survey.echoes)
         self.independent = options.speckle == "independent"
-        depths = survey.sample_depths
-        self.gains = None if self.independent or len(depths) < 8 else GainModel(depths)
-        self.clusterer = Clusterer(survey, self.gains)
+        self.clusterer = Clusterer(survey)
+        self.gains = self.clusterer.gains
         self.inside = survey.sample.kind != Kind.OUTSIDE
         sample, usable = survey.sample, self.clusterer.usable
         levels = sample.level[usable]
@@ -73,13 +71,13 @@ class StartSearch:
 
     def evidence(self, starts: list[Start]) -> SpeckleEvidence:
         """For one chain from each start, under the first one's gain."""
-        gain = self.gains.curve(starts[0].gain) if self.gains else Legendre([0])
+        gain = Gain(self.gains.curve(starts[0].gain), self.survey.beam) if self.gains else FLAT
         return SpeckleEvidence(
             self.survey, self.likelihood, gain, starts, self.scribbled, self.class_evidence
         )
 
     def flattened(self, gain: np.ndarray) -> np.ndarray:
-        return self.survey.sample.level - self.clusterer.gain_at_cells(gain)
+        return self.survey.sample.level - self.clusterer.gain_at(gain, self.clusterer.rows)
 
     def class_means(self, labels: np.ndarray, gain: np.ndarray, classes: int) -> np.ndarray:
         """Mean level of each class after gain; NaN if it is empty."""
@@ -155,20 +153,21 @@ class StartSearch:
         return Start(labels, gain, parameters[0], float(betas[0]), float(score[0]))
 
     def _fit_gain(self, gains: GainModel, labels: np.ndarray) -> np.ndarray:
-        """From the slope within each unbroken stretch of one class along a beam line.
+        """From the slope within each unbroken stretch of one class along the depth axis.
 
         Comparing separate layers of one class instead would let the gain mimic the layers.
         """
         axis = self.survey.depth_axis
         every = 1 + labels.size // GAIN_CELLS
-        lines, usable, levels = (
+        rows = np.broadcast_to(self.clusterer.rows, labels.shape)
+        lines, usable, levels, rows = (
             np.moveaxis(each, axis, -1).reshape(-1, labels.shape[axis])[::every]
-            for each in (labels, self.clusterer.usable, self.survey.sample.level)
+            for each in (labels, self.clusterer.usable, self.survey.sample.level, rows)
         )
         stretches = np.cumsum(np.diff(lines, axis=1, prepend=np.uint8(255)) != 0)[usable.ravel()]
         if not stretches.size:
             return np.zeros(DEGREE)
-        return gains.fit(np.nonzero(usable)[1], stretches, levels[usable], np.ones(len(stretches)))
+        return gains.fit(rows[usable], stretches, levels[usable], np.ones(len(stretches)))
 
     def _numbered(self, labels: np.ndarray, classes: int) -> np.ndarray:
         """`labels` renumbered to agree with the scribbles as far as they can, and then pinned."""
