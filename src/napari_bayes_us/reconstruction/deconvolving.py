@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import fft
 
+from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.reconstruction import blind, psf
 from napari_bayes_us.reconstruction.conjugate import Effort
@@ -19,7 +20,6 @@ from napari_bayes_us.reconstruction.pilots import (
     tapered,
 )
 from napari_bayes_us.reconstruction.tuning import Modes
-from napari_bayes_us.reconstruction.windows import Box
 from napari_bayes_us.scan import Scan
 
 # The default filter divides by axial**UNDONE + AXIAL_DOUBT, not by the axial response itself: a

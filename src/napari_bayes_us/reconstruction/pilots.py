@@ -11,13 +11,14 @@ from math import prod
 import numpy as np
 from scipy import ndimage
 
+from napari_bayes_us.core.boxes import Box, sides
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.diagonal import Diagonal
 from napari_bayes_us.reconstruction.model import Fields, Model, read
 from napari_bayes_us.reconstruction.problem import Problem
 from napari_bayes_us.reconstruction.tuning import Modes
-from napari_bayes_us.reconstruction.windows import Box, block_shape, grid, sides, spread
+from napari_bayes_us.reconstruction.windows import block_shape, grid, spread
 
 PILOT_VOXELS, PILOTS = 1 << 19, 8
 SHORTEST_TAPER = 16

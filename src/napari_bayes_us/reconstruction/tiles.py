@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from napari_bayes_us.budget import require_memory
+from napari_bayes_us.core.boxes import whole
 from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.dense import MOST_DENSE
@@ -21,7 +22,7 @@ from napari_bayes_us.reconstruction.posterior import Posterior, point_response
 from napari_bayes_us.reconstruction.solver import Solver
 from napari_bayes_us.reconstruction.tiling import Tiling, halo_for
 from napari_bayes_us.reconstruction.tuning import Moments, tune
-from napari_bayes_us.reconstruction.windows import block_shape, spread, whole
+from napari_bayes_us.reconstruction.windows import block_shape, spread
 from napari_bayes_us.reconstruction.zones import posterior_of
 from napari_bayes_us.scan import Array
 

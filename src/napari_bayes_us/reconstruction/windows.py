@@ -6,16 +6,7 @@ from math import ceil, prod
 
 import numpy as np
 
-Box = tuple[slice, ...]
-Shape = tuple[int, ...]
-
-
-def whole(shape: Shape) -> Box:
-    return tuple(slice(0, n) for n in shape)
-
-
-def sides(box: Box) -> Shape:
-    return tuple(side.stop - side.start for side in box)
+from napari_bayes_us.core.boxes import Box, Shape
 
 
 def block_shape(shape: Shape, voxels: int, least: Shape) -> Shape:

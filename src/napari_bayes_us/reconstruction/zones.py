@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.model import Fields, Model, read
 from napari_bayes_us.reconstruction.operators import depth_shares
 from napari_bayes_us.reconstruction.posterior import Posterior
-from napari_bayes_us.reconstruction.windows import Box
 
 
 def posterior_of(model: Model, fields: Fields, effort: Effort, first_depth: int = 0) -> Posterior:

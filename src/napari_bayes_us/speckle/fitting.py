@@ -13,6 +13,7 @@ from napari_bayes_us.speckle import laws
 from napari_bayes_us.speckle.display import GreyMap, fit_grey_map
 from napari_bayes_us.speckle.envelope import envelope
 from napari_bayes_us.speckle.field_of_view import field_of_view
+from napari_bayes_us.speckle.interpolation import table_cdf
 from napari_bayes_us.speckle.lines import sample_lines
 from napari_bayes_us.speckle.size import grains
 
@@ -190,14 +191,7 @@ def fit_law(name: str, histogram: Histogram) -> LawFit:
 
 
 def _cdf(name: str, point: np.ndarray, log_amplitude: np.ndarray) -> np.ndarray:
-    shape, location, stretch = point
-    table = laws.table(name)
-    row = int(np.clip(np.searchsorted(table.shapes, shape), 1, len(table.shapes) - 1))
-    weight = (shape - table.shapes[row - 1]) / (table.shapes[row] - table.shapes[row - 1])
-    place = ((log_amplitude - location) * stretch - laws.FIRST) / laws.STEP
-    index = np.clip(place, 0, laws.POINTS - 2).astype(np.intp)
-    part = np.clip(place - index, 0, 1)
-    rows = table.cdf[row - 1 : row + 1]
-    return np.array([1 - weight, weight]) @ (
-        rows[:, index] * (1 - part) + rows[:, index + 1] * part
-    )
+    table, levels = laws.table(name), np.asarray(log_amplitude, float)
+    below = np.empty(levels.size)
+    table_cdf(table.shapes, table.cdf, np.asarray(point, float), levels.ravel(), below)
+    return below.reshape(levels.shape)
