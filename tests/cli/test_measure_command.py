@@ -56,6 +56,10 @@ def test_laws_of_one_label(case):
     expected = bus.compare_laws(*case, label=3).table()
     assert [row["parameters"] for row in rows("laws.csv")] == [r["parameters"] for r in expected]
     assert Path("laws.png").read_bytes().startswith(b"\x89PNG")
+    assert main(words.split()) == 0
+    picture = bus.write("other.png", bus.Scan(np.eye(9, dtype="u1"))).read_bytes()
+    assert main(["laws", "scan.nrrd", "--plot", "other.png"]) == 1
+    assert Path("other.png").read_bytes() == picture
 
 
 @pytest.mark.parametrize(

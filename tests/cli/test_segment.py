@@ -103,7 +103,7 @@ def test_an_overview_never_replaces_another_picture(scan, tmp_path, capsys):
     bus.write("case.png", bus.simulate_skin(2, (60, 80), "display")[0])
     before = (tmp_path / "case.png").read_bytes()
     assert segment("scan.nrrd", "out.nrrd", "--overview", "case.png", *SHORT) == 1
-    assert "not an overview" in capsys.readouterr().err
+    assert "not an earlier overview" in capsys.readouterr().err
     assert (tmp_path / "case.png").read_bytes() == before
     for _ in range(2):
         assert segment("scan.nrrd", "out.nrrd", "--overview", "o.png", *SHORT) == 0

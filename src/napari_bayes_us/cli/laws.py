@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from napari_bayes_us.cli.arguments import add_options, add_scan, given_options, read_scan
+from napari_bayes_us.cli.figures import check_figure, save_figure
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.speckle.comparison_options import LawsOptions
 
@@ -29,12 +30,11 @@ def run(arguments: Namespace) -> None:
         raise InputError(f"The table is saved as .csv, unlike {table}. Name a picture with --plot.")
     if plot and plot.suffix.lower() not in PICTURES:
         raise InputError(f"--plot must end in {' or '.join(PICTURES)}, unlike {plot}.")
-    if plot and not plot.parent.is_dir():
-        raise InputError(f"There is no folder {plot.parent} for the plot. Make it.")
     if plot and plot.resolve() in [p.resolve() for p in (arguments.input, arguments.region) if p]:
         raise InputError(f"The plot would replace the input {plot}. Give it another name.")
+    if plot:
+        check_figure(plot, "plot")
 
-    from napari_bayes_us.atomic import replacing
     from napari_bayes_us.io.formats import check_destination, load, write
     from napari_bayes_us.speckle.comparison import compare_laws
     from napari_bayes_us.speckle.comparison_plot import draw_laws
@@ -47,6 +47,5 @@ def run(arguments: Namespace) -> None:
     if table:
         print(f"Wrote {write(table, comparison)}")
     if plot:
-        with replacing(plot) as draft:
-            draw_laws(comparison).savefig(draft, format=plot.suffix[1:].lower())
+        save_figure(plot, draw_laws(comparison), "plot")
         print(f"Wrote {plot}")

@@ -14,14 +14,13 @@ from napari_bayes_us.cli.arguments import (
     given_options,
     read_scan,
 )
+from napari_bayes_us.cli.figures import check_figure, save_figure
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.segmentation.options import SegmentOptions
 
 if TYPE_CHECKING:
     from napari_bayes_us.scan import Array, Scan
     from napari_bayes_us.segmentation.result import Segmentation
-
-OVERVIEW_MARK = "bayes-us overview"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -81,13 +80,9 @@ def _check_outputs(arguments: Namespace) -> None:
 
 
 def check_overview(path: Path) -> None:
-    """Refuse to write over a picture that is not one of these, such as a scan."""
     if path.suffix.lower() != ".png":
         raise InputError(f"--overview must end in .png, unlike {path}.")
-    if not path.parent.is_dir():
-        raise InputError(f"There is no folder {path.parent} for the overview. Make it first.")
-    if path.exists() and OVERVIEW_MARK.encode() not in path.read_bytes()[:1000]:
-        raise InputError(f"{path} exists and is not an overview. Choose another name.")
+    check_figure(path, "overview")
 
 
 def read_mask(path: Path | None, scan: "Scan") -> "Array | None":
@@ -126,10 +121,7 @@ def segment_with_bar(scan: "Scan", quiet: bool = False, **keywords: Any) -> "Seg
 
 
 def save_overview(path: Path, result: "Segmentation") -> None:
-    from napari_bayes_us.atomic import replacing
     from napari_bayes_us.io.mask import PALETTE
     from napari_bayes_us.segmentation.overview import overview
 
-    with replacing(path) as temporary:
-        figure = overview(result, PALETTE)
-        figure.savefig(temporary, format="png", dpi=100, metadata={"Title": OVERVIEW_MARK})
+    save_figure(path, overview(result, PALETTE), "overview")

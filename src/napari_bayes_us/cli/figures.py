@@ -1,0 +1,29 @@
+"""Figures that the commands draw. Their title marks them, since a PNG may also be a scan."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from napari_bayes_us.atomic import replacing
+from napari_bayes_us.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def check_figure(path: Path, kind: str) -> None:
+    """Refuse to write over a picture that is not an earlier figure of this `kind`."""
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent} for the {kind}. Make it first.")
+    is_picture = path.suffix.lower() == ".png" and path.exists()
+    if is_picture and _title(kind).encode() not in path.read_bytes()[:1000]:
+        raise InputError(f"{path} exists and is not an earlier {kind}. Choose another name.")
+
+
+def save_figure(path: Path, figure: "Figure", kind: str) -> None:
+    with replacing(path) as draft:
+        form = path.suffix[1:].lower()
+        figure.savefig(draft, format=form, dpi="figure", metadata={"Title": _title(kind)})
+
+
+def _title(kind: str) -> str:
+    return f"bayes-us {kind}"
