@@ -4,10 +4,11 @@ import pytest
 import SimpleITK as sitk
 from pydicom import uid
 from pydicom.dataset import Dataset
+from pydicom.fileset import FileSet
 
 import napari_bayes_us as bus
 from napari_bayes_us.cli import main
-from napari_bayes_us.io.known import WRITE_SUFFIXES
+from napari_bayes_us.io.known import WRITE_SUFFIXES, is_scan_file
 
 MARKER = "Zzyzx"
 
@@ -210,3 +211,131 @@ def test_the_patient_reaches_no_output(tmp_path, pixels, capsys):
     for path in files:
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         assert MARKER.lower().encode() not in content.lower() + bytes(path).lower()
+
+
+@pytest.mark.parametrize("flags", [0, 1])
+def test_graphics_over_the_frame_hide_no_tissue(tmp_path, speckle, flags):
+    picture = np.pad(speckle((80, 120), "u1") + 20, ((30, 10), (20, 20)))
+    graphics = region(0, 0, 159, 119, form=5, kind=0, units=0)
+    graphics.RegionFlags = flags
+    regions = [graphics, region(20, 30, 139, 109)]
+    scan = bus.read(save(tmp_path / "a.dcm", picture, SequenceOfUltrasoundRegions=regions))
+    np.testing.assert_array_equal(scan.valid, picture > 0)
+
+
+def test_the_reference_pixel_is_the_probe_s_face(tmp_path, pixels):
+    pane = region(4, 2, 29, 19)
+    pane.update(
+        {"ReferencePixelX0": 10, "ReferencePixelY0": 5, "ReferencePixelPhysicalValueY": 0.06}
+    )
+    scan = bus.read(save(tmp_path / "a.dcm", pixels[0], SequenceOfUltrasoundRegions=[pane]))
+    np.testing.assert_allclose(scan.probe.faces, [(5, 14)])
+
+
+def test_pixel_aspect_ratio_gives_shape_but_no_mm(tmp_path, pixels):
+    scan = bus.read(save(tmp_path / "a.dcm", pixels[0], PixelAspectRatio=[2, 1]))
+    area = bus.measure(np.ones(scan.shape, bool), scan=scan)["area"]
+    assert (scan.spacing, scan.steps, area.value) == (None, (2, 1), 1200) and "mm" not in area.unit
+
+
+def per_frame(name, values):
+    def change(dataset):
+        for frame, fields in zip(dataset.PerFrameFunctionalGroupsSequence, values, strict=True):
+            setattr(frame, name, [item(**fields)])
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("group", "fields"),
+    [
+        ("FrameContentSequence", lambda time: {"DimensionIndexValues": [time + 1, 1, 1]}),
+        ("FrameContentSequence", lambda time: {"TemporalPositionIndex": time + 1}),
+        ("TemporalPositionSequence", lambda time: {"TemporalPositionTimeOffset": time / 10}),
+    ],
+)
+def test_each_frame_s_time_counts(tmp_path, pixels, group, fields):
+    change = per_frame(group, [fields(time) for time in (1, 0, 0, 1)])
+    path = enhanced(tmp_path / "a.dcm", pixels[:4], [0, 0, 0.5, 0.7], change=change)
+    for variable, frames, step in (("0", [1, 2], 0.5), ("1", [0, 3], 0.7)):
+        scan = bus.read(path, variable=variable)
+        np.testing.assert_array_equal(scan.data, pixels[frames])
+        assert scan.spacing[0] == pytest.approx(step)
+    loop = bus.read(enhanced(tmp_path / "b.dcm", pixels[:4], [0] * 4, change=change))
+    np.testing.assert_array_equal(loop.data, pixels[[1, 2, 0, 3]])
+
+
+def test_each_frame_s_scale_and_tilt_count(tmp_path, pixels):
+    heights, angles = np.arange(5) / 2, [0, 0, 0.1, 0, 0]
+    scales = [{"PixelSpacing": [0.3 + angle, 0.2]} for angle in angles]
+    path = enhanced(
+        tmp_path / "a", pixels, heights, change=per_frame("PixelMeasuresSequence", scales)
+    )
+    assert bus.read(path).spacing is None
+    tilts = [[1, 0, 0, 0, round(np.cos(angle), 6), round(np.sin(angle), 6)] for angle in angles]
+    change = per_frame(
+        "PlaneOrientationVolumeSequence", [{"ImageOrientationVolume": t} for t in tilts]
+    )
+    (folder := tmp_path / "series").mkdir()
+    for number, tilt in enumerate(tilts):
+        save(
+            folder / f"{number}", pixels[number], PixelSpacing=[0.3, 0.2],
+            ImageOrientationPatient=tilt, ImagePositionPatient=[0, 0, heights[number]],
+        )  # fmt: skip
+    for path in (enhanced(tmp_path / "b", pixels, heights, change=change), folder):
+        scan = bus.read(path)
+        assert scan.spacing == pytest.approx((None, 0.3, 0.2)) and "not parallel" in scan.notes[0]
+    save(folder / "2", pixels[2], PixelSpacing=[0.4, 0.2])
+    with pytest.raises(bus.InputError, match="no one volume"):
+        bus.read(folder)
+    assert bus.read(folder, variable="0.2").spacing == pytest.approx((0.4, 0.2))
+
+
+@pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+def test_qlab_s_cartesian_export(tmp_path, speckle, syntax):
+    values = speckle((2, 6, 40, 50), "u1")
+
+    def export(dataset):
+        dataset.file_meta.TransferSyntaxUID = syntax
+        block = dataset.private_block(0x3001, "Philips3D", create=True)
+        block.add_new(1, "UL", 6)
+        block.add_new(3, "FD", 0.05)
+
+    path = save(
+        tmp_path / "a.dcm", values.reshape(12, 40, 50), change=export, NumberOfFrames=2,
+        SOPClassUID="1.2.840.113543.6.6.1.3.10002", PhysicalDeltaX=0.03, PhysicalDeltaY=0.02,
+        PhysicalUnitsXDirection=3, PhysicalUnitsYDirection=3,
+    )  # fmt: skip
+    scan = bus.read(path, variable="1")
+    np.testing.assert_array_equal(scan.data, values[1])
+    assert scan.spacing == pytest.approx((0.5, 0.2, 0.3))
+
+
+def test_a_scanner_s_medium(tmp_path, pixels):
+    medium, usb = FileSet(), tmp_path / "usb"
+    exam = {"StudyDate": "20200101", "StudyTime": "12", "StudyID": "1", "StudyInstanceUID": "1.2"}
+    for number, values in enumerate((pixels[0], pixels), 1):
+        medium.add(
+            save(tmp_path / f"{number}", values, SeriesNumber=1, InstanceNumber=number, **exam)
+        )
+    medium.write(usb)
+    report = item(SOPClassUID=uid.ComprehensiveSRStorage, SOPInstanceUID="1.2.9")
+    report.save_as(usb / "report.dcm", enforce_file_format=True, implicit_vr=True)
+    for path in (usb, usb / "DICOMDIR"):
+        with pytest.raises(bus.InputError, match=r"0\.0 \(20 × 30\), 0\.1 \(5 frames"):
+            bus.read(path)
+        np.testing.assert_array_equal(bus.read(path, variable="0.1").data, pixels)
+    with pytest.raises(bus.InputError, match=r"no pixels \(Comprehensive SR"):
+        bus.read(usb / "report.dcm")
+    (usb / "cut").write_bytes((tmp_path / "1").read_bytes()[:400])
+    found = sorted(path.name for path in usb.rglob("*") if is_scan_file(path))
+    assert found == ["IM000000", "IM000001", "cut"]
+
+
+def test_a_missing_decoder_is_no_damage(tmp_path, pixels):
+    def pack(dataset):
+        dataset.compress(uid.RLELossless)
+        dataset.file_meta.TransferSyntaxUID = uid.MPEG4HP41
+
+    with pytest.raises(bus.InputError, match="no decoder for its compression, MPEG-4"):
+        bus.read(save(tmp_path / "a.dcm", pixels, change=pack))
