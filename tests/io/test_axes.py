@@ -228,3 +228,10 @@ def test_one_volume_of_one_of_several_arrays(tmp_path, speckle):
     scan = bus.read(tmp_path / "a.mat", variable="series:1")
     np.testing.assert_array_equal(scan.data, values[..., 1])
     assert scan.time_axis is None
+
+
+def test_slices_of_different_scales_make_no_volume(tmp_path, speckle):
+    for number, step in enumerate((0.1, 0.2, 0.1)):
+        imagej(tmp_path / f"{number}.tif", speckle((20, 30)), "yx", {"y": step, "x": step})
+    with pytest.raises(bus.InputError, match=r"1\.tif has another scale"):
+        bus.read(tmp_path)

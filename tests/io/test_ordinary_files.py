@@ -89,7 +89,7 @@ def test_any_file_name(tmp_path, monkeypatch, speckle, suffix):
     values = speckle((20, 30), "u1")
     path = bus.write(f"a{suffix}", bus.Scan(values))
     names = [os.fsdecode(b"M\xfcller") + suffix, f"~$[a]*? 100%d{suffix}"]
-    for name in names + ["scan", "wrong.dcm"] * (suffix != ".nii.gz"):
+    for name in (*names, "scan", "wrong.dcm"):
         path = path.rename(name)
         np.testing.assert_array_equal(bus.read(name).data, values)
     with pytest.raises(bus.InputError, match="Müller"):
@@ -127,6 +127,19 @@ def test_crisp_labels_are_left_alone_and_soft_ones_rounded(tmp_path):
     soft = np.array(Image.fromarray(discs(1)[0].astype("f4")).resize((131, 97), Image.BILINEAR))
     np.save(tmp_path / "a.npy", soft)
     np.testing.assert_array_equal(bus.load(tmp_path / "a.npy").labels, soft > 0.5)
+
+
+def test_a_smooth_scan_is_no_blurred_mask(tmp_path, speckle):
+    for seed in range(4):
+        smooth = Image.fromarray(speckle((12, 16), "u1", seed)).resize((400, 300), Image.BICUBIC)
+        np.save(tmp_path / "a.npy", np.pad(smooth, 40))
+        assert isinstance(open_any(tmp_path / "a.npy").thing, bus.Scan)
+
+
+def test_a_turned_tiff_says_where_the_probe_is(tmp_path, speckle):
+    tifffile.imwrite(tmp_path / "a.tif", speckle((20, 30)), extratags=[(274, "H", 1, 8, True)])
+    scan = bus.read(tmp_path / "a.tif")
+    assert scan.depth_axis == 1 and scan.probe.reversed
 
 
 def test_a_missing_decoder_is_called_that(tmp_path, speckle):

@@ -14,6 +14,7 @@ from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import dicom_geometry, dicom_regions, dicom_vendors, known
 from napari_bayes_us.io.dicom_geometry import Frame
 from napari_bayes_us.io.dicom_pixels import PIXELS, frame_count, frames_in, is_colour, is_image
+from napari_bayes_us.io.geometry import same_scale
 from napari_bayes_us.io.stack import stack
 from napari_bayes_us.io.variables import SeveralArrays, choose_part, name_in
 from napari_bayes_us.io.volume import Volume
@@ -47,7 +48,8 @@ def read_series(paths: list[Path], variable: str | None) -> Volume:
         series.setdefault(dataset.get("SeriesInstanceUID", ""), []).append(dataset)
     if not series:
         raise InputError("Its DICOM files hold no image.")
-    scans, singles = {}, {}
+    scans: dict[str, list[Dataset]] = {}
+    singles: dict[str, list[Dataset]] = {}
     for number, files in enumerate(series.values()):
         members = {f"{number}.{index}": [each] for index, each in enumerate(files)}
         scans |= {str(number): files} if _make_one_scan(files) else members
@@ -88,7 +90,7 @@ def _make_one_scan(files: list[Dataset]) -> bool:
         return False
     first, *others = (Frame(each).spacing for each in files)
     shapes = {(each.Rows, each.Columns, str(each.get("PixelAspectRatio"))) for each in files}
-    return len(shapes) == 1 and all(dicom_regions.same_scale(first, each) for each in others)
+    return len(shapes) == 1 and all(same_scale(first, each) for each in others)
 
 
 def _described(files: list[Dataset]) -> str:

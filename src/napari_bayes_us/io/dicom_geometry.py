@@ -9,8 +9,8 @@ import numpy as np
 from pydicom.dataset import Dataset
 from pydicom.uid import EnhancedUSVolumeStorage
 
-from napari_bayes_us.io.dicom_regions import is_resized, panes_of, same_scale
-from napari_bayes_us.io.geometry import affine_from
+from napari_bayes_us.io.dicom_regions import is_resized, panes_of
+from napari_bayes_us.io.geometry import affine_from, same_scale
 from napari_bayes_us.io.volume import Volume
 
 _UNTURNED = (1, 0, 0, 0, 1, 0)

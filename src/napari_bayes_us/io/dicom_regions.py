@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from pydicom.dataset import Dataset
 
+from napari_bayes_us.io.geometry import same_scale
 from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.io.voxels import grey
 from napari_bayes_us.probe import Probe
@@ -61,10 +62,6 @@ def is_resized(dataset: Dataset, panes: list[Region]) -> bool:
     """Scanners often give the size in place of the last index. More means a resized image."""
     boxes = (pane.box for pane in panes)
     return any(y.stop > dataset.Rows + 1 or x.stop > dataset.Columns + 1 for y, x in boxes)
-
-
-def same_scale(spacing: tuple[float, ...] | None, other: tuple[float, ...] | None) -> bool:
-    return spacing == other or np.allclose(spacing or 0, other or 0, rtol=1e-3)
 
 
 def _shared_area(one: Region, other: Region) -> int:

@@ -8,9 +8,11 @@ import numpy as np
 
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import known
+from napari_bayes_us.io.geometry import same_scale
 from napari_bayes_us.io.stack import stack
 from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.io.voxels import grey
+from napari_bayes_us.scan import Spacing
 
 
 def read(path: Path, variable: str | None = None) -> Volume:
@@ -39,12 +41,17 @@ def read_slices(paths: list[Path], variable: str | None = None) -> Volume:
         return first
     colour = first.colour
     data = stack(
-        paths[0].parent, len(paths), partial(_slice, paths, colour), _plane(paths[0], first, colour)
+        paths[0].parent,
+        len(paths),
+        partial(_slice, paths, colour, first.spacing),
+        _plane(paths[0], first, colour),
     )
     spacing = first.spacing and (None, *first.spacing)
-    return Volume(
-        data, spacing, signal=first.signal, colour=colour, kind=first.kind, layers=first.layers
-    )
+    volume = Volume(data, spacing, signal=first.signal, colour=colour, probe=first.probe)
+    volume.kind, volume.layers = first.kind, first.layers
+    if not first.ours:  # a turned picture's
+        volume.depth_axis, volume.notes = first.depth_axis, first.notes
+    return volume
 
 
 def _read(path: Path) -> Volume:
@@ -52,8 +59,12 @@ def _read(path: Path) -> Volume:
         return known.reader_for(path).module.read(path)
 
 
-def _slice(paths: list[Path], colour: bool, index: int) -> np.ndarray:
-    return _plane(paths[index], _read(paths[index]), colour)
+def _slice(paths: list[Path], colour: bool, spacing: Spacing | None, index: int) -> np.ndarray:
+    volume = _read(paths[index])
+    plane = _plane(paths[index], volume, colour)
+    if not same_scale(spacing, volume.spacing):
+        raise InputError(f"{paths[index].name} has another scale than the first slice. Open one.")
+    return plane
 
 
 def _plane(path: Path, volume: Volume, colour: bool) -> np.ndarray:

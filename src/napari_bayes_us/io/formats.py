@@ -172,7 +172,8 @@ def write(
     data, grid = parts(item)
     check_destination(path, grid.source, item)
     if form is ZARR:
-        ZARR.module.write(path, Analysis(thing, layers or {}), item)
+        kept = ZARR.module.layers_in(path, grid.source) if layers is None else layers
+        ZARR.module.write(path, Analysis(thing, kept), item)
         return path
     holds_segments = path.name.lower().endswith(".seg.nrrd") or form is SURFACE
     if holds_segments and not isinstance(item, Mask):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.scan import Scan
+from napari_bayes_us.scan import Scan, Spacing
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {
@@ -22,6 +22,12 @@ def millimetres(unit: object) -> float | None:
     """The length of a named unit in mm; None for anything else."""
     word = str(unit).strip().lower()
     return _MM_PER_UNIT.get(word) or (_MM_PER_UNIT.get(word[:-1]) if len(word) > 3 else None)
+
+
+def same_scale(spacing: Spacing | None, other: Spacing | None) -> bool:
+    """Whether two slices have one spacing, or both have none."""
+    ours, theirs = ([step or 0 for step in each or [0]] for each in (spacing, other))
+    return spacing == other or np.allclose(ours, theirs, rtol=1e-3)
 
 
 def affine_from(axes: Iterable[Any], origin: Any = ()) -> np.ndarray:

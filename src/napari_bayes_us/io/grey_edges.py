@@ -25,11 +25,15 @@ def levels_of(picture: np.ndarray) -> np.ndarray | None:
     are_numbers = top < 24 and not (values % 1).any()  # such as labels 1, 2 and 3
     if are_numbers or strays < 3 or strays < len(plateaus) / 2:
         return None
-    levels = [0.0]
-    for value in (*plateaus[np.argsort(-areas)], top):
-        if np.abs(np.subtract(levels, value)).min() > _NEAR * top * (2 if value == top else 1):
+    counts = np.histogram(picture, 256, (0, top))[0]
+    centres, levels = np.linspace(0, top, 256), [0.0]
+    for value, area in zip(plateaus[np.argsort(-areas)], np.sort(areas)[::-1], strict=True):
+        is_chance = area < 0.1 * counts[np.abs(centres - value) < _NEAR * top / 2].sum()
+        if not is_chance and np.abs(np.subtract(levels, value)).min() > _NEAR * top:
             levels.append(float(value))
-    gaps = np.abs(plane[..., None] - np.float32(levels))
+    if max(levels) < (1 - 2 * _NEAR) * top:  # ringing leaves a small white patch no plateau
+        levels.append(float(top))
+    gaps = np.abs(plane[..., None] - np.array(levels, np.float32))
     between = gaps.min(axis=-1) > _NEAR * top / 2
     marked = np.count_nonzero(~between & (gaps.argmin(axis=-1) > 0))
     wide = np.count_nonzero(_around(between, _WIDEST_EDGE, highest=False))

@@ -52,7 +52,7 @@ _SIGNATURES = {
     MAT: rb"MATLAB \d",
     HDF5: rb"\x89HDF",
     NPY: rb"\x93NUMPY",
-    NIFTI: rb".{344}n\+1\0|.{4}n\+2\0",
+    NIFTI: rb".{344}n\+1\0|.{4}n\+2\0|\x1f\x8b",
     TIFF: rb"II[*+]\0|MM\0[*+]",
     PICTURE: rb"\x89PNG|\xff\xd8\xff|BM.{4}\0{4}",
 }

@@ -143,7 +143,7 @@ def _place(volume: Volume, header: dict[str, Any], steps: list[np.ndarray | None
     if unknown and len(volume.shape) == 3:
         volume.time_axis = unknown[0]
     elif unknown:
-        volume.spacing = tuple(step if step is None else np.linalg.norm(step) for step in steps)
+        volume.spacing = tuple(None if s is None else float(np.linalg.norm(s)) for s in steps)
 
 
 def _read_header(path: Path) -> tuple[dict[str, Any], int]:
@@ -205,7 +205,9 @@ def _read_file(header: dict[str, Any], start: int, path: Path, shape: tuple[int,
         if encoding not in ("gz", "gzip", "bz2", "bzip2", *_TEXT_ENCODINGS):
             raise InputError(f"There is no decoder for its encoding, {encoding}. Save it as gzip.")
         voxels.require_room(shape, dtype)
-        share = {name: header[name] for name in ("type", "endian") if name in header}
+        share: dict[str, Any] = {
+            name: header[name] for name in ("type", "endian") if name in header
+        }
         share |= {"dimension": len(shape), "sizes": np.array(shape[::-1]), "encoding": encoding}
         return nrrd.read_data(share | {"byte skip": skip}, file, index_order="C")
 

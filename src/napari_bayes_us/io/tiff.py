@@ -15,7 +15,7 @@ from napari_bayes_us.io import voxels
 from napari_bayes_us.io.axes import set_channels
 from napari_bayes_us.io.geometry import millimetres
 from napari_bayes_us.io.mask import Mask
-from napari_bayes_us.io.pictures import from_palette
+from napari_bayes_us.io.pictures import from_palette, orient
 from napari_bayes_us.io.stack import stack
 from napari_bayes_us.io.variables import SeveralArrays, name_in
 from napari_bayes_us.io.volume import Volume, header_text, parts
@@ -58,6 +58,7 @@ def read(path: Path, variable: str | None = None) -> Volume:
             volume.spacing = tuple(steps.get(axis) or None for axis in named)
         if len(axes) > 2 and axes[0] in "TC":
             volume.time_axis = 0
+        orient(volume, page.tags.valueof("Orientation"))
         volume.name = str(number) if len(tiff.series) > 1 else None
         return volume.adopt(page.tags.valueof(_OUR_TAG))
 

@@ -121,8 +121,8 @@ class Volume:
         if self.affine is not None:
             stored, used = np.array(header["to_patient"]), slice(3 - len(header["shape"]), 4)
             if header["spacing"] is None:  # which way an uncalibrated axis runs means nothing
-                lengths = (np.linalg.norm(each[:3, used], axis=0) for each in (self.affine, stored))
-                return np.allclose(*lengths, rtol=1e-6, atol=1e-7)
+                found, known = np.linalg.norm([self.affine[:3, used], stored[:3, used]], axis=1)
+                return np.allclose(found, known, rtol=1e-6, atol=1e-7)
             return np.allclose(self.affine[:, used], stored[:, used], rtol=1e-6, atol=1e-7)
         pairs = zip(self.spacing or (), header["spacing"] or (1, 1, 1), strict=False)
         return all(np.isclose(a, b, rtol=1e-5, atol=0) for a, b in pairs if a and b)
