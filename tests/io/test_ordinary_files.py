@@ -92,7 +92,7 @@ def test_any_file_name(tmp_path, monkeypatch, speckle, suffix):
     for name in (*names, "scan", "wrong.dcm"):
         path = path.rename(name)
         np.testing.assert_array_equal(bus.read(name).data, values)
-    with pytest.raises(bus.InputError, match="Müller"):
+    with pytest.raises(bus.InputError, match=r"M\\xfcller"):
         bus.read(names[0])
 
 
@@ -134,6 +134,12 @@ def test_a_smooth_scan_is_no_blurred_mask(tmp_path, speckle):
         smooth = Image.fromarray(speckle((12, 16), "u1", seed)).resize((400, 300), Image.BICUBIC)
         np.save(tmp_path / "a.npy", np.pad(smooth, 40))
         assert isinstance(open_any(tmp_path / "a.npy").thing, bus.Scan)
+
+
+@pytest.mark.parametrize("shape", [(40, 50), (40, 50, 3)])
+def test_a_scan_of_few_grey_levels_is_no_mask(tmp_path, speckle, shape):
+    Image.fromarray(speckle(shape, "u1") // 8 * 16).save(tmp_path / "a.png")
+    assert isinstance(open_any(tmp_path / "a.png").thing, bus.Scan)
 
 
 def test_a_turned_tiff_says_where_the_probe_is(tmp_path, speckle):

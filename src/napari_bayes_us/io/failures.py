@@ -1,11 +1,11 @@
 """Call what went wrong in reading a file by its name: the file, a missing decoder, or our bug."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from traceback import walk_tb
 
+from napari_bayes_us.core.names import legible
 from napari_bayes_us.errors import InputError
 
 _LIBRARIES = (
@@ -23,28 +23,23 @@ _LIBRARIES = (
 _MISTAKES = (ArithmeticError, AssertionError, AttributeError, NameError, RuntimeError, TypeError)
 
 
-def readable(text: str) -> str:
-    """`text` with the bytes of a file name that is not UTF-8 taken as Latin-1, so it can print."""
-    return re.sub("[\udc80-\udcff]", lambda byte: chr(ord(byte[0]) - 0xDC00), text)
-
-
 @contextmanager
 def naming(path: Path) -> Iterator[None]:
     """Turn what a bad file makes a reader raise into an error that names the file."""
     try:
         yield
     except InputError as error:
-        error.args = (readable(f"{path}: {error}"),)
+        error.args = (legible(f"{path}: {error}"),)
         raise
     except (ImportError, MemoryError):
         raise
     except Exception as error:
         if (cause := _cause(error)) is None:
             error.add_note(
-                readable(f"This is a bug in napari-bayes-us, not a fault of {path}. Report it.")
+                legible(f"This is a bug in napari-bayes-us, not a fault of {path}. Report it.")
             )
             raise
-        raise InputError(readable(f"{path}: {cause}")) from error
+        raise InputError(legible(f"{path}: {cause}")) from error
 
 
 def _cause(error: Exception) -> str | None:

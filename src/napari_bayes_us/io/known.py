@@ -8,9 +8,10 @@ from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
+from napari_bayes_us.core.names import legible
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.axes import one_volume
-from napari_bayes_us.io.failures import naming, readable
+from napari_bayes_us.io.failures import naming
 from napari_bayes_us.io.labels import doubt_header
 from napari_bayes_us.io.volume import Volume
 
@@ -108,7 +109,7 @@ def is_scan_file(path: Path) -> bool:
 def stem(path: Path) -> str:
     """The name without its format's suffixes."""
     known = "|".join(map(re.escape, (*READ_SUFFIXES, ".ome", ".seg", ".igs", ".seq")))
-    return readable(re.sub(f"({known})+$", "", path.name, flags=re.IGNORECASE) or path.name)
+    return legible(re.sub(f"({known})+$", "", path.name, flags=re.IGNORECASE) or path.name)
 
 
 def is_dicom(path: Path) -> bool:

@@ -12,6 +12,7 @@ from napari_bayes_us.io.voxels import glimpse, grey
 from napari_bayes_us.scan import Scan
 
 _FEW_VALUES = 32
+_FEWEST_GREYS = 12  # old scanners show only 16 or 32 levels
 
 
 def looks_like_labels(volume: Volume) -> bool:
@@ -30,6 +31,8 @@ def looks_like_labels(volume: Volume) -> bool:
     if not isinstance(data, np.ndarray):  # a blank middle says nothing of the rest
         return 1 < len(values) <= _FEW_VALUES and _flatness(block) > 0.9
     if len(values) > _FEW_VALUES:
+        return False
+    if len(values) > _FEWEST_GREYS and _flatness(grey(block) if volume.colour else block) < 0.6:
         return False
     return len(distinct(data)) <= _FEW_VALUES or _flatness(data) > 0.9
 

@@ -9,11 +9,11 @@ import nrrd
 import numpy as np
 
 from napari_bayes_us.atomic import replacing
+from napari_bayes_us.core.names import legible
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import plus, segments, voxels
 from napari_bayes_us.io.axes import set_channels, set_components
 from napari_bayes_us.io.detached import named_files, read_files, write_pair
-from napari_bayes_us.io.failures import readable
 from napari_bayes_us.io.geometry import affine_from, grid_in_file, millimetres
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import (
@@ -157,10 +157,10 @@ def _read_header(path: Path) -> tuple[dict[str, Any], int]:
             key, separator, value = line.partition(":=")
             if separator and ": " not in key:
                 escaped = re.sub(r"\\([n\\])", _unescape, value) if "\\" in value else value
-                pairs[key] = readable(escaped)
+                pairs[key] = legible(escaped)
             elif line.startswith("space "):  # pynrrd takes any space for the end of a vector
                 vectors = re.sub(r"\(.*?\)", lambda found: "".join(found[0].split()) + " ", line)
-                fields.append(readable(vectors))
+                fields.append(legible(vectors))
             else:
                 fields.append(line)
                 if re.fullmatch(r"data ?file: *LIST( +\d+)? *", line):  # the rest are names

@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from napari_bayes_us.core.names import legible
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io import formats, known
 from napari_bayes_us.io.analysis import Analysis
-from napari_bayes_us.io.failures import readable
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.results import item_of, kind_of
 from napari_bayes_us.io.variables import SeveralArrays
@@ -84,7 +84,7 @@ def _ask(path: Path, choices: dict[str, str], shown: list[LayerData]) -> None:
     names = {f"{name} {text}".strip(): name for name, text in choices.items()}
     dialog = QInputDialog(window)
     dialog.setWindowTitle("Choose an image")
-    dialog.setLabelText(readable(f"{path.name} holds several images. Which one should be opened?"))
+    dialog.setLabelText(legible(f"{path.name} holds several images. Which one should be opened?"))
     dialog.setOption(QInputDialog.InputDialogOption.UseListViewForComboBoxItems)
     dialog.setComboBoxItems(list(names))
     dialog.setTextValue(next(text for text, name in names.items() if name == first.variable))

@@ -68,10 +68,6 @@ def tissue_area(
     return area
 
 
-def acquired(data: Array, depth_axis: int, within: np.ndarray | None = None) -> Array | None:
-    return tissue_area(data, depth_axis, within=within)
-
-
 def _screen_axes(shape: tuple[int, ...], depth: int, time: int | None) -> tuple[int, int]:
     """The axes that run down and across the scanner's screen."""
     others = [axis for axis in range(len(shape)) if axis not in (depth, time)]
