@@ -63,7 +63,7 @@ def test_a_dab_gives_its_number_to_the_whole_tissue():
         (np.eye(40) + 1, {"iterations": 5, "burn_in": 5}, "leaves no samples"),
         (np.eye(40) + 1, {"chain": 2}, "Did you mean 'chains'"),
         (np.eye(40) + 1, {"memory": "lots"}, "such as '2GB'"),
-        (np.eye(40) + 1, {"memory": "1kB"}, "needs at least"),
+        (bus.Scan(np.eye(40) + 1, "envelope"), {"memory": "1kB"}, "needs at least"),
     ],
 )
 def test_bad_input_names_its_cause(image, options, message):
@@ -83,7 +83,8 @@ def test_any_shape_dtype_and_order(seed):
     image = np.asarray(np.minimum(image, 255), dtype, order=rng.choice(["C", "F"]))
     image.flags.writeable = False
     classes = rng.choice([2, 3, 7, 16, "auto"])
-    scan = bus.Scan(image, depth_axis=int(rng.integers(len(shape))))
+    signal = {"u1": "display", "c8": "iq"}.get(dtype, "envelope")
+    scan = bus.Scan(image, signal, depth_axis=int(rng.integers(len(shape))))
     try:
         result = bus.segment(
             scan,

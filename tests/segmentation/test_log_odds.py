@@ -113,6 +113,7 @@ def test_a_run_resumes_only_on_the_same_odds(job, tmp_path):
 @pytest.mark.parametrize(
     ("odds", "message"),
     [
+        (np.zeros((2, 4, 5)), "must be a LogOdds"),
         (LogOdds(np.zeros((2, 5, 4))), "must have the shape"),
         (LogOdds(np.zeros((2, 4, 5)), [1]), "each of its axes"),
         (LogOdds(np.zeros((1, 4, 5))), "classes"),

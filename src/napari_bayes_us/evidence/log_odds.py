@@ -44,8 +44,8 @@ class LogOddsEvidence(Evidence):
     def __init__(self, scan: Scan, echoes: Echoes, log_odds: LogOdds, chains: int) -> None:
         grid, classes = Grid(echoes.bounding_box(), (1,) * scan.ndim), log_odds.values.shape[0]
         self.echoes, self.model, self.fixed = echoes, VoxelModel(grid, scan.spacing), range(classes)
-        self.values = log_odds.values
-        self.coupling: Sequence[Array] = log_odds.coupling or self.model.couplings
+        self.values, given = log_odds.values, log_odds.coupling
+        self.coupling: Sequence[Array] = tuple(self.model.couplings if given is None else given)
         shapes = {self.values.shape[1:], *(np.shape(c) for c in self.coupling if np.ndim(c))}
         if shapes != {scan.shape} or len(self.coupling) != scan.ndim:
             raise InputError(

@@ -4,16 +4,19 @@ Numba widens every integer result to 64 bits, which leaves a vectorised loop an 
 lanes. These operations wrap at the width of their first argument instead.
 """
 
-from typing import Any
+from collections.abc import Callable
 
+from llvmlite.ir import IRBuilder, Value
 from numba import boolean
+from numba.core.base import BaseContext
+from numba.core.types import Integer
 from numba.extending import intrinsic
 
 
-def _wrapping(instruction: str) -> Any:
+def _wrapping(instruction: str) -> Callable:
     @intrinsic
-    def operation(_context: Any, left: Any, right: Any) -> Any:
-        def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+    def operation(_context: object, left: Integer, right: Integer) -> tuple:
+        def generate(context: BaseContext, builder: IRBuilder, _: object, values: list) -> Value:
             narrowed = context.cast(builder, values[1], right, left)
             return getattr(builder, instruction)(values[0], narrowed)
 
@@ -25,11 +28,11 @@ def _wrapping(instruction: str) -> Any:
 add, multiply, xor, shift_right = map(_wrapping, ("add", "mul", "xor", "lshr"))
 
 
-def _trailing_zeros(_context: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+def _trailing_zeros(_context: object, word: Integer) -> tuple:
+    def generate(context: BaseContext, builder: IRBuilder, _: object, values: list) -> Value:
         return builder.cttz(values[0], context.get_constant(boolean, False))
 
     return word(word), generate
 
 
-trailing_zeros: Any = intrinsic(_trailing_zeros)
+trailing_zeros: Callable = intrinsic(_trailing_zeros)

@@ -45,6 +45,10 @@ class Clusterer:
             return np.float32(0)
         return (self.gains.basis @ gain).astype(np.float32)[rows]
 
+    def flattened(self, gain: np.ndarray) -> np.ndarray:
+        """The sample's levels after a gain."""
+        return self.survey.sample.level - self.gain_at(gain, self.rows)
+
     def rough(self) -> Clustering:
         """Three classes, which is enough to tell boundaries from texture."""
         return next(self._candidates(3))

@@ -29,36 +29,32 @@ ROUNDS, SWEEPS_PER_ROUND = 3, 5
 JUMPS = (0.2, 0.06, 0.02, 0.007)  # of the laws' parameters
 GAIN_CELLS = 45_000
 
-Search = Generator[
-    SpeckleEvidence, None, list[Start]
-]  # yields the best so far; returns all, ranked
+# Yields the best so far, and returns all starts, best first.
+Search = Generator[SpeckleEvidence, None, list[Start]]
 
 
 class StartSearch:
     """Runs the search for one survey. `scribbled` are the classes with marks, counted from 0."""
 
     def __init__(
-        self,
-        survey: Survey,
-        options: SegmentOptions,
-        scribbled: list[int],
+        self, survey: Survey, options: SegmentOptions, scribbled: list[int],
         rng: np.random.Generator,
-    ) -> None:
+    ) -> None:  # fmt: skip
         self.survey, self.model, self.scribbled, self.rng = survey, survey.model, scribbled, rng
         self.class_evidence: dict[int, float] = {}
         self.bin_edges = partial(survey.model.bin_edges, survey.echoes)
         self.independent = options.speckle == "independent"
         self.clusterer = Clusterer(survey)
-        self.gains = self.clusterer.gains
+        self.gains, self.usable = self.clusterer.gains, self.clusterer.usable
         self.inside = survey.sample.kind != Kind.OUTSIDE
-        sample, usable = survey.sample, self.clusterer.usable
+        sample, usable = survey.sample, self.usable
         levels = sample.level[usable]
         looks = tempering = 1.0
         if not self.independent:
             broad = self.clusterer.smoothed(sample.level, 2 * self.clusterer.blur_width)
             rough = self.clusterer.rough()
             looks = fit_looks((sample.level - broad)[usable], rough.labels[usable])
-            flat = np.where(usable, self.flattened(rough.gain), np.nan)
+            flat = np.where(usable, self.clusterer.flattened(rough.gain), np.nan)
             tempering = self.model.tempering(flat, rough.labels)
         self.likelihood = Likelihood(
             options.law,
@@ -76,13 +72,9 @@ class StartSearch:
             self.survey, self.likelihood, gain, starts, self.scribbled, self.class_evidence
         )
 
-    def flattened(self, gain: np.ndarray) -> np.ndarray:
-        return self.survey.sample.level - self.clusterer.gain_at(gain, self.clusterer.rows)
-
     def class_means(self, labels: np.ndarray, gain: np.ndarray, classes: int) -> np.ndarray:
         """Mean level of each class after gain; NaN if it is empty."""
-        usable = self.clusterer.usable
-        members, levels = labels[usable], self.flattened(gain)[usable]
+        members, levels = labels[self.usable], self.clusterer.flattened(gain)[self.usable]
         sums, sizes = (np.bincount(members, w, classes + 1)[1:] for w in (levels, None))
         return sums / np.where(sizes, sizes, np.nan)
 
@@ -106,16 +98,14 @@ class StartSearch:
     def merges_and_splits(self, start: Start) -> list[Clustering]:
         classes = len(start.parameters)
         means = self.class_means(start.labels, start.gain, classes)
-        labels, freed = start.labels, int(np.argmax(np.isnan(means)))
+        merged, labels, freed = [], start.labels, int(np.argmax(np.isnan(means)))
         if not np.isnan(means[freed]):
             order = np.argsort(means)
             sizes = np.bincount(labels.ravel(), minlength=classes + 1)[1:][order]
             loss = np.diff(means[order]) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1])
             kept, freed = order[np.argmin(loss) :][:2]
             labels = np.where(labels == freed + 1, np.uint8(kept + 1), labels)
-        merged = (
-            [Clustering(labels, start.gain)] if labels is not start.labels and classes > 2 else []
-        )
+            merged = [Clustering(labels, start.gain)] if classes > 2 else []
         return merged + self.splits(labels, start.gain, freed + 1, classes)
 
     def splits(
@@ -123,9 +113,9 @@ class StartSearch:
     ) -> list[Clustering]:
         """Class `new` seeded where levels are far below their class's mean, or far above."""
         means = np.nan_to_num(np.r_[0, self.class_means(labels, gain, classes)]).astype(np.float32)
-        residual = (self.flattened(gain) - means[labels]) * self.clusterer.usable
+        residual = (self.clusterer.flattened(gain) - means[labels]) * self.usable
         misfit = self.clusterer.smoothed(residual, 1.5 * self.clusterer.blur_width)
-        extremes = np.quantile(misfit[self.clusterer.usable][::3], [0.002, 0.998])
+        extremes = np.quantile(misfit[self.usable][::3], [0.002, 0.998])
         regions = [misfit < 0.65 * extremes[0], misfit > 0.65 * extremes[1]]
         regions += _odd_region(labels, residual)
         return [Clustering(np.where(region, np.uint8(new), labels), gain) for region in regions]
@@ -162,7 +152,7 @@ class StartSearch:
         rows = np.broadcast_to(self.clusterer.rows, labels.shape)
         lines, usable, levels, rows = (
             np.moveaxis(each, axis, -1).reshape(-1, labels.shape[axis])[::every]
-            for each in (labels, self.clusterer.usable, self.survey.sample.level, rows)
+            for each in (labels, self.usable, self.survey.sample.level, rows)
         )
         stretches = np.cumsum(np.diff(lines, axis=1, prepend=np.uint8(255)) != 0)[usable.ravel()]
         if not stretches.size:
@@ -184,7 +174,7 @@ class StartSearch:
 
     def _lattice(self, labels: np.ndarray, gain: np.ndarray, classes: int) -> Lattice:
         sample = self.survey.sample
-        codes = self.likelihood.codebook.encode(self.flattened(gain), sample.kind)
+        codes = self.likelihood.codebook.encode(self.clusterer.flattened(gain), sample.kind)
         sites = Sites(codes, labels[None], None if sample.marks is None else sample.marks > 0)
         plan = Plan(Layout(labels.shape), pack_axes(self.model.couplings), classes, CODES)
         return Lattice.of(plan, sites)
@@ -199,9 +189,9 @@ class StartSearch:
                 gain, self.gains = 0 * gain, None
             start = replace(start, gain=gain)
         if not self.independent:
-            sample = self.survey.sample._replace(level=self.flattened(start.gain))
+            sample = self.survey.sample._replace(level=self.clusterer.flattened(start.gain))
             means = np.r_[0, self.class_means(start.labels, start.gain, classes)]
-            usable = self.clusterer.usable
+            usable = self.usable
             self.likelihood = replace(
                 self.likelihood,
                 codebook=Codebook.covering(sample, None if start.gain.any() else self.bin_edges),

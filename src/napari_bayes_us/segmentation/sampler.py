@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from napari_bayes_us.core.boxes import Box
+from napari_bayes_us.errors import InputError
 from napari_bayes_us.evidence.log_odds import LogOdds
 from napari_bayes_us.potts import kernel
 from napari_bayes_us.potts.hosts import WorkerLostError
@@ -71,8 +72,10 @@ def _persevering(
     keywords: dict[str, object], watched: bool,
 ) -> Generator[State, None, None]:  # fmt: skip
     """The states of a run. If a worker dies, the run repeats itself from its last checkpoint."""
-    if log_odds is not None:  # voxel by voxel, with no gain
+    if isinstance(log_odds, LogOdds):  # voxel by voxel, with no gain
         keywords |= {"classes": log_odds.values.shape[0], "speckle": "independent"}
+    elif log_odds is not None:
+        raise InputError("evidence must be a LogOdds. Wrap an array of log odds in one.")
     options, reached = SegmentOptions.from_keywords(keywords), 0
     new_run = partial(Run, as_scan(scan), roi, scribbles, options, log_odds)
     for losses in range(LOSSES_SURVIVED + 1):
