@@ -77,7 +77,7 @@ def noise(*shape):
         (np.ones((30, 30)), "bad.npy out.nrrd", "constant"),
         (noise(30, 30) - 1, "bad.npy out.nrrd --signal envelope", "negative"),
         (noise(30), "bad.npy out.nrrd", "2D or 3D"),
-        (noise(5, 6, 7, 8), "bad.npy out.nrrd", "2D or 3D"),
+        (noise(5, 6, 7, 8), "bad.npy out.nrrd", "series of 5 volumes"),
         (np.zeros(SHAPE, np.uint8), "scan.nrrd out.nrrd --roi bad.npy", "empty"),
         (np.ones((4, 9), np.uint8), "scan.nrrd out.nrrd --scribbles bad.npy", "shape"),
         (np.ones(SHAPE, np.uint8), "scan.nrrd bad.npy --scribbles bad.npy", "would replace"),

@@ -61,7 +61,7 @@ def rows_of(thing: Any) -> list[Mapping[str, Any]]:
             return [thing]
         parts = ("value", "low", "high", "unit")
         whole = thing.row() if isinstance(thing, Measurements) else {}
-        caveats = {name: whole[name] for name in ("run_status", "notes") if name in whole}
+        caveats = {name: cell for name, cell in whole.items() if name in ("run_status", "notes")}
         return [
             {"measurement": name, **{part: getattr(each, part) for part in parts}, **caveats}
             for name, each in thing.items()

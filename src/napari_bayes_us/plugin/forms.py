@@ -101,7 +101,7 @@ class Dock(mg.Container, metaclass=_OneOfEach):
         self.native.destroyed.connect(self._closed)
 
     @classmethod
-    def shown(cls, viewer: Any, name: str, tabify: bool | None = None) -> Self:
+    def opened(cls, viewer: Any, name: str, tabify: bool | None = None) -> Self:
         """The viewer's dock of this kind, opened under its `name` in the menu if need be."""
         dock = cls(viewer)
         if dock._frame is None and hasattr(viewer, "window"):

@@ -97,7 +97,7 @@ class _SegmentDock(Dock):
 
     def _show_result(self, result: "Segmentation") -> None:
         self.strip.status.say(result.summary())
-        self.findings.say("\n".join(findings(result)))
+        self.findings.say("\n".join([*result.notes, *findings(result)]))
         self.report.show_result(result, COLOURS)
         self._saving.native.setVisible(True)
 
@@ -168,7 +168,7 @@ def send_to_segmentation(viewer: Any, layer: Image, **options: Any) -> Job | Non
         options.pop("beta", None)
     name = "Supervised segmentation" if supervised else "Segmentation with estimated β"
     kind = SupervisedWidget if supervised else EstimatedBetaWidget
-    dock = kind.shown(viewer, name, tabify=True)
+    dock = kind.opened(viewer, name, tabify=True)
     dock.image.value = unwrapped(layer)
     dock.form.set_values(**options)
     return dock.strip.run()

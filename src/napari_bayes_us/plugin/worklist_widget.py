@@ -180,7 +180,7 @@ class WorklistWidget(Dock):
         return self.worklist
 
     def _annotate_dock(self) -> AnnotateWidget:
-        dock = AnnotateWidget.shown(self.viewer, "Annotate")
+        dock = AnnotateWidget.opened(self.viewer, "Annotate")
         if dock is not self._annotate and not hasattr(self.viewer, "window"):
             self.on_close.append(dock.release)  # without a window, nothing else would close it
         self._annotate = dock
