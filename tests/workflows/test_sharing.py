@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from PIL import Image
-from screens import SHAPE, b_mode, screenshot
+from screens import SHAPE, b_mode, lettered, screenshot
 
 import napari_bayes_us as bus
 from napari_bayes_us.io.mask import PALETTE, Mask
@@ -44,6 +44,11 @@ def test_an_export_holds_only_the_tissue_and_says_where_text_was(scans, name, dt
     assert [note for note in report.notes if "text" in note] == [
         "There are signs of burnt-in text in case_001. Any that lies on tissue may remain."
     ]
+
+
+def test_an_export_names_the_case_whose_text_is_too_faint_to_blank(scans):
+    bus.write(scans / "a.png", bus.Scan(lettered(b_mode() // 2 + 20, (40, 40), 14, 160)[0]))
+    assert any("signs of burnt-in text in case_001" in note for note in exported(scans).notes)
 
 
 def test_a_dataset_has_one_kind_of_spacing_and_no_time(scans):

@@ -18,7 +18,7 @@ from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.results import kind_of, remember_legend
 from napari_bayes_us.io.volume import Volume, parts, settings
-from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.scan import Array, FileGrid, Scan
 
 FORMAT_VERSION = 1
 IMAGE, LABELS, VALID = "image", "labels/labels", "labels/valid"
@@ -107,6 +107,8 @@ def unpack_scan(arrays: Mapping[str, Array], record: dict[str, Any], source: Any
         stored["time_axis"],
         source,
         probe=stored.get("probe"),
+        aspect=stored.get("aspect", 1.0),
+        file_grid=FileGrid(**stored.get("file_grid", {})),
         notes=tuple(stored.get("notes", ())),
     )
 
@@ -117,6 +119,7 @@ def volume_of(arrays: Mapping[str, Array], record: dict[str, Any]) -> Volume:
     volume = Volume(scan.data, scan.spacing, scan.affine, scan.signal, scan.depth_axis, ours=True)
     volume.time_axis, volume.valid = scan.time_axis, scan.valid
     volume.probe, volume.notes = scan.probe, list(scan.notes)
+    volume.aspect, volume.file_grid = scan.aspect, scan.file_grid
     volume.kind = (
         "mask" if not record["has_image"] else "scan" if record["kind"] == "scan" else "result"
     )

@@ -22,7 +22,6 @@ def read(path: Path, variable: str | None = None) -> Volume:
             data = np.array(image.convert("RGB") if image.mode in ("CMYK", "YCbCr") else image)
             volume = Volume(data.astype(np.uint8) if data.dtype == bool else data)
             volume.colour = data.ndim == 3
-        volume.signal = "display"
         orient(volume, image.getexif().get(ExifTags.Base.Orientation))
         return volume.adopt(image.info.get(HEADER_KEY))
 

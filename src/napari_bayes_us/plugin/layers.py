@@ -53,6 +53,8 @@ def _full_data(layer: Any) -> Array:
 def grid_of(layer: Any) -> Scan:
     """A layer's data with the geometry that it has in the viewer."""
     volume = Volume(_full_data(layer), colour=getattr(layer, "rgb", False))
+    if not hasattr(layer, "rgb"):  # labels hold no echoes to tell these from
+        volume.signal, volume.depth_axis = "display", -2
     if (link := link_of(layer)) and link.scan.shape == volume.data.shape:
         volume.probe, volume.depth_axis = link.scan.probe, link.scan.depth_axis
     if _spacing_of(layer) is not None:

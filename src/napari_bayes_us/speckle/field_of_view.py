@@ -9,7 +9,7 @@ import numpy as np
 from napari_bayes_us.probe import Probe
 from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.speckle.colour_flow import colour_flow
-from napari_bayes_us.speckle.screen import SOLID, grey_levels, tissue_on
+from napari_bayes_us.speckle.screen import SOLID, grey_levels, may_show_text, tissue_on
 
 SAMPLED_SLICES, SAMPLED_FRAMES = 9, 32
 NARROWEST_SCREEN = 128  # pixels
@@ -35,6 +35,13 @@ def tissue_only(scan: Scan) -> Scan:
     return replace(scan, data=np.where(area, scan.data, black), valid=area)
 
 
+def shows_text(scan: Scan) -> bool:
+    """Whether something in a display image looks like lettering."""
+    plane = _screen_axes(scan.shape, scan.depth_axis, scan.time_axis)
+    sample = np.asarray(_sampled(np.moveaxis(scan.data, plane, (-2, -1))))
+    return any(may_show_text(grey_levels(each)) for each in sample.reshape(-1, *sample.shape[-2:]))
+
+
 def tissue_area(
     data: Array,
     depth_axis: int = -2,
@@ -56,7 +63,7 @@ def tissue_area(
     plane = _screen_axes(data.shape, depth_axis % data.ndim, time_axis)
     upright = np.s_[..., :: -1 if probe and probe.reversed else 1, :]
     slices = np.moveaxis(data, plane, (-2, -1))[upright]
-    area = _outline(slices, is_loop=time_axis is not None)
+    area = _outline(slices, is_loop=time_axis is not None and data.ndim == 3)
     if area is not None:
         area = np.moveaxis(area[upright], (-2, -1), plane)
     if within is not None:
@@ -70,6 +77,8 @@ def tissue_area(
 
 def _screen_axes(shape: tuple[int, ...], depth: int, time: int | None) -> tuple[int, int]:
     """The axes that run down and across the scanner's screen."""
+    if len(shape) == 2:
+        return depth, 1 - depth
     others = [axis for axis in range(len(shape)) if axis not in (depth, time)]
     if depth and shape[others[-1]] >= NARROWEST_SCREEN:  # frames come first, however many
         return depth, others[-1]

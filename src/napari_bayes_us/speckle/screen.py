@@ -41,17 +41,35 @@ def tissue_on(grey: np.ndarray) -> np.ndarray:
     return tissue & ~words
 
 
+def may_show_text(grey: np.ndarray) -> bool:
+    """Whether a row has many upright strokes. Fine speckle can too, so this only warns."""
+    steps, steep = _lateral_steps(grey, INK / 4)
+    edges, bright = np.zeros(grey.shape, bool), _grown(grey, 1, (1,)) > INK
+    for side in (bright & (steps > steep), bright & (steps < -steep)):
+        upright = _grown(~_grown(~side, 1, (0,)), 1, (0,))
+        edges[:, 1:] |= upright[:, 1:] & ~upright[:, :-1]
+    return bool(_crowded(edges, 0.1).any())
+
+
 def _words(grey: np.ndarray) -> np.ndarray:
-    """Bands around rows of bright upright strokes. A beam is too wide to draw such strokes."""
-    brighter = np.maximum(grey[:, 2:], grey[:, :-2])
-    steps = brighter - np.minimum(grey[:, 2:], grey[:, :-2])
-    sample = steps[::4, ::4]
-    usual = np.median(sample[sample > 0]) if sample.any() else 0  # large in a coarse picture
-    sharp = np.pad((steps >= max(0.75 * INK, 6 * usual)) & (brighter > 1.4 * INK), ((0, 0), (1, 1)))
+    """Bands around rows of near-white upright strokes. A beam is too wide to draw such strokes."""
+    steps, steep = _lateral_steps(grey, 0.75 * INK)
+    sharp = (np.abs(steps) >= steep) & (_grown(grey, 1, (1,)) > 1.4 * INK)
     if not sharp.any():
         return sharp
-    crowded = ndimage.uniform_filter(sharp * np.uint8(255), WORD) > 0.2 * 255
-    return _grown(_grown(crowded, WORD[0], (0,)), WORD[1] // 2, (1,))
+    return _grown(_grown(_crowded(sharp, 0.2), WORD[0], (0,)), WORD[1] // 2, (1,))
+
+
+def _lateral_steps(grey: np.ndarray, least: float) -> tuple[np.ndarray, int]:
+    """The change across each pixel, and how much is steep for a picture as coarse as this."""
+    steps = np.zeros(grey.shape, np.int16)
+    np.subtract(grey[:, 2:], grey[:, :-2], out=steps[:, 1:-1], dtype=np.int16)
+    sample = np.abs(steps[::4, ::4])
+    return steps, int(max(least, 6 * np.median(sample[sample > 0]) if sample.any() else 0))
+
+
+def _crowded(marks: np.ndarray, share: float) -> np.ndarray:
+    return ndimage.uniform_filter(marks * np.uint8(255), WORD, mode="constant") > share * 255
 
 
 def _has_margin(grey: np.ndarray) -> bool:
@@ -73,14 +91,17 @@ def _bar(grey: np.ndarray) -> int:
     if len(rows) < SOLID + 2:
         return 0
     level = np.sort(rows, axis=1)[:, rows.shape[1] // 2, None]
-    plain = (np.abs(rows - level) <= _LOSSY).mean(axis=1)
-    goes_on = (np.abs(rows[1:] - level[:-1]) <= _LOSSY).mean(axis=1)
+    at_level = np.abs(rows - level) <= _LOSSY
+    plain = at_level.mean(axis=1)
     height = np.arange(1, len(rows))
     # Dark tissue is nearly plain too, but never as flat as the space between words.
     flat = np.cumsum((rows[:-1, 1:] == rows[:-1, :-1]).mean(axis=1)) / height
     textured = np.convolve(plain[:-1] < 0.25, np.ones(SOLID), "same") == SOLID
     filled = plain[:-1] > np.where(level[:-1, 0] > DIM, 0.4, 0.85)  # a fan's rows are mostly black
-    ends = filled & (goes_on < plain[:-1] / 3) & (flat > 0.25) & (np.cumsum(textured) == 0)
+    two_on = np.abs(rows[np.minimum(height + 1, height[-1])] - rows[:-1]) > _LOSSY
+    one_on = np.abs(rows[1:] - level[:-1]) > _LOSSY
+    stops = (at_level[:-1] & one_on & two_on).mean(axis=1) > 0.72 * plain[:-1]
+    ends = filled & stops & (flat > 0.25) & (np.cumsum(textured) == 0)
     return int(height[ends].max(initial=0))
 
 
@@ -100,7 +121,9 @@ def _panes(grey: np.ndarray, words: np.ndarray) -> np.ndarray:
         return np.zeros(grey.shape, bool) if writing else inside | _enclosed(inside)
     contrast = _grown(grey, 1) - ~_grown(~grey, 1)
     body = _grown(speckled, reach + 2)
-    ink = _grown((contrast >= INK) & lit & ~_grown(body, 1), 3) & ~body
+    across = _grown(grey, 1, (1,)) - ~_grown(~grey, 1, (1,))  # an echo is sharp only in depth
+    sharp = (contrast >= INK) & _grown(across >= 0.75 * INK, RUN)
+    ink = _grown(sharp & lit & ~_grown(body, 1), 3) & ~body
     islands, count = ndimage.label(inside & ~ink & ~drawn)
     sizes = np.bincount(islands[speckled], minlength=count + 1)
     sizes[0] = 0

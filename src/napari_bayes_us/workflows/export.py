@@ -21,7 +21,7 @@ from napari_bayes_us.io.formats import stem, write
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.scan import Scan
 from napari_bayes_us.speckle.envelope import envelope
-from napari_bayes_us.speckle.field_of_view import field_of_view, tissue_only
+from napari_bayes_us.speckle.field_of_view import field_of_view, shows_text, tissue_only
 from napari_bayes_us.workflows.case import Case
 from napari_bayes_us.workflows.folder import MANIFEST
 from napari_bayes_us.workflows.lesions import lesions_in
@@ -201,7 +201,7 @@ def _cautions(work: Work, image: Scan) -> Iterator[str]:
         has_text |= bool(lost.any())
         if np.count_nonzero(work.labels[lost]) > np.count_nonzero(work.labels) / 100:
             yield "Labels reach outside the tissue area, where the image is blank, in {}."
-    if has_text:
+    if has_text or (image.signal == "display" and shows_text(image)):
         yield "There are signs of burnt-in text in {}. Any that lies on tissue may remain."
     if image.ndim == 3 and image.time_axis is not None:
         yield "nnU-Net gets the frames of {} as images. Keep a loop's frames in one fold."

@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_bayes_us.io.formats import write
 from napari_bayes_us.io.mask import Mask
-from napari_bayes_us.scan import Scan
+from napari_bayes_us.scan import FileGrid, Scan
 from napari_bayes_us.workflows.text import folded
 
 _RESERVED = ("background", "ignore")  # nnU-Net gives these label names a meaning of its own
@@ -89,7 +89,7 @@ def _in_space(name: str, scan: Scan, labels: np.ndarray) -> Iterator[tuple[str, 
     """The case itself, or the frames of a loop. A frame that nobody labelled is no negative."""
     time = scan.time_axis
     if time is None or scan.ndim == 2:  # one line in time, as in M-mode, is itself an image
-        yield name, replace(scan, valid=None, notes=()), labels
+        yield name, replace(scan, valid=None, notes=(), file_grid=FileGrid()), labels
         return
     spacing = scan.spacing and tuple(step for step in scan.spacing if step)
     depth, is_negative = scan.depth_axis - (scan.depth_axis > time), not labels.any()
