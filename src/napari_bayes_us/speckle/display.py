@@ -36,7 +36,6 @@ class GreyMap:
 def fit_grey_map(
     lines: list[np.ndarray],
     speckle: list[Grain],
-    dtype: np.dtype | None = None,
     range_db: float | None = None,
 ) -> GreyMap:
     """The map that gives the speckle in `lines` the spread that physics gives it.

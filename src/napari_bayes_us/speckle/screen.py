@@ -91,18 +91,19 @@ def _bar(grey: np.ndarray) -> int:
     if len(rows) < SOLID + 2:
         return 0
     level = np.sort(rows, axis=1)[:, rows.shape[1] // 2, None]
-    at_level = np.abs(rows - level) <= _LOSSY
-    plain = at_level.mean(axis=1)
+    plain = (np.abs(rows - level) <= _LOSSY).mean(axis=1)
+    goes_on = (np.abs(rows[1:] - level[:-1]) <= _LOSSY).mean(axis=1)
     height = np.arange(1, len(rows))
     # Dark tissue is nearly plain too, but never as flat as the space between words.
     flat = np.cumsum((rows[:-1, 1:] == rows[:-1, :-1]).mean(axis=1)) / height
     textured = np.convolve(plain[:-1] < 0.25, np.ones(SOLID), "same") == SOLID
     filled = plain[:-1] > np.where(level[:-1, 0] > DIM, 0.4, 0.85)  # a fan's rows are mostly black
-    two_on = np.abs(rows[np.minimum(height + 1, height[-1])] - rows[:-1]) > _LOSSY
-    one_on = np.abs(rows[1:] - level[:-1]) > _LOSSY
-    stops = (at_level[:-1] & one_on & two_on).mean(axis=1) > 0.72 * plain[:-1]
-    ends = filled & stops & (flat > 0.25) & (np.cumsum(textured) == 0)
-    return int(height[ends].max(initial=0))
+    ends = filled & (goes_on < plain[:-1] / 3) & (flat > 0.25) & (np.cumsum(textured) == 0)
+    for end in height[ends][::-1]:
+        beyond = np.abs(rows[end : end + 32] - level[end - 1]) <= _LOSSY
+        if beyond.mean(axis=1).max() < 2 * plain[end - 1] / 3:  # or a line of text interrupted it
+            return int(end)
+    return 0
 
 
 def _panes(grey: np.ndarray, words: np.ndarray) -> np.ndarray:
