@@ -13,6 +13,7 @@ import zarr
 
 import napari_bayes_us as bus
 from napari_bayes_us.io.analysis import FORMAT_VERSION
+from napari_bayes_us.io.formats import open_any
 from napari_bayes_us.io.mask import Mask
 
 STORED = Path(__file__).with_name("stored")
@@ -158,6 +159,16 @@ def test_blank_chunks_are_not_taken_for_lost_ones(tmp_path):
         0
     ] = 1
     assert bus.read(tmp_path / "theirs.zarr").data.sum() == 64
+
+
+def test_saving_over_the_source_drops_neither_layers_nor_a_scan(tmp_path, things):
+    painted = {"painted": Mask(things["mask"].labels)}
+    path = bus.write(tmp_path / "a.ome.zarr", things["lesion"], layers=painted)
+    bus.write(path, bus.load(path))
+    np.testing.assert_array_equal(open_any(path).layers["painted"], painted["painted"])
+    path = bus.write(tmp_path / "scan.ome.zarr", things["lesion"].scan)
+    with pytest.raises(bus.InputError, match="never replaced"):
+        bus.write(path, bus.read(path), layers=painted)
 
 
 def test_results_in_other_formats(tmp_path, things):
