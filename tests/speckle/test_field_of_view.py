@@ -63,6 +63,12 @@ def test_text_on_a_noisy_surround_and_on_tissue_is_left_out():
     assert found[fan()].mean() > 0.85
 
 
+@pytest.mark.parametrize("scale", [1, 4, 8, 35, 70])
+@pytest.mark.parametrize("shape", [(17, 130), (200, 300)])
+def test_speckle_that_fills_the_picture_is_all_tissue_however_faint(shape, scale):
+    assert tissue_area(np.random.default_rng(0).rayleigh(scale, shape).round()) is None
+
+
 def test_a_page_of_text_has_no_tissue():
     assert not tissue_area(lettered(np.full(SHAPE, 30, np.uint8), (100, 20), 20)[0]).any()
 
@@ -134,6 +140,13 @@ def test_experts_masks_lie_in_the_tissue_area(data, folder):
         marked = (np.array(Image.open(path).convert("L")) > 0) & (picture > 0)
         found = tissue_area(picture)
         assert found is None or found[marked].mean() >= 0.99, path
+
+
+def test_grey_text_that_noise_joins_to_the_fan_is_left_out(data):
+    scan = bus.read(data / "formats/dicom/examples_ybr_color.dcm")
+    found, panel = np.asarray(field_of_view(scan))[0], np.s_[30:130, 302:]
+    text = scan.data[0][panel] > 40
+    assert text.sum() > 50 and not found[panel][text].any() and found[120, 180]
 
 
 @pytest.mark.parametrize(("name", "rows"), [("OBXXXX1A", 58), ("gdcm-US-ALOKA-16", 24)])

@@ -20,7 +20,10 @@ def scan(scan: Scan) -> tuple[Array, dict[str, Any]]:
     if scan.signal == "display":
         from napari_bayes_us.speckle.display import grey_range
 
-        return shown, look | {"contrast_limits": grey_range(values)}
+        black, white = grey_range(values)
+        brightest = black + _top(values[values > black] - black) if values.max() > black else white
+        is_dim = brightest - black < (white - black) / 2
+        return shown, look | {"contrast_limits": (black, brightest if is_dim else white)}
     if scan.signal == "rf":
         middle = float(np.median(values))
         reach = _top(np.abs(values - middle))

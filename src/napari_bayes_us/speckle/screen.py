@@ -111,20 +111,16 @@ def _panes(grey: np.ndarray, words: np.ndarray) -> np.ndarray:
     black = (grey >= max(level - noise, 0)) & (grey <= min(level + noise, 255))
     inside = ~_surround(black)
     lit = (grey > level + DIM) | (grey < level - DIM)
-    drawn = lit & (_runs(grey, RUN, 0) | _runs(grey, RUN, 1))
+    flat = _runs(grey, RUN, 0) | _runs(grey, RUN, 1)
+    drawn = lit & flat
     reach = int(np.clip(min(grey.shape) // 64, 2, 7))
     speckled = (
         ndimage.uniform_filter((lit & ~drawn & ~words) * np.uint8(255), 2 * reach + 1) > 0.8 * 255
     )
-    if not speckled.any():  # a page of text, or else a faint or noise-free picture
-        strokes = grey - ndimage.grey_opening(grey, 5), ndimage.grey_closing(grey, 5) - grey
-        writing = min((each > INK // 2).mean() for each in strokes) > 0
-        return np.zeros(grey.shape, bool) if writing else inside | _enclosed(inside)
-    contrast = _grown(grey, 1) - ~_grown(~grey, 1)
+    if not speckled.any():
+        return _without_speckle(grey)
     body = _grown(speckled, reach + 2)
-    across = _grown(grey, 1, (1,)) - ~_grown(~grey, 1, (1,))  # an echo is sharp only in depth
-    sharp = (contrast >= INK) & _grown(across >= 0.75 * INK, RUN)
-    ink = _grown(sharp & lit & ~_grown(body, 1), 3) & ~body
+    ink = _grown(_ink(grey, body) & lit & _grown(flat | ~inside, RUN), 3) & ~body
     islands, count = ndimage.label(inside & ~ink & ~drawn)
     sizes = np.bincount(islands[speckled], minlength=count + 1)
     sizes[0] = 0
@@ -140,6 +136,25 @@ def _panes(grey: np.ndarray, words: np.ndarray) -> np.ndarray:
     return (_enclosed(tissue) | clipped) & ~ink
 
 
+def _without_speckle(grey: np.ndarray) -> np.ndarray:
+    """Nothing of a page of text, and all but the surround of a faint or noise-free picture."""
+    strokes = grey - ndimage.grey_opening(grey, 5), ndimage.grey_closing(grey, 5) - grey
+    is_blank = np.mean(grey[:, 1:] == grey[:, :-1]) > 0.6
+    if is_blank and all((each > INK // 2).any() for each in strokes):
+        return np.zeros(grey.shape, bool)
+    inside = ~_surround(grey == 0)
+    return inside | _enclosed(inside)
+
+
+def _ink(grey: np.ndarray, body: np.ndarray) -> np.ndarray:
+    """Edges off the speckled `body` that are sharp sideways. Echoes are sharp only in depth."""
+    steps, steep = _lateral_steps(grey, INK / 3)
+    contrast = _grown(grey, 1) - ~_grown(~grey, 1)
+    strong = (contrast >= INK) & _grown(np.abs(steps) >= 0.75 * INK, RUN)
+    faint = (np.abs(steps) >= steep) & ~_enclosed(body)
+    return (strong | faint) & ~_grown(body, 1)
+
+
 def _surround_level(grey: np.ndarray) -> tuple[int, int]:
     """Black, unless the picture's edges show more of another grey; and how far that varies."""
     edges = [edge[2:] for edge in _edges(grey, 2 + SOLID)]  # within any frame line
@@ -151,7 +166,7 @@ def _surround_level(grey: np.ndarray) -> tuple[int, int]:
         return (level, 1) if counts[level] > 4 * counts[0] else (0, 0)
     level = int(np.median(edges[0]))  # a frame grabber's surround is noisy, but so on every side
     noisy = all(np.mean(np.abs(edge.astype(np.int16) - level) <= _LOSSY) > 0.6 for edge in edges)
-    return (level, _LOSSY) if noisy else (0, 0)
+    return (level, _LOSSY) if noisy and level > DIM else (0, 0)
 
 
 def _surround(black: np.ndarray) -> np.ndarray:
