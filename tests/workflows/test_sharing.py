@@ -72,7 +72,7 @@ def test_a_file_name_need_not_be_utf8(scans, file_names):
     Image.fromarray(b_mode()).save(scans / os.fsdecode(b"M\xfcller.png"))
     for _ in range(2):
         report = exported(scans, file_names=file_names)
-    assert report.cases == ["Müller" if file_names else "case_001"]
+    assert report.cases == [r"M\xfcller" if file_names else "case_001"]
     (row,) = csv.DictReader(report.key.read_text("utf-8-sig").splitlines())
     assert row["file"] == r"M\xfcller.png"
 
