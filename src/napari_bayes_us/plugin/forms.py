@@ -61,18 +61,15 @@ NO_MARGINS = (0, 0, 0, 0)
 
 
 class _OneOfEach(ABCMeta):
-    """Gives the dock that a viewer has already, in place of a second one.
+    """Gives the dock that a viewer shows already, in place of a second one.
 
     napari files a dock under one name from its menus and another from its API, so it would open
     both, and the two would compete for the same layers and keys.
     """
 
     def __call__(cls, napari_viewer: Any) -> Any:
-        key = (cls, id(unwrapped(napari_viewer)))
-        if key not in _open_docks:
-            dock = _open_docks[key] = super().__call__(napari_viewer)
-            return dock
-        return _open_docks[key]
+        dock = _open_docks.get((cls, id(unwrapped(napari_viewer))))
+        return super().__call__(napari_viewer) if dock is None else dock
 
 
 _open_docks: "WeakValueDictionary[tuple[type, int], Dock]" = WeakValueDictionary()
@@ -103,7 +100,7 @@ class Dock(mg.Container, metaclass=_OneOfEach):
     @classmethod
     def opened(cls, viewer: Any, name: str, tabify: bool | None = None) -> Self:
         """The viewer's dock of this kind, opened under its `name` in the menu if need be."""
-        dock = cls(viewer)
+        dock = _open_docks[cls, id(unwrapped(viewer))] = cls(viewer)
         if dock._frame is None and hasattr(viewer, "window"):
             viewer.window.add_plugin_dock_widget("napari-bayes-us", name, tabify=tabify)
         if dock._frame is not None:
