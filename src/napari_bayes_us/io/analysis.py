@@ -50,7 +50,7 @@ def pack(analysis: Analysis, item: Scan | Mask) -> tuple[dict[str, Array], dict[
 
     def blanked(image: Array) -> Array:
         """What was computed from the whole picture shows its text too."""
-        if scan is whole or image.shape != scan.shape:
+        if scan is whole or scan.valid is None or image.shape != scan.shape:
             return image
         return np.where(scan.valid, image, image.dtype.type(0))
 

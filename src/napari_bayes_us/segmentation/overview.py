@@ -61,7 +61,7 @@ def overview(result: Segmentation, palette: Sequence[tuple[float, ...]]) -> Figu
     _number_classes(axes[1], labels, height, width)
     shown = axes[2].imshow(doubt, cmap="magma", vmin=0, vmax=0.5, **frame)
     figure.colorbar(shown, cax=axes[2].inset_axes((1.02, 0, 0.03, 1)))
-    axes[0].set_ylabel(f"Depth ({unit})")
+    axes[0].set_ylabel(unit)  # from the edge of the picture, which need not be the probe
     figure.suptitle(result.summary(), fontsize="medium")
     return figure
 
