@@ -1,15 +1,14 @@
-"""Fit the intervals of `measure`, and print their cross-validated coverage.
+"""Fit the intervals of a segmentation's sizes, and print their cross-validated coverage.
 
-    python benchmarks/measure_fit.py ["outline 3D" ...] [--records FOLDER]
+    python benchmarks/measure_fit.py ["segmentation 3D" ...] [--records FOLDER]
 
-Rerun it whenever `outline` or `segment` changes; it takes about fifteen minutes. Each error is
+Rerun it whenever `segment` changes; it takes about ten minutes. Each error is
 taken to be Student's t, with a log scale and a lean that are piecewise linear in the clues. The
 reach, in scales, is then set so that 90% of held-out errors fall inside.
 """
 
 import argparse
 import json
-from itertools import chain
 from pathlib import Path
 
 import measure_cases as cases
@@ -29,12 +28,6 @@ def seeds(*counts):
 
 
 KINDS = {
-    "outline 3D": lambda: cases.phantom_outlines(seeds(90, 170, 40, 45, 45), 3),
-    "outline 2D": lambda: chain(
-        cases.breast_outlines(1000),
-        cases.breast_outlines(2000),
-        cases.phantom_outlines(seeds(30, 80, 30, 30, 30), 2),
-    ),
     "segmentation 3D": lambda: cases.phantom_segmentations(seeds(24, 50, 24, 15, 10), 3),
     "segmentation 2D": lambda: cases.phantom_segmentations(seeds(24, 60, 24, 20, 15), 2),
 }

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import napari_bayes_us as bus
-from napari_bayes_us.annotation.prompts import bounds, grown
 from napari_bayes_us.cli import main
+from napari_bayes_us.core.boxes import bounds, grown
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from pydicom.fileset import FileSet
 from studies import BOX, BOX_TEXT, FIRST, SECOND, make_study, picture
 
 import napari_bayes_us as bus
-from napari_bayes_us.annotation.lesion import Lesion
 from napari_bayes_us.cli import main
+from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.workflows.lesions import lesions_in
 from napari_bayes_us.workflows.store import Draft, Work
 

@@ -7,8 +7,8 @@ from math import prod
 import numpy as np
 from scipy import ndimage, sparse, spatial
 
-from napari_bayes_us.annotation.prompts import Box, bounds
 from napari_bayes_us.budget import require_memory
+from napari_bayes_us.core.boxes import Box, bounds
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.scan import Array
 

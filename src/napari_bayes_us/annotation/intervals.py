@@ -1,8 +1,8 @@
-"""90% intervals of sizes and depths.
+"""90% intervals of the sizes and depths of a segmentation's classes. An empirical step.
 
 The sampler's own spread is far too narrow: it knows of the speckle, but not that blur moves an
 edge, nor that the model may be wrong. So each error is predicted from a few clues, by a
-regression that benchmarks/measure_fit.py fits to phantoms and to radiologists' masks.
+regression that benchmarks/measure_fit.py fits to phantoms.
 """
 
 import json
@@ -15,7 +15,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_bayes_us.annotation.measurement import Measurement
-from napari_bayes_us.annotation.prompts import bounds, extent, grown
+from napari_bayes_us.core.boxes import bounds, extent, grown
 from napari_bayes_us.speckle.fitting import Echoes
 
 CALIBRATION = Path(__file__).with_name("intervals.json")
@@ -92,7 +92,7 @@ def _across_edge(
 def with_intervals(
     quantities: dict[str, Measurement], kind: str, clues: dict[str, float]
 ) -> dict[str, Measurement]:
-    """`quantities` with the intervals of a `kind` of result, such as "outline 3D"."""
+    """`quantities` with the intervals of a `kind` of result, such as "segmentation 3D"."""
     models, thickness = _calibration()[kind], quantities["thickness"].value
     bounded = {}
     for name, each in quantities.items():

@@ -1,5 +1,6 @@
 """Measuring a lesion or a label: its size, its depth and its echoes."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -7,13 +8,13 @@ import numpy as np
 from scipy import ndimage
 
 from napari_bayes_us.annotation.extent import Extent, Region, extent_of
-from napari_bayes_us.annotation.intervals import clues_to, with_intervals
+from napari_bayes_us.annotation.intervals import DEPTHS, clues_to, with_intervals
 from napari_bayes_us.annotation.measurement import Measurement, Measurements, MeasureOptions
-from napari_bayes_us.annotation.prompts import Box, bounds
 from napari_bayes_us.annotation.rays import along_rays, face_points
 from napari_bayes_us.annotation.subject import Subject, subject_of
 from napari_bayes_us.annotation.surface import find_surface, given_surface, surface_rows
 from napari_bayes_us.budget import memory_budget
+from napari_bayes_us.core.boxes import Box, bounds
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.speckle.beam import Beam, beam_of
@@ -104,28 +105,19 @@ def _measure(subject: Subject, surface: np.ndarray | None, budget: int) -> Measu
     scan, region = subject.scan, _region(subject, budget)
     extent = extent_of(region)
     most_voxels = min(LARGEST_WINDOW, budget // BYTES_PER_VOXEL)
-    is_plane_in_time = scan.time_axis is not None
-    edges = np.eye(scan.ndim) if is_plane_in_time else scan.voxel_edges
-    unit = "pixels" if scan.spacing is None or is_plane_in_time else "mm"
-    beam, surface_source = beam_of(scan), "given"
-    if beam and beam.is_fan:
-        lines, lengths = along_rays(extent, beam, surface, scan.shape)
-        if surface is None:
-            surface, surface_source = face_points(extent, beam, scan.shape), "probe"
-    else:
-        if surface is None:
-            surface, surface_source = _skin(subject, extent, beam, most_voxels)
-        step = float(np.linalg.norm(edges[scan.depth_axis]))
-        lines, lengths = _along_lines(extent, surface, surface_source == "given", step)
-    lines["diameter"] = extent.longest_diameter(edges)
-    lengths["diameter"] = float(np.linalg.norm(np.diff(lines["diameter"], axis=0) @ edges))
-    lines = {name: lines[name] for name in LENGTHS if name in lines}
-
-    size_name, power = ("volume", "³") if scan.ndim == 3 else ("area", "²")
-    size = extent.voxels * (1.0 if is_plane_in_time else scan.voxel_size)
-    quantities = {size_name: Measurement(size, unit=unit + power)}
-    quantities |= {name: Measurement(lengths.get(name, np.nan), unit=unit) for name in LENGTHS}
+    beam, given, surface_source = beam_of(scan), surface, "given"
+    if surface is None and beam and beam.is_fan:
+        surface, surface_source = face_points(extent, beam, scan.shape), "probe"
+    elif surface is None:
+        surface, surface_source = _skin(subject, extent, beam, most_voxels)
+    lines, quantities = _sizes(extent, scan, beam, surface, given is not None)
     touches = extent.touches(scan.shape)
+    if subject.doubt is not None:
+        nested = [
+            _sizes(each, scan, beam, surface, given is not None)[1]
+            for each in _level_sets(subject, subject.doubt, budget)
+        ]
+        quantities = {name: _spanning(name, each, nested) for name, each in quantities.items()}
 
     law = dict.fromkeys(("alpha", "gamma"), Measurement(np.nan))
     clues: dict[str, float] = {}
@@ -134,16 +126,57 @@ def _measure(subject: Subject, surface: np.ndarray | None, budget: int) -> Measu
         mask, echoes = region.read(window), Echoes.of(part_of(scan, window))
         touches = touches or _leaves_view(mask, echoes.inside)
         law = subject.law or _fitted_law(echoes, mask, subject.probability is not None) or law
-        if subject.probability is not None:
+        if subject.probability is not None and subject.doubt is None:
             probability = np.asarray(subject.probability[window])
             clues = clues_to(mask, probability, echoes, scan.depth_axis)
             known = {name: each for name, each in quantities.items() if np.isfinite(each.value)}
-            quantities |= with_intervals(known, f"{subject.kind} {scan.ndim}D", clues)
+            quantities |= with_intervals(known, f"segmentation {scan.ndim}D", clues)
     quantities |= law
     quantities |= {"pieces": Measurement(extent.pieces), "touches_border": Measurement(touches)}
     return Measurements(
         quantities, lines, surface, surface_source, clues, subject.notes, subject.status
     )
+
+
+def _sizes(
+    extent: Extent, scan: Scan, beam: Beam | None, surface: np.ndarray, is_given: bool
+) -> tuple[dict[str, np.ndarray], dict[str, Measurement]]:
+    """The ends of each measured line, and the size and lengths."""
+    is_plane_in_time = scan.time_axis is not None
+    edges = np.eye(scan.ndim) if is_plane_in_time else scan.voxel_edges
+    unit = "pixels" if scan.spacing is None or is_plane_in_time else "mm"
+    if beam and beam.is_fan:
+        lines, lengths = along_rays(extent, beam, surface if is_given else None, scan.shape)
+    else:
+        step = float(np.linalg.norm(edges[scan.depth_axis]))
+        lines, lengths = _along_lines(extent, surface, is_given, step)
+    lines["diameter"] = extent.longest_diameter(edges)
+    lengths["diameter"] = float(np.linalg.norm(np.diff(lines["diameter"], axis=0) @ edges))
+    size_name, power = ("volume", "³") if scan.ndim == 3 else ("area", "²")
+    size = extent.voxels * (1.0 if is_plane_in_time else scan.voxel_size)
+    quantities = {size_name: Measurement(size, unit=unit + power)}
+    quantities |= {name: Measurement(lengths.get(name, np.nan), unit=unit) for name in LENGTHS}
+    return {name: lines[name] for name in LENGTHS if name in lines}, quantities
+
+
+def _level_sets(subject: Subject, doubt: float, budget: int) -> Iterator[Extent]:
+    """The smallest and the largest likely outline. If no voxel is sure, only the largest."""
+    assert subject.probability is not None
+    for least in (doubt, 1 - doubt):
+        likely = subject.probability > least
+        if likely.any():
+            yield extent_of(Region(likely, 1, subject.scan.depth_axis, budget))
+
+
+def _spanning(
+    name: str, measured: Measurement, nested: list[dict[str, Measurement]]
+) -> Measurement:
+    """A measurement with the interval that its values on the `nested` outlines span."""
+    if not np.isfinite(measured.value):
+        return measured
+    values = [measured.value, *(each[name].value for each in nested)]
+    low = np.nanmin(values) if len(nested) == 2 or name in DEPTHS else 0
+    return replace(measured, low=float(low), high=float(np.nanmax(values)))
 
 
 def _skin(

@@ -6,9 +6,10 @@ from typing import Any, Self
 import numpy as np
 
 from napari_bayes_us.annotation.extent import Region
-from napari_bayes_us.annotation.lesion import Lesion
 from napari_bayes_us.annotation.measurement import Measurement
 from napari_bayes_us.errors import InputError
+from napari_bayes_us.outlining.calibration import DOUBT
+from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.scan import Array, Scan, as_array, as_scan
 from napari_bayes_us.segmentation.result import Segmentation
 
@@ -19,7 +20,7 @@ class Subject:
 
     Attributes:
         has_image: False when `scan` gives the geometry alone.
-        kind: "outline" or "segmentation" if there is a `probability` of the label.
+        doubt: For an outline, the `probability` at which its largest likely shape ends.
         law: α and γ, where the sampler has drawn them already.
         status: How the run that made the labels ended.
     """
@@ -28,7 +29,7 @@ class Subject:
     label: int
     scan: Scan
     has_image: bool
-    kind: str = "mask"
+    doubt: float | None = None
     probability: Array | None = None
     law: dict[str, Measurement] | None = None
     notes: tuple[str, ...] = ()
@@ -100,7 +101,7 @@ def subject_of(source: Any, label: int | None, scan: Scan | Array | None, budget
     notes = tuple(dict.fromkeys((*notes, *scan.notes)))
     subject = Subject(labels, label, scan, has_image, notes=notes, status=status)
     if isinstance(source, Lesion):
-        return replace(subject, kind="outline", probability=source.probability)
+        return replace(subject, doubt=DOUBT[source.model], probability=source.probability)
     if isinstance(source, Segmentation) and subject.label <= source.classes:
         index = subject.label - 1
         law: dict[str, Measurement] = {
@@ -108,9 +109,7 @@ def subject_of(source: Any, label: int | None, scan: Scan | Array | None, budget
             for name in ("alpha", "gamma")
             if name in source.draws and source.draws[name].size
         }
-        return replace(
-            subject, kind="segmentation", probability=source.probabilities[index], law=law
-        )
+        return replace(subject, probability=source.probabilities[index], law=law)
     return subject
 
 

@@ -5,10 +5,10 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from napari_bayes_us.annotation.outline_options import OutlineOptions
 from napari_bayes_us.cli.arguments import add_options, add_scan, given_options, read_scan
 from napari_bayes_us.cli.segment import read_mask
 from napari_bayes_us.errors import InputError
+from napari_bayes_us.outlining.options import OutlineOptions
 
 MASKS = ("scribbles", "start")
 
@@ -42,9 +42,9 @@ def run(arguments: Namespace) -> None:
         if path and path.resolve() == arguments.output.resolve():
             raise InputError(f"The output would replace --{name}, {path}. Give it another name.")
 
-    from napari_bayes_us.annotation.outline import outline
-    from napari_bayes_us.annotation.prompts import parse_box
     from napari_bayes_us.io.formats import check_destination, write
+    from napari_bayes_us.outlining.outline import outline
+    from napari_bayes_us.outlining.prompts import parse_box
 
     box = arguments.box and parse_box(",".join(part.strip(",;") for part in arguments.box))
     check_destination(arguments.output, arguments.input, labels=True)

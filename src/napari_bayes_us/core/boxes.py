@@ -1,7 +1,13 @@
 """Boxes of an array, and going through one in slabs."""
 
 from collections.abc import Iterator, Sequence
-from math import prod
+from math import ceil, prod
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
 
 Box = tuple[slice, ...]
 Shape = tuple[int, ...]
@@ -25,6 +31,36 @@ def within(box: Box, outer: Box) -> Box:
     """`box` counted from the corner of `outer`."""
     pairs = zip(box, outer, strict=True)
     return tuple(slice(side.start - edge.start, side.stop - edge.start) for side, edge in pairs)
+
+
+def bounds(mask: np.ndarray) -> Box:
+    """The smallest box around what is not zero in an array; empty sides if all of it is."""
+    box = whole(mask.shape)
+    for axis in range(mask.ndim):
+        used = np.flatnonzero(np.asarray(mask[box].any(tuple({*range(mask.ndim)} - {axis}))))
+        if not len(used):
+            return whole([0] * mask.ndim)
+        box = with_side(box, axis, int(used[0]), int(used[-1]) + 1)
+    return box
+
+
+def extent(box: Box) -> np.ndarray:
+    return np.array(sides(box))
+
+
+def grown(box: Box, margins: "ArrayLike", shape: Shape) -> Box:
+    """`box` with each side moved out by `margins` voxels (one, or one per axis), within `shape`."""
+    return tuple(
+        slice(max(0, side.start - ceil(margin)), min(size, side.stop + ceil(margin)))
+        for side, margin, size in zip(box, np.broadcast_to(margins, len(box)), shape, strict=True)
+    )
+
+
+def union(first: Box, second: Box) -> Box:
+    return tuple(
+        slice(min(a.start, b.start), max(a.stop, b.stop))
+        for a, b in zip(first, second, strict=True)
+    )
 
 
 def slabs(box: Box, axis: int, size: int, multiple: int = 1) -> Iterator[Box]:

@@ -211,7 +211,7 @@ def _pack_lesion(lesion: Any) -> tuple[dict[str, Array], dict[str, Any]]:
 
 
 def _unpack_lesion(scan: Scan, arrays: dict[str, Array], values: dict[str, Any]) -> Any:
-    from napari_bayes_us.annotation.lesion import Lesion
+    from napari_bayes_us.outlining.lesion import Lesion
 
     return Lesion(
         scan=scan,

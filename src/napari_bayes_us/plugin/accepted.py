@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.annotation.lesion import Lesion
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin.draft_layers import TEMPORARY
 from napari_bayes_us.plugin.layers import layers_of, to_world
 from napari_bayes_us.workflows.lesions import clear_of, label_for, lesions_in, voxels_of

@@ -1,6 +1,7 @@
 """The Annotate dock: box, dab, correct, accept."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,8 +9,8 @@ from magicgui import widgets as mg
 from napari.layers import Image, Labels
 from qtpy.QtCore import QTimer
 
-from napari_bayes_us.annotation.outline_options import OutlineOptions
 from napari_bayes_us.errors import InputError
+from napari_bayes_us.outlining.options import OutlineOptions
 from napari_bayes_us.plugin import accepted, lesion_views
 from napari_bayes_us.plugin.annotator import Annotator, warm_up
 from napari_bayes_us.plugin.draft_layers import BOX, COLOURS, DAB, ERASE, EXCLUDE, DraftLayers
@@ -99,7 +100,8 @@ class AnnotateWidget(Dock):
         )
         self.surface_button.native.setCheckable(True)
         self._volume_row = row(self.doubt_button, self.surface_button)
-        self.form = OptionsForm(OutlineOptions)
+        kept = replace(OutlineOptions.specs()["refine"], default=False)  # reopening changes nothing
+        self.form = OptionsForm(OutlineOptions, specs={"refine": kept})
         for control in self.form.controls.values():
             control.changed.connect(self._keys.guarded(self._options_changed))
         self.image.changed.connect(self._image_changed)

@@ -1,7 +1,8 @@
 """Annotating one scan: prompts in, an outline out, and one history for undo."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,9 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from qtpy.QtCore import QTimer
 
-from napari_bayes_us.annotation.lesion import Lesion
 from napari_bayes_us.annotation.measurement import Measurement
+from napari_bayes_us.core.boxes import Box, extent, union
 from napari_bayes_us.errors import InputError
+from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin import accepted
 from napari_bayes_us.plugin.draft_layers import BOX, DAB, DraftLayers
 from napari_bayes_us.plugin.jobs import Job
@@ -19,6 +21,7 @@ from napari_bayes_us.plugin.layers import scan_of
 from napari_bayes_us.scan import Scan
 from napari_bayes_us.workflows.store import Draft
 
+Stage = Callable[[], Lesion]
 HISTORY_BYTES = 500_000_000
 FIRST_STEP = "Drag a box around a lesion."
 
@@ -94,7 +97,13 @@ class Annotator:
             self.layers.show_outline(None)
             self._say(FIRST_STEP)
             return
-        self._job = Job(self._outlining(), on_result=self._show)
+        self._job = Job(
+            self._stages(),
+            frame=_mask_so_far,
+            on_frame=self.layers.show_outline if self.labels.ndim == 3 else None,
+            finish=_finished,
+            on_result=self._show,
+        )
         self._job.shows_errors = False
         self._job.on_end.append(self._ended)
         self._say("Outlining…")
@@ -106,7 +115,7 @@ class Annotator:
             raise InputError(f"There is no outline to accept. {FIRST_STEP}")
         # Waiting here keeps the order of a quick stroke, Accept and Next.
         self._cancel()
-        lesion = self.lesion or self._outlining()()
+        lesion = self.lesion or _finished(deque(self._stages()(), maxlen=1).pop())
         kept = self._edit_labels(partial(accepted.put, self.labels, lesion, name, self.draft.start))
         clipped = "" if kept is lesion else " Other labels keep the part that they had."
         self._say(f"Accepted as “{name}”: {_size(kept)}.{clipped} Box the next lesion, if any.")
@@ -187,6 +196,8 @@ class Annotator:
                 self._display(draft)
                 self._say(str(error), True)
                 return
+            if box and draft.box and _cross(box, draft.box):
+                box = union(box, draft.box)
             if box != draft.box:
                 draft = replace(draft, box=box)
             self.layers.show_box(box)
@@ -227,8 +238,11 @@ class Annotator:
         elif not keep_brush or self.layers.tool in (None, BOX):
             self.layers.tool = DAB
 
-    def _outlining(self) -> Callable[[], Lesion]:
-        return partial(_outline, scan_of(self.image), self.draft, self._options())
+    def _stages(self) -> Callable[[], Iterator[Stage]]:
+        start = self.draft.start
+        outlines = reversed(self.labels.metadata.get(accepted.OUTLINES, ()))
+        same = (each for each in outlines if start is not None and np.array_equal(each.mask, start))
+        return partial(_stages, scan_of(self.image), self.draft, next(same, start), self._options())
 
     def _show(self, lesion: Lesion) -> None:
         self.lesion = lesion
@@ -247,22 +261,41 @@ class Annotator:
             job.cancel()
 
 
-def _outline(scan: Scan, draft: Draft, options: dict[str, Any]) -> Lesion:
-    from napari_bayes_us.annotation.outline import outline
+def _cross(first: Box, second: Box) -> bool:
+    """Whether two rectangles lie in different planes and meet, and so make one 3D box."""
+    flat = [np.flatnonzero(extent(box) == 1).tolist() for box in (first, second)]
+    meet = all(a.start < b.stop and b.start < a.stop for a, b in zip(first, second, strict=True))
+    return all(flat) and flat[0] != flat[1] and meet
 
-    return outline(scan, draft.box, draft.marks, start=draft.start, **options)
+
+def _stages(
+    scan: Scan, draft: Draft, start: Lesion | np.ndarray | None, options: dict[str, Any]
+) -> Iterator[Stage]:
+    from napari_bayes_us.outlining.outline import outline_stages
+
+    return outline_stages(scan, draft.box, draft.marks, start=start, **options)
+
+
+def _finished(stage: Stage) -> Lesion:
+    return stage().in_memory()
+
+
+def _mask_so_far(stage: Stage) -> np.ndarray | None:
+    with suppress(InputError):  # an early stage may hold nothing yet
+        return np.asarray(stage().mask)
+    return None
 
 
 def warm_up() -> None:
-    """Import and compile while the user is still finding the lesion."""
+    """Load the network while the user is still finding the lesion."""
     radius = np.hypot(*np.ogrid[-24:24, -24:24])
     image = np.where(radius < 12, 40, 160) + np.random.default_rng(0).integers(30, size=(48, 48))
-    _outline(Scan(image.astype(np.uint8)), Draft((slice(4, 44),) * 2), {})
+    deque(_stages(Scan(image.astype(np.uint8)), Draft((slice(4, 44),) * 2), None, {}))
 
 
 def _size(lesion: Lesion) -> str:
     scan, voxels = lesion.scan, int(np.count_nonzero(lesion.mask))
     if scan.spacing is None or scan.time_axis is not None:
         return f"{voxels:,} pixels"
-    size = voxels * float(np.prod(scan.steps))
+    size = voxels * scan.voxel_size
     return str(Measurement(size, unit="mm²" if scan.ndim == 2 else "mm³"))

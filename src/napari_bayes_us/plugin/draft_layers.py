@@ -6,7 +6,9 @@ import numpy as np
 from napari.layers import Labels, Shapes
 from napari.utils.colormaps import DirectLabelColormap
 
-from napari_bayes_us.annotation.prompts import LESION, NOT_LESION, Box, checked_prompts, grown
+from napari_bayes_us.core.boxes import Box
+from napari_bayes_us.outlining.prompts import checked_box
+from napari_bayes_us.outlining.strokes import LESION, NOT_LESION
 from napari_bayes_us.plugin.layers import geometry_of
 from napari_bayes_us.workflows.store import Draft
 
@@ -104,8 +106,7 @@ class DraftLayers:
         box, shape = self._drawn_box(), self.marks.data.shape
         if box is None:
             return None
-        checked_prompts(shape, box, None, None)
-        return grown(box, 0, shape)
+        return checked_box(box, shape)
 
     def _drawn_box(self) -> Box | None:
         """The newest rectangle. In a volume it is one slice thick."""

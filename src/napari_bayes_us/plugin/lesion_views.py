@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.annotation.lesion import Lesion
+from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin.annotator import Annotator
 from napari_bayes_us.plugin.draft_layers import COLOURS
 from napari_bayes_us.plugin.layers import geometry_of

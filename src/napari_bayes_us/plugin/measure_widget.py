@@ -13,10 +13,10 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QAbstractItemView, QFileDialog, QHeaderView, QStyledItemDelegate
 
-from napari_bayes_us.annotation.lesion import Lesion
 from napari_bayes_us.annotation.measure import measure
 from napari_bayes_us.annotation.measurement import TITLES, Measurements
 from napari_bayes_us.io.formats import write
+from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin import measure_layers as drawn
 from napari_bayes_us.plugin.accepted import OUTLINES, RUNS
 from napari_bayes_us.plugin.draft_layers import TEMPORARY

@@ -8,9 +8,9 @@ from typing import Any
 from magicgui import widgets as mg
 from qtpy.QtWidgets import QFileDialog
 
-from napari_bayes_us.annotation.prompts import checked_prompts
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.errors import InputError
+from napari_bayes_us.outlining.prompts import checked_box
 from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
 from napari_bayes_us.plugin.case_list import CaseList
 from napari_bayes_us.plugin.forms import Dock, RunStrip, Status, row
@@ -108,7 +108,7 @@ class WorklistWidget(Dock):
             name, box = case.boxes[0]
             dock.label_name.native.setCurrentText(name)
             with suppress(InputError):  # the user draws a better one
-                work.draft = store.Draft(checked_prompts(work.scan.shape, box, None, None).box)
+                work.draft = store.Draft(checked_box(box, work.scan.shape))
         units = placement(work.scan)["units"]
         if units != self._units:  # napari warns of mixed units, even for a moment
             self._units = units

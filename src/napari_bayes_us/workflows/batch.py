@@ -196,7 +196,7 @@ def _added_notes(scan: Scan, reconstructed: Scan) -> list[str]:
 
 
 def _outlined(scan: Scan, image: Scan, case: Case, options: dict[str, Any]) -> Work:
-    from napari_bayes_us.annotation.outline import outline
+    from napari_bayes_us.outlining.outline import outline
 
     if not case.boxes:
         raise InputError("It has no box to outline. Give it one in the table's box column.")
@@ -204,7 +204,7 @@ def _outlined(scan: Scan, image: Scan, case: Case, options: dict[str, Any]) -> W
     for name, box in case.boxes:
         label = label_for(name, work.names, work.labels)
         taken = (work.labels != 0) & (work.labels != label)
-        lesion = outline(image, box, **options)
+        lesion = outline(image, box, **options).in_memory()
         notes = (*lesion.notes, *_added_notes(scan, image))
         lesion = clear_of(replace(lesion, scan=scan, notes=notes), taken)
         work.labels[lesion.mask] = label

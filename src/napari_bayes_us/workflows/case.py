@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from napari_bayes_us.annotation.prompts import Box
+from napari_bayes_us.core.boxes import Box
 
 DEFAULT_LABEL = "lesion"
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.annotation.lesion import Lesion
-from napari_bayes_us.annotation.prompts import bounds
+from napari_bayes_us.core.boxes import bounds
 from napari_bayes_us.errors import InputError
+from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.workflows.text import folded
 
 

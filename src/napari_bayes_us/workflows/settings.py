@@ -7,9 +7,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from napari_bayes_us.annotation.outline_options import OutlineOptions
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.options import Option, Options
+from napari_bayes_us.outlining.options import OutlineOptions
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 from napari_bayes_us.segmentation.options import SegmentOptions
 from napari_bayes_us.workflows.reading import READING, checked_reading

@@ -18,14 +18,14 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from napari_bayes_us.annotation.lesion import Lesion
 from napari_bayes_us.annotation.measurement import Measurements
-from napari_bayes_us.annotation.prompts import Box
 from napari_bayes_us.atomic import replacing
 from napari_bayes_us.budget import memory_budget, size_text
+from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.errors import InputError
 from napari_bayes_us.io.formats import load, write
 from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.workflows.run import Run
 

@@ -1,4 +1,4 @@
-"""Placing a lesion's surface to a fraction of a cell, with its uncertainty.
+"""Placing a lesion's surface in raw speckle to a fraction of a cell, with its uncertainty.
 
 The surface is a smooth base plus a shift along its normal. Gauss-Newton steps fit the shift to the
 echoes in a thin band, pooled along the surface only, so that pooling does not blur the edge.
@@ -6,13 +6,46 @@ echoes in a thin band, pooled along the surface only, so that pooling does not b
 
 import numpy as np
 
-from napari_bayes_us.annotation.resampling import signed_distance
-from napari_bayes_us.annotation.volume_region import Tissue, smoothed
+from napari_bayes_us.outlining.estimate import CERTAIN, Estimate
+from napari_bayes_us.outlining.levels import Levels
+from napari_bayes_us.outlining.tissue_levels import Tissue, smoothed
+from napari_bayes_us.outlining.windows import Window, resized, signed_distance
+from napari_bayes_us.scan import Scan
+from napari_bayes_us.speckle.display import log_amplitude
 
 EDGE_WIDTHS = (1.8, 1.5, 1.2, 1.0, 0.75, 0.6, 0.6)  # in cells; wide first, to catch a far edge
 ALONG_SURFACE = 1.55  # the shift's pooling, as a multiple of the region's
 DAMPING = 0.7  # keeps the shift still where the band holds few cells
 LEAST_DOUBT = 0.08  # cells
+MOST_CELLS = 80  # per axis
+PROBIT_TO_LOGIT = 1.7
+AGREEMENT = 0.85  # the Dice with the network's outline, below which this model does not apply
+
+
+def fitted_to_speckle(levels: Levels, found: Estimate, is_display: bool) -> Estimate | None:
+    """The surface of a lesion that has been `found`, or None unless it is even and clear.
+
+    `levels` have depth first, and are log amplitudes unless they are of a display image.
+    """
+    box = found.extent().grown(0.3).box(levels.shape)
+    window, level = Window.of(box), levels.read(box)
+    if is_display:
+        level = log_amplitude(Scan(level, "display", depth_axis=0))
+    cells = np.minimum(level.shape, MOST_CELLS)
+    # A mean of amplitudes is less noisy than a mean of their logarithms.
+    pooled = np.log(resized(np.exp(level - level.max()), cells)).swapaxes(0, 1)
+    pooled -= pooled.mean()
+    rough = found.on(window, cells).inside.swapaxes(0, 1)
+    if rough.all() or not rough.any():
+        return None
+    region = Tissue(pooled, Tissue(pooled, rough).region()).region()
+    tissue = Tissue(pooled, region)
+    distance, doubt = surface(tissue, region)
+    shared = np.count_nonzero(rough & (distance > 0))
+    if not tissue.clear or 2 * shared < AGREEMENT * (rough.sum() + (distance > 0).sum()):
+        return None
+    odds = (PROBIT_TO_LOGIT * distance / doubt).clip(-5 * CERTAIN, 5 * CERTAIN)
+    return Estimate(window, odds.swapaxes(0, 1).astype(np.float32))
 
 
 def surface(tissue: Tissue, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,6 +85,6 @@ def _lesion_share(tissue: Tissue) -> np.ndarray:
         return np.exp(exponent * level.clip(-9, 1.5))
 
     usual = float(np.average(power(tissue.residual), weights=tissue.sure))
-    echo = power(tissue.cells.level - np.maximum(tissue.lesion, tissue.around)) / usual
+    echo = power(tissue.level - np.maximum(tissue.lesion, tissue.around)) / usual
     faint = np.exp(-exponent * np.abs(tissue.difference))
     return (echo - (1 + faint) / 2) / (1.001 - faint) * np.sign(tissue.difference)

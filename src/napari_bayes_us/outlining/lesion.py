@@ -1,6 +1,6 @@
 """What `outline` returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ class Lesion:
         box: The box that was given.
         scribbles: The marks that were given: 1 lesion, 2 not lesion.
         notes: What the user should check about this outline.
+        model: What gave the probabilities: "network" or "speckle surface".
     """
 
     scan: Scan
@@ -26,6 +27,13 @@ class Lesion:
     box: tuple[slice, ...] | None = None
     scribbles: np.ndarray | None = field(default=None, repr=False)
     notes: tuple[str, ...] = ()
+    model: str = "network"
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "notes", tuple(map(str, self.notes)))
+
+    def in_memory(self) -> "Lesion":
+        """With NumPy arrays. Those of a large lazy scan are Dask arrays until then."""
+        scribbles = None if self.scribbles is None else np.asarray(self.scribbles)
+        mask, probability = np.asarray(self.mask), np.asarray(self.probability)
+        return replace(self, mask=mask, probability=probability, scribbles=scribbles)

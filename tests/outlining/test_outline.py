@@ -4,7 +4,8 @@ import pytest
 from scipy import ndimage
 
 import napari_bayes_us as bus
-from napari_bayes_us.annotation.prompts import bounds, extent, grown, parse_box
+from napari_bayes_us.core.boxes import bounds, extent, grown
+from napari_bayes_us.outlining.prompts import parse_box
 
 
 def dice(mask, truth):

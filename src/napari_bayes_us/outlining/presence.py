@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.annotation.prompts import Box, extent
-from napari_bayes_us.annotation.resampling import resized
+from napari_bayes_us.core.boxes import Box, extent
+from napari_bayes_us.outlining.windows import resized
 from napari_bayes_us.speckle.lines import sample_lines
 from napari_bayes_us.speckle.size import grains
 

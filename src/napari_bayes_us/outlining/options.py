@@ -10,7 +10,13 @@ class OutlineOptions(Options):
     contrast: str = option(
         "auto",
         "Lesion is",
-        "Whether the lesion is darker or brighter than the tissue around it.",
+        "With a box and no mark, whether the lesion is darker or brighter than what is around it.",
         words=("auto", "dark", "bright"),
+    )
+    refine: bool = option(
+        True,
+        "Refine when reopened",
+        "Whether the image may move the edge of a starting mask. If not, only marks do.",
+        kind=bool,
     )
     seed: int = shared("seed")

@@ -1,0 +1,155 @@
+"""Outlining in one plane: a first answer from the network, then one correction after another."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import ndimage
+
+from napari_bayes_us.outlining import network
+from napari_bayes_us.outlining.encoding import CONTEXT, prompt_maps
+from napari_bayes_us.outlining.estimate import Estimate
+from napari_bayes_us.outlining.levels import Levels
+from napari_bayes_us.outlining.network import CELLS, SIDE
+from napari_bayes_us.outlining.strokes import Stroke, most_contradicted, points_of
+from napari_bayes_us.outlining.windows import Window, blurred
+
+T = lambda n, d: float(os.environ.get(n, d))
+MARGIN = 0.3  # shown on each side of a structure that has no box, as a share of its size
+SEARCHED_SIDES = 24 * 2.0 ** np.arange(8)  # pixels about a lone mark
+MOST_CORRECTIONS = 12  # taken one at a time; any further strokes go with the last
+NOTICEABLE = T("NOTICE", 0.15)  # a change of probability that counts as part of a correction
+
+
+def prompts_for(
+    window: Window,
+    strokes: Sequence[Stroke] = (),
+    box: Window | None = None,
+    guide: Estimate | None = None,
+    previous: Estimate | None = None,
+) -> np.ndarray:
+    return prompt_maps(
+        CELLS,
+        box=None if box is None else window.covered_by(box, CELLS),
+        target=window.marked(points_of(strokes, True, 2), CELLS),
+        other=window.marked(points_of(strokes, False, 2), CELLS),
+        guide=None if guide is None else as_guide(guide.on(window, CELLS).odds),
+        previous=None if previous is None else previous.on(window, CELLS).probability,
+    )
+
+
+def as_guide(odds: np.ndarray) -> np.ndarray:
+    """Log odds as a mask whose edge is about a cell wide."""
+    slope = np.sqrt(sum(np.square(np.gradient(odds, axis=axis)) for axis in range(odds.ndim)))
+    return (0.5 + odds / (slope + 0.1)).clip(0, 1)
+
+
+def seen(
+    levels: Levels,
+    window: Window,
+    strokes: Sequence[Stroke] = (),
+    box: Window | None = None,
+    guide: Estimate | None = None,
+    previous: Estimate | None = None,
+) -> Estimate:
+    """The network's answer for one window."""
+    prompts = prompts_for(window, strokes, box, guide, previous)
+    odds = network.log_odds(levels.picture(window, SIDE), prompts)
+    estimate = Estimate(window, odds).within(levels.whole if box is None else box)
+    return estimate.in_one_piece(points_of(strokes, True, 2))
+
+
+def first_outline(
+    levels: Levels, box: Window | None, strokes: Sequence[Stroke], guide: Estimate | None = None
+) -> Estimate:
+    """The structure that a box, strokes or a rough mask point out."""
+    if box is not None:
+        return seen(levels, box.grown(CONTEXT), strokes, box, guide)
+    if guide is not None:
+        return seen(levels, framed(levels, guide.extent(), strokes), strokes, guide=guide)
+    marked = Window.around(points_of(strokes, True, 2)).grown(MARGIN)
+    square = np.sqrt(levels.steps.prod()) / levels.steps
+    windows = [
+        marked | Window.about(marked.centre, side * square)
+        for side in SEARCHED_SIDES
+        if (side * square < 2 * np.array(levels.shape)).any() or side == SEARCHED_SIDES[0]
+    ]
+    found = [seen(levels, window, strokes) for window in windows]
+    return refocused(levels, max(found, key=_plausibility), strokes)
+
+
+def _plausibility(estimate: Estimate) -> float:
+    """An outline is believed if it is sure of itself, and its window did not cut it off."""
+    cut = np.mean([estimate.inside.take((0, -1), axis).mean() for axis in (0, 1)])
+    return estimate.confidence - cut
+
+
+def refocused(levels: Levels, estimate: Estimate, strokes: Sequence[Stroke]) -> Estimate:
+    """Looked at again through windows that suit its size, until they stop changing."""
+    for _ in range(4):
+        window = framed(levels, estimate.extent(), strokes)
+        if np.abs(np.log(window.size / estimate.window.size)).max() < 0.15:
+            break
+        estimate = seen(levels, window, strokes)
+    return estimate
+
+
+def framed(levels: Levels, extent: Window, strokes: Sequence[Stroke] = ()) -> Window:
+    """A window about a structure that has no box."""
+    marked = points_of(strokes, True, len(levels.shape))
+    extent = extent | Window.around(marked) if len(marked) else extent
+    return Window.about(extent.centre, np.maximum(extent.size * (1 + 2 * MARGIN), 4))
+
+
+def first_strokes(levels: Levels, box: Window | None, strokes: list[Stroke]) -> list[Stroke]:
+    """The stroke that pointed the structure out. Corrections lie where it was not expected."""
+    pointing = [stroke for stroke in strokes if stroke.is_target]
+    if len(pointing) < 2:
+        return pointing
+    expected = first_outline(levels, box, pointing if box is None else ())
+    return [max(pointing, key=lambda stroke: expected.at(stroke.points).max())]
+
+
+def with_corrections(
+    levels: Levels, estimate: Estimate, box: Window | None, strokes: list[Stroke]
+) -> Estimate:
+    """An outline, corrected by each stroke that contradicts it in turn."""
+    waiting = list(strokes)
+    for count in range(1, MOST_CORRECTIONS + 1):
+        estimate = reaching(levels, estimate, box, waiting)
+        worst = most_contradicted(waiting, estimate)
+        if worst is None:
+            break
+        new = [worst[0]] if count < MOST_CORRECTIONS else waiting
+        waiting = [stroke for stroke in waiting if stroke not in new]
+        # Later corrections are left out, so that adding one changes nothing before it.
+        known = [each for each in strokes if each not in waiting or each.agrees_with(estimate)]
+        estimate = corrected(levels, estimate, box, known, new)
+    return estimate
+
+
+def reaching(
+    levels: Levels, estimate: Estimate, box: Window | None, strokes: list[Stroke]
+) -> Estimate:
+    """The estimate on a window that holds the structure's marks with room to spare."""
+    marked = points_of(strokes, True, len(levels.shape))
+    if box is not None or (np.abs(estimate.window.cell_of(marked, 2) - 1) < 0.85).all():
+        return estimate
+    return estimate.on(estimate.window | framed(levels, estimate.extent(), strokes))
+
+
+def corrected(
+    levels: Levels, before: Estimate, box: Window | None, strokes: list[Stroke], new: list[Stroke]
+) -> Estimate:
+    """`before`, changed only in the patches where the `new` strokes changed the network's mind."""
+    after = seen(levels, before.window, strokes, box, previous=before)
+    if T("GLOBAL", 0):
+        return after
+    change, patches = after.probability - before.probability, np.zeros(before.odds.shape, bool)
+    for is_target, sign in ((True, 1), (False, -1)):
+        marked = before.window.marked(points_of(new, is_target, 2), CELLS)
+        changed = marked | (sign * change > NOTICEABLE)
+        patches |= ndimage.binary_propagation(marked, np.ones((3, 3)), changed)
+    weight = (blurred(patches, T("FADE", 1.5)) * 4).clip(0, 1)
+    return replace(before, odds=before.odds + weight * (after.odds - before.odds))

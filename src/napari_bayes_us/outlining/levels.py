@@ -1,0 +1,115 @@
+"""A scan's brightness as a scanner would show it, read only where it is asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import prod
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from napari_bayes_us.budget import memory_budget, size_text
+from napari_bayes_us.core.boxes import Box, extent, grown, sides, within
+from napari_bayes_us.errors import InputError
+from napari_bayes_us.outlining.windows import Window, resampled
+from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.speckle.envelope import detect
+from napari_bayes_us.speckle.field_of_view import field_of_view
+
+BYTES_PER_VOXEL = 32  # of a box that is read
+BELOW_MEAN_DB = 30  # where black lies, for echoes that no scanner has compressed
+
+_areas: "WeakKeyDictionary[Scan, Array | None]" = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """An image or volume that is black, 0, outside its tissue and beyond its edges.
+
+    Attributes:
+        steps: The voxels' sides.
+        read: Gives the levels in a box.
+    """
+
+    shape: tuple[int, ...]
+    steps: np.ndarray
+    read: Callable[[Box], np.ndarray]
+
+    @property
+    def whole(self) -> Window:
+        return Window(np.zeros(len(self.shape)), np.array(self.shape, float))
+
+    def picture(self, window: Window, cells: int | np.ndarray) -> np.ndarray:
+        box = grown(window.box(self.shape), 1, self.shape)
+        return resampled(self.read(box), Window.of(box), window, cells)
+
+    def plane(self, axis: int, position: float) -> "Levels":
+        """The slice at a position; of two equally near, their mean."""
+        voxels = Window(np.array([position - 0.01]), np.array([position + 0.01]))
+        (side,) = voxels.box(self.shape[axis : axis + 1])
+
+        def read(box: Box) -> np.ndarray:
+            return self.read((*box[:axis], side, *box[axis:])).mean(axis)
+
+        return Levels(self.shape[:axis] + self.shape[axis + 1 :], np.delete(self.steps, axis), read)
+
+
+class Reader:
+    """Reads boxes of a scan, and keeps the last large one, since the next usually lies in it."""
+
+    def __init__(self, scan: Scan) -> None:
+        self.scan = scan
+        self._kept: tuple[Box, np.ndarray] | None = None
+
+    def __call__(self, box: Box) -> np.ndarray:
+        if self._kept is not None:
+            kept, levels = self._kept
+            if all(a.start >= b.start and a.stop <= b.stop for a, b in zip(box, kept, strict=True)):
+                return levels[within(box, kept)]
+        solid = min(extent(box)) > 2
+        wider = grown(box, 0.1 * extent(box) * solid, self.scan.shape)
+        needed, budget = BYTES_PER_VOXEL * prod(sides(wider)), memory_budget(None)
+        if needed > budget:
+            raise InputError(
+                f"This outline needs {size_text(needed)} of memory, and {size_text(budget)} can be "
+                "spared. Draw a smaller box."
+            )
+        levels = self._read(wider)
+        if solid:
+            self._kept = wider, levels
+        return levels[within(box, wider)]
+
+    def allowed(self, box: Box) -> np.ndarray:
+        """Where in a box an outline may lie.
+
+        In a volume, that is the tissue area. In an image, experts complete a shape past the edge
+        of the fan, so only a stated `valid` mask holds an outline back.
+        """
+        scan = self.scan
+        is_volume = scan.time_axis is None and sum(length > 1 for length in scan.shape) == 3
+        area = _tissue_area(scan) if is_volume else scan.valid
+        finite = np.isfinite(np.asarray(scan.data[box]))
+        return finite if area is None else finite & np.asarray(area[box])
+
+    def _read(self, box: Box) -> np.ndarray:
+        scan, lines = self.scan, list(box)
+        if scan.signal == "rf":  # its envelope needs whole beam lines
+            lines[scan.depth_axis] = slice(0, scan.shape[scan.depth_axis])
+        echoes = detect(np.asarray(scan.data[tuple(lines)]), scan.signal, scan.depth_axis)
+        echoes = echoes[within(box, tuple(lines))].astype(np.float32)
+        shown = np.isfinite(echoes)
+        if scan.valid is not None:
+            shown &= np.asarray(scan.valid[box])
+        if scan.signal == "display":
+            return np.where(shown, echoes - echoes.min(where=shown, initial=0), 0)
+        shown &= echoes > 0
+        if not shown.any():
+            return np.zeros_like(echoes)
+        black = np.exp(np.log(echoes[shown]).mean(dtype=float)) * 10 ** (-BELOW_MEAN_DB / 20)
+        return np.log(np.where(shown, np.maximum(echoes / np.float32(black), 1), 1))
+
+
+def _tissue_area(scan: Scan) -> Array | None:
+    """Kept for as long as the scan is, since each correction needs it again."""
+    if scan not in _areas:
+        _areas[scan] = field_of_view(scan)
+    return _areas[scan]
