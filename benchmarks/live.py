@@ -15,7 +15,7 @@ from qtpy.QtCore import QEventLoop, QTimer
 
 import napari_bayes_us as bus
 from napari_bayes_us.plugin import jobs
-from napari_bayes_us.plugin.layers import layers_of
+from napari_bayes_us.plugin.layers.conversion import layers_of
 
 SHAPES = ((600, 800), (16, 200, 450), (40, 400, 900))
 

@@ -10,7 +10,7 @@ from outline import held_out_cases
 from scipy import ndimage
 
 import napari_bayes_us as bus
-from napari_bayes_us.annotation.intervals import DEPTHS
+from napari_bayes_us.measuring.intervals import DEPTHS
 
 phantoms, prompts = yardstick("phantoms"), yardstick("prompts")
 PSF = np.array([0.5, 1.5, 2.5])

@@ -16,7 +16,7 @@ import numpy as np
 from common import print_table
 from scipy import optimize
 
-from napari_bayes_us.annotation.intervals import CALIBRATION, CLUES, error_bounds, standardised
+from napari_bayes_us.measuring.intervals import CALIBRATION, CLUES, error_bounds, standardised
 
 FOLDS, FREEDOM, RIDGE = 5, 6, 5.0
 FAMILIES = (cases.standard, cases.skin, cases.simulated, cases.scene, cases.mottled)

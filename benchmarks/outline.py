@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import numpy as np
 from common import print_table, timed, yardstick
+from napari_bayes_us.annotation import trees
 from outline_cases import (
     FOLDS,
     breast,
@@ -26,7 +27,6 @@ from scipy import ndimage
 from skimage import filters, segmentation
 
 import napari_bayes_us as bus
-from napari_bayes_us.annotation import trees
 
 phantoms = yardstick("phantoms")
 USUAL, TIGHT, LOOSE = (0.15, 0.5), (0, 0), (1, 1)

@@ -11,7 +11,7 @@ import numpy as np
 from common import DATA, print_table, timed, yardstick
 
 import napari_bayes_us as bus
-from napari_bayes_us.workflows import worklist
+from napari_bayes_us.study import worklist
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 prompts = yardstick("prompts")

@@ -28,6 +28,6 @@ def test_every_public_name_exists_and_is_documented():
 
 
 def test_kernels_compile_where_no_cache_can_be_written():
-    from napari_bayes_us.jit import compiled
+    from napari_bayes_us.core.jit import compiled
 
     assert compiled(eval("lambda x: x + 1"))(1) == 2  # without a file, it has nowhere to cache

@@ -7,9 +7,9 @@ __version__ = "0.1.0"
 
 # Names load on first use, so that importing the package costs nothing at napari's start-up.
 _HOMES = {
-    "InputError": "errors",
-    "Probe": "probe",
-    "Scan": "scan",
+    "InputError": "core.errors",
+    "Probe": "core.probe",
+    "Scan": "core.scan",
     "alpha_rayleigh": "speckle.distribution",
     "compare_laws": "speckle.comparison",
     "envelope": "speckle.envelope",
@@ -21,14 +21,14 @@ _HOMES = {
     "Reconstruction": "reconstruction.result",
     "reconstruct": "reconstruction.reconstruct",
     "Lesion": "outlining.lesion",
-    "measure": "annotation.measure",
+    "measure": "measuring.measure",
     "outline": "outlining.outline",
-    "load": "io.formats",
-    "read": "io.formats",
-    "write": "io.formats",
-    "Worklist": "workflows.worklist",
-    "batch": "workflows.batch",
-    "export": "workflows.export",
+    "load": "io.files",
+    "read": "io.files",
+    "write": "io.files",
+    "Worklist": "study.worklist",
+    "batch": "study.batch",
+    "export": "study.export",
     "live": "plugin.live",
 }
 __all__ = sorted(_HOMES)

@@ -8,7 +8,7 @@ from pydicom.fileset import FileSet
 
 import napari_bayes_us as bus
 from napari_bayes_us.cli import main
-from napari_bayes_us.io.known import WRITE_SUFFIXES, is_scan_file
+from napari_bayes_us.io.registry import WRITE_SUFFIXES, is_scan_file
 
 MARKER = "Zzyzx"
 

@@ -13,8 +13,9 @@ from PIL import Image
 from scipy.io import savemat
 
 import napari_bayes_us as bus
-from napari_bayes_us.io import interpret, known, voxels
-from napari_bayes_us.io.formats import open_any
+from napari_bayes_us.io import interpret, voxels
+from napari_bayes_us.io import registry as known
+from napari_bayes_us.io.files import open_any
 from napari_bayes_us.io.mask import Mask
 
 

@@ -15,7 +15,7 @@ from PIL import Image
 from scipy.io import savemat
 
 import napari_bayes_us as bus
-from napari_bayes_us.io.formats import open_any
+from napari_bayes_us.io.files import open_any
 from napari_bayes_us.io.mask import Mask
 
 

@@ -13,7 +13,7 @@ import zarr
 
 import napari_bayes_us as bus
 from napari_bayes_us.io.analysis import FORMAT_VERSION
-from napari_bayes_us.io.formats import open_any
+from napari_bayes_us.io.files import open_any
 from napari_bayes_us.io.mask import Mask
 
 STORED = Path(__file__).with_name("stored")

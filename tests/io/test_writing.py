@@ -10,8 +10,8 @@ import pytest
 import SimpleITK as sitk
 
 import napari_bayes_us as bus
-from napari_bayes_us import atomic, budget
 from napari_bayes_us.cli import main
+from napari_bayes_us.core import atomic, budget
 from napari_bayes_us.io.mask import Mask
 
 STREAMED = [".nrrd", ".nhdr", ".mha", ".mhd", ".nii", ".nii.gz", ".tif", ".npy", ".ome.zarr"]

@@ -5,8 +5,8 @@ import pytest
 from studies import BOX, FIRST, SECOND, SECOND_BOX, dice, ellipse, picture
 
 import napari_bayes_us as bus
-from napari_bayes_us.plugin.accepted import names_in
 from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
+from napari_bayes_us.plugin.layers.accepted import names_in
 
 
 class User:

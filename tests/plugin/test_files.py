@@ -11,9 +11,15 @@ from scipy.io import savemat
 from scipy.spatial.transform import Rotation
 
 import napari_bayes_us as bus
-from napari_bayes_us.io import known
+from napari_bayes_us.io import registry as known
 from napari_bayes_us.io.mask import Mask
-from napari_bayes_us.plugin.layers import geometry_of, layers_of, on_grid, scan_of, to_world
+from napari_bayes_us.plugin.layers.conversion import (
+    geometry_of,
+    layers_of,
+    on_grid,
+    scan_of,
+    to_world,
+)
 
 PLUGIN = "napari-bayes-us"
 VALUES = np.random.default_rng(0).rayleigh(30, (5, 20, 30)).astype("f4")

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from napari.layers import Image
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.plugin.forms import Dock, Fold, LayerPicker, OptionsForm, RunStrip
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.plugin.docks.forms import Dock, Fold, LayerPicker, OptionsForm, RunStrip
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.segmentation.options import SegmentOptions
 

@@ -5,8 +5,8 @@ import pytest
 from qtpy.QtCore import QPoint, Qt
 
 import napari_bayes_us as bus
-from napari_bayes_us.plugin import measure_layers as drawn
-from napari_bayes_us.plugin.layers import geometry_of, layers_of
+from napari_bayes_us.plugin.layers import calipers as drawn
+from napari_bayes_us.plugin.layers.conversion import geometry_of, layers_of
 from napari_bayes_us.plugin.measure_widget import MeasureWidget
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import napari_bayes_us as bus
-from napari_bayes_us.plugin.layers import layers_of, scan_of
+from napari_bayes_us.plugin.layers.conversion import layers_of, scan_of
 from napari_bayes_us.plugin.reconstruct_widget import ReconstructWidget
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.plugin.regions import marks_of, region_of
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.plugin.layers.regions import marks_of, region_of
 
 SHAPE = (4, 40, 60)
 

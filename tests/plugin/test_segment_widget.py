@@ -6,7 +6,7 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QAbstractSpinBox, QComboBox, QFileDialog, QPushButton
 
 import napari_bayes_us as bus
-from napari_bayes_us.plugin.layers import geometry_of, layers_of
+from napari_bayes_us.plugin.layers.conversion import geometry_of, layers_of
 from napari_bayes_us.plugin.segment_widget import (
     EstimatedBetaWidget,
     SupervisedWidget,

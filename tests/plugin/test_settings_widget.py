@@ -4,7 +4,7 @@ from napari.layers import Layer
 from scipy.io import savemat
 
 import napari_bayes_us as bus
-from napari_bayes_us.plugin.layers import layers_of, scan_of, to_world
+from napari_bayes_us.plugin.layers.conversion import layers_of, scan_of, to_world
 from napari_bayes_us.plugin.reader import read_layers
 from napari_bayes_us.plugin.settings_widget import ScanSettingsWidget
 from napari_bayes_us.plugin.writer import write_layers

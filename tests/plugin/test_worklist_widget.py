@@ -14,7 +14,8 @@ from qtpy.QtWidgets import QFileDialog
 from studies import BOX, BOX_TEXT, FIRST, SECOND, SECOND_BOX, dice, make_study
 
 import napari_bayes_us as bus
-from napari_bayes_us.plugin import measure_layers, scan_edits
+from napari_bayes_us.plugin.layers import calipers as measure_layers
+from napari_bayes_us.plugin.layers import scan_edits
 from napari_bayes_us.plugin.measure_widget import MeasureWidget
 from napari_bayes_us.plugin.worklist_widget import WorklistWidget
 from napari_bayes_us.plugin.writer import write_layers

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 import napari_bayes_us as bus
-from napari_bayes_us.probe import Probe
+from napari_bayes_us.core.probe import Probe
 
 SHAPE = (200, 260)
 ROW, COLUMN = np.indices(SHAPE)

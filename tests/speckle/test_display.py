@@ -3,7 +3,7 @@ import pytest
 from screens import b_mode
 
 import napari_bayes_us as bus
-from napari_bayes_us.plugin import looks
+from napari_bayes_us.plugin.layers import looks
 from napari_bayes_us.speckle.display import log_amplitude
 
 

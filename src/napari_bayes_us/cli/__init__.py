@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 
 from napari_bayes_us import __version__
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 
 COMMANDS = {
     "demo": "Segment a simulated 3D skin lesion.",

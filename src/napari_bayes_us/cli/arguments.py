@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.options import Option, Options
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.options import Option, Options
 
 if TYPE_CHECKING:
-    from napari_bayes_us.scan import Scan
+    from napari_bayes_us.core.scan import Scan
 
 
 def add_options(parser: ArgumentParser, options: type[Options]) -> None:
@@ -48,7 +48,7 @@ def add_scan(parser: ArgumentParser, what: str = "the scan: a file, or a folder 
 
 
 def read_scan(arguments: Namespace) -> "Scan":
-    from napari_bayes_us.io.formats import read
+    from napari_bayes_us.io.files import read
 
     return read(
         arguments.input,

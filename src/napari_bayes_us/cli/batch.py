@@ -25,9 +25,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from tqdm import tqdm
 
-    from napari_bayes_us.workflows.batch import Outcome, batch
-    from napari_bayes_us.workflows.settings import read_settings
-    from napari_bayes_us.workflows.worklist import Worklist
+    from napari_bayes_us.study.batch import Outcome, batch
+    from napari_bayes_us.study.settings import read_settings
+    from napari_bayes_us.study.worklist import Worklist
 
     settings = read_settings(arguments.settings)
     if flags := given_options(arguments, SegmentOptions):

@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from napari_bayes_us.io import formats
+    from napari_bayes_us.io import files as formats
 
     settings = scan_settings(arguments)
     formats.check_destination(arguments.output, arguments.input)

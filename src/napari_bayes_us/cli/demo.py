@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from napari_bayes_us.cli.segment import check_overview, save_overview, segment_with_bar
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.segmentation.options import SegmentOptions
 
 
@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from napari_bayes_us.io.formats import write
+    from napari_bayes_us.io.files import write
     from napari_bayes_us.segmentation.report import report
     from napari_bayes_us.speckle.simulation import LESION, simulate_skin
 

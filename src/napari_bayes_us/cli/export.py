@@ -24,7 +24,7 @@ def export_with_progress(worklist: Any, folder: Path, file_names: bool = False) 
     from tqdm import tqdm
 
     from napari_bayes_us.core.names import legible
-    from napari_bayes_us.workflows.export import exporting
+    from napari_bayes_us.study.export import exporting
 
     steps = exporting(worklist, folder, file_names=file_names)
     with closing(steps), tqdm(disable=None, leave=False) as bar:

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from napari_bayes_us.atomic import replacing
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.atomic import replacing
+from napari_bayes_us.core.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

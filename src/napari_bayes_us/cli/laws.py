@@ -5,7 +5,7 @@ from pathlib import Path
 
 from napari_bayes_us.cli.arguments import add_options, add_scan, given_options, read_scan
 from napari_bayes_us.cli.figures import check_figure, save_figure
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.speckle.comparison_options import LawsOptions
 
 PICTURES = (".png", ".svg", ".pdf")
@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> None:
     if plot:
         check_figure(plot, "plot")
 
-    from napari_bayes_us.io.formats import check_destination, load, write
+    from napari_bayes_us.io.files import check_destination, load, write
     from napari_bayes_us.speckle.comparison import compare_laws
     from napari_bayes_us.speckle.comparison_plot import draw_laws
 

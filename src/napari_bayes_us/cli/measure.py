@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from napari_bayes_us.annotation.measurement import MeasureOptions
 from napari_bayes_us.cli.arguments import (
     add_options,
     add_scan,
@@ -14,7 +13,8 @@ from napari_bayes_us.cli.arguments import (
     given_options,
     read_scan,
 )
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.measuring.measurement import MeasureOptions
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -34,8 +34,8 @@ def run(arguments: Namespace) -> None:
             f"Measurements are saved as .csv, unlike {arguments.output}. Give a scan with --scan."
         )
 
-    from napari_bayes_us.annotation.measure import measure
-    from napari_bayes_us.io.formats import check_destination, write
+    from napari_bayes_us.io.files import check_destination, write
+    from napari_bayes_us.measuring.measure import measure
 
     if arguments.output:
         check_destination(arguments.output, arguments.input)
@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _load(arguments: Namespace) -> Any:
-    from napari_bayes_us.io.formats import load
+    from napari_bayes_us.io.files import load
     from napari_bayes_us.io.results import kind_of
 
     scan = arguments.scan and read_scan(Namespace(**vars(arguments) | {"input": arguments.scan}))

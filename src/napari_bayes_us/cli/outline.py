@@ -7,7 +7,7 @@ from typing import Any
 
 from napari_bayes_us.cli.arguments import add_options, add_scan, given_options, read_scan
 from napari_bayes_us.cli.segment import read_mask
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.outlining.options import OutlineOptions
 
 MASKS = ("scribbles", "start")
@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> None:
         if path and path.resolve() == arguments.output.resolve():
             raise InputError(f"The output would replace --{name}, {path}. Give it another name.")
 
-    from napari_bayes_us.io.formats import check_destination, write
+    from napari_bayes_us.io.files import check_destination, write
     from napari_bayes_us.outlining.outline import outline
     from napari_bayes_us.outlining.prompts import parse_box
 

@@ -13,11 +13,11 @@ from napari_bayes_us.cli.arguments import (
     given_options,
     read_scan,
 )
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 
 if TYPE_CHECKING:
-    from napari_bayes_us.scan import Array
+    from napari_bayes_us.core.scan import Array
 
 ARRAYS = {
     "psf": "the blur, with the scan's axes; the problem is then linear in the scan's values",
@@ -67,7 +67,7 @@ def run(arguments: Namespace) -> None:
     options = given_options(arguments, ReconstructOptions)
     ReconstructOptions(**options)  # a mistake here should not wait for the imports below
 
-    from napari_bayes_us.io.formats import write
+    from napari_bayes_us.io.files import write
     from napari_bayes_us.reconstruction.reconstruct import reconstruct
 
     _check_outputs(arguments)
@@ -97,7 +97,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _check_outputs(arguments: Namespace) -> None:
-    from napari_bayes_us.io.formats import check_destination
+    from napari_bayes_us.io.files import check_destination
 
     used = {path.resolve() for name in ("input", *ARRAYS) if (path := getattr(arguments, name))}
     for path in filter(None, (getattr(arguments, name) for name in ("output", *EXTRAS))):
@@ -108,7 +108,7 @@ def _check_outputs(arguments: Namespace) -> None:
 
 
 def _array(path: Path) -> "Array":
-    from napari_bayes_us.io.formats import open_any
+    from napari_bayes_us.io.files import open_any
     from napari_bayes_us.io.results import item_of
 
     item: Any = item_of(open_any(path).thing)

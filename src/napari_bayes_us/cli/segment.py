@@ -15,11 +15,11 @@ from napari_bayes_us.cli.arguments import (
     read_scan,
 )
 from napari_bayes_us.cli.figures import check_figure, save_figure
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.segmentation.options import SegmentOptions
 
 if TYPE_CHECKING:
-    from napari_bayes_us.scan import Array, Scan
+    from napari_bayes_us.core.scan import Array, Scan
     from napari_bayes_us.segmentation.result import Segmentation
 
 
@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> None:
     options = given_options(arguments, SegmentOptions)
     SegmentOptions(**options)  # a mistake here should not wait for the imports below
 
-    from napari_bayes_us.io.formats import check_destination, write
+    from napari_bayes_us.io.files import check_destination, write
     from napari_bayes_us.segmentation.report import report
 
     _check_outputs(arguments)
@@ -87,7 +87,7 @@ def check_overview(path: Path) -> None:
 
 def read_mask(path: Path | None, scan: "Scan") -> "Array | None":
     """The labels in a file, on the grid of `scan`."""
-    from napari_bayes_us.io.formats import load
+    from napari_bayes_us.io.files import load
     from napari_bayes_us.io.mask import Mask
     from napari_bayes_us.io.results import item_of
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from distributed import Client
 
-    from napari_bayes_us.scan import Array
+    from napari_bayes_us.core.scan import Array
 
 
 def active_client() -> Client | None:

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_bayes_us.core.boxes import Box, Shape, whole
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.evidence.grid import pool
 from napari_bayes_us.evidence.slopes import power_with_slopes
-from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.speckle.display import GreyMap
 from napari_bayes_us.speckle.envelope import envelope
 from napari_bayes_us.speckle.field_of_view import field_of_view

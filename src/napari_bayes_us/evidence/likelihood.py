@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaincinv
 
+from napari_bayes_us.core.jit import compiled
 from napari_bayes_us.evidence.codebook import CODES, INTERVALS, SILENT, Codebook
-from napari_bayes_us.jit import compiled
 from napari_bayes_us.potts.lattice import Lattice
 from napari_bayes_us.speckle.interpolation import table_cdf, table_row
 from napari_bayes_us.speckle.laws import LAWS, Table, table

@@ -9,7 +9,8 @@ import numpy as np
 
 from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.cluster import culled
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.evidence.echoes import Echoes
 from napari_bayes_us.evidence.grid import Grid
 from napari_bayes_us.evidence.interface import Evidence, Findings
@@ -17,7 +18,6 @@ from napari_bayes_us.evidence.voxel_model import VoxelModel
 from napari_bayes_us.potts.lattice import Lattice
 from napari_bayes_us.potts.layout import COUPLING_UNIT, LARGEST_COUPLING, Layout, pack_axes
 from napari_bayes_us.potts.plan import Load, Plan, Sites
-from napari_bayes_us.scan import Array, Scan
 
 HASHED_AT_ONCE = 1 << 20  # voxels
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from napari_bayes_us.core.boxes import Shape
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.core.signal_kind import is_whole
 from napari_bayes_us.evidence.calibration import CELLS
 from napari_bayes_us.evidence.cell_model import CellModel
 from napari_bayes_us.evidence.echoes import Cells, Echoes, Kind, require_non_negative
@@ -14,8 +16,6 @@ from napari_bayes_us.evidence.grid import Grid
 from napari_bayes_us.evidence.site_model import SiteModel
 from napari_bayes_us.evidence.slopes import fit_slope_scales
 from napari_bayes_us.evidence.voxel_model import VoxelModel
-from napari_bayes_us.scan import Array, Scan
-from napari_bayes_us.signal_kind import is_whole
 from napari_bayes_us.speckle.beam import Beam, beam_of
 from napari_bayes_us.speckle.display import fit_grey_map
 from napari_bayes_us.speckle.lines import sample_lines

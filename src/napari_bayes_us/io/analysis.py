@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from napari_bayes_us import __version__
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, FileGrid, Scan
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.results import kind_of, remember_legend
 from napari_bayes_us.io.volume import Volume, parts, settings
-from napari_bayes_us.scan import Array, FileGrid, Scan
 
 FORMAT_VERSION = 1
 IMAGE, LABELS, VALID = "image", "labels/labels", "labels/valid"

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from napari_bayes_us.core.scan import Array
 from napari_bayes_us.io.variables import choose_part
 from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.io.voxels import as_complex, glimpse
-from napari_bayes_us.scan import Array
 
 
 def set_components(volume: Volume, axis: int) -> None:

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from napari_bayes_us import budget
-from napari_bayes_us.io import formats, known
+from napari_bayes_us.core import budget
+from napari_bayes_us.io import files as formats
+from napari_bayes_us.io import registry as known
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.results import item_of, kind_of
 from napari_bayes_us.io.variables import SeveralArrays

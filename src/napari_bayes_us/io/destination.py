@@ -3,11 +3,11 @@
 from os import W_OK, access
 from pathlib import Path
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.io.known import ZARR, located, naming, volume_in, writer_for
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.io.registry import ZARR, located, naming, volume_in, writer_for
 from napari_bayes_us.io.variables import SeveralArrays
-from napari_bayes_us.scan import Scan
 
 # Like gives way to like. None is for a caller that does not know yet what it will write.
 _REPLACEABLE = {"mask": ("mask",), "scan": ("scan",), None: ("mask", "scan")}

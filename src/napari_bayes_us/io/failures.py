@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from traceback import walk_tb
 
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.names import legible
-from napari_bayes_us.errors import InputError
 
 _LIBRARIES = (
     "h5py",

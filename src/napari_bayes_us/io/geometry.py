@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.scan import Scan, Spacing
+from napari_bayes_us.core.scan import Scan, Spacing
 
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {

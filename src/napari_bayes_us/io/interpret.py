@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from napari_bayes_us.core.probe import Probe
+from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.core.signal_kind import Recognised, recognise
 from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.io.voxels import grey
-from napari_bayes_us.probe import Probe
-from napari_bayes_us.scan import Array, Scan
-from napari_bayes_us.signal_kind import Recognised, recognise
 
 MOST_SEARCHED = 2**25  # voxels; a larger volume stays unread until it is used
 _NAMES = {"rf": "RF", "iq": "IQ", "envelope": "an envelope", "display": "a display image"}

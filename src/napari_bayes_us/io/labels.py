@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io.grey_edges import levels_of, nearest_level
 from napari_bayes_us.io.mask import Mask, distinct, whole_numbers
 from napari_bayes_us.io.volume import Legend, Volume
 from napari_bayes_us.io.voxels import glimpse, grey
-from napari_bayes_us.scan import Scan
 
 _FEW_VALUES = 32
 _FEWEST_GREYS = 12  # old scanners show only 16 or 32 levels

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.scan import Array, Scan, Spacing, as_array
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan, Spacing, as_array
 
 Colour: TypeAlias = tuple[float, ...]  # red, green and blue, from 0 to 1
 

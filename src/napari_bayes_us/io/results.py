@@ -6,10 +6,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io.mask import Colour, Mask
 from napari_bayes_us.io.volume import Legend
-from napari_bayes_us.scan import Scan
 
 _KINDS = ("Scan", "Mask", "Segmentation", "Lesion", "Reconstruction")
 _legends: WeakKeyDictionary[Any, Legend] = WeakKeyDictionary()

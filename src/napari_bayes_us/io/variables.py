@@ -6,7 +6,7 @@ from itertools import product
 from math import prod
 from typing import Self
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 
 CHANNEL_DATA = (
     "It holds raw channel data, which is not an image yet. Beamform it first, for example with "

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.probe import Probe
+from napari_bayes_us.core.scan import Array, FileGrid, Scan, Spacing
 from napari_bayes_us.io.geometry import is_placeholder, with_axis_first
 from napari_bayes_us.io.mask import Colour, Mask
 from napari_bayes_us.io.voxels import glimpse
-from napari_bayes_us.probe import Probe
-from napari_bayes_us.scan import Array, FileGrid, Scan, Spacing
 
 HEADER_KEY = "bayes_us"
 HEADER_VERSION = 2

@@ -14,9 +14,9 @@ from typing import IO, Any
 import numpy as np
 from isal import isal_zlib as zlib  # the same streams as zlib, two to five times as fast
 
-from napari_bayes_us import budget
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.scan import Array, require_possible
+from napari_bayes_us.core import budget
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, require_possible
 
 LAZY_BYTES = 2**27  # larger arrays stay on disk; for smaller ones Dask costs more than it saves
 CHUNK_BYTES = 2**25

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from napari_bayes_us.scan import Scan
+from napari_bayes_us.core.scan import Scan
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from napari_bayes_us.budget import memory_budget, size_text
 from napari_bayes_us.core.boxes import Box, extent, grown, sides, within
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.budget import memory_budget, size_text
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.outlining.windows import Window, resampled
-from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.speckle.envelope import detect
 from napari_bayes_us.speckle.field_of_view import field_of_view
 

@@ -11,7 +11,7 @@ from threading import Lock
 import numpy as np
 import onnxruntime
 
-from napari_bayes_us.budget import cores
+from napari_bayes_us.core.budget import cores
 from napari_bayes_us.outlining.encoding import standardised
 from napari_bayes_us.outlining.estimate import CERTAIN
 

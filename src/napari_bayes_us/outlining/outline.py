@@ -10,7 +10,8 @@ import numpy as np
 from scipy import ndimage, special
 
 from napari_bayes_us.core.boxes import Box, extent, union, within
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan, as_scan
 from napari_bayes_us.outlining.contours import PAINTED, with_loops_filled
 from napari_bayes_us.outlining.estimate import CERTAIN, Estimate
 from napari_bayes_us.outlining.lesion import Lesion
@@ -22,7 +23,6 @@ from napari_bayes_us.outlining.speckle_surface import fitted_to_speckle
 from napari_bayes_us.outlining.strokes import LESION, NOT_LESION
 from napari_bayes_us.outlining.task import Axes, Task
 from napari_bayes_us.outlining.windows import Window
-from napari_bayes_us.scan import Array, Scan, as_scan
 
 NO_LESION = "No lesion was found in the box: {}. Draw the box around the lesion."
 FAINT = "The outline hardly stands out from the tissue around it. Check that it is a lesion."

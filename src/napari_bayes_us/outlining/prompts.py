@@ -10,9 +10,9 @@ import numpy as np
 from scipy import ndimage
 
 from napari_bayes_us.core.boxes import Box, Shape, bounds, extent, sides, union, within
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, as_array
 from napari_bayes_us.outlining.strokes import LESION, NOT_LESION
-from napari_bayes_us.scan import Array, as_array
 
 SMALLEST_SIDE = 3
 LARGEST_IN_MEMORY = 2**25  # voxels of a lazy scan whose results are plain arrays

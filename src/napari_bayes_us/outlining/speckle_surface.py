@@ -6,11 +6,11 @@ echoes in a thin band, pooled along the surface only, so that pooling does not b
 
 import numpy as np
 
+from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.outlining.estimate import CERTAIN, Estimate
 from napari_bayes_us.outlining.levels import Levels
 from napari_bayes_us.outlining.tissue_levels import Tissue, smoothed
 from napari_bayes_us.outlining.windows import Window, resized, signed_distance
-from napari_bayes_us.scan import Scan
 from napari_bayes_us.speckle.display import log_amplitude
 
 EDGE_WIDTHS = (1.8, 1.5, 1.2, 1.0, 0.75, 0.6, 0.6)  # in cells; wide first, to catch a far edge

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from napari_bayes_us.core.boxes import Box, extent
+from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.outlining import contours, image, loop
 from napari_bayes_us.outlining.estimate import Estimate
 from napari_bayes_us.outlining.levels import Levels
@@ -17,7 +18,6 @@ from napari_bayes_us.outlining.sections import SURE, Section
 from napari_bayes_us.outlining.strokes import LESION, Stroke, strokes_in
 from napari_bayes_us.outlining.volume import Volume
 from napari_bayes_us.outlining.windows import Window, blurred
-from napari_bayes_us.scan import Scan
 
 TRIED_SLICES = 9  # where nothing says which slice of a box shows the structure
 

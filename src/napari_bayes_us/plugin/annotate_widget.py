@@ -9,18 +9,26 @@ from magicgui import widgets as mg
 from napari.layers import Image, Labels
 from qtpy.QtCore import QTimer
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.outlining.options import OutlineOptions
-from napari_bayes_us.plugin import accepted, lesion_views
-from napari_bayes_us.plugin.annotator import Annotator, warm_up
-from napari_bayes_us.plugin.draft_layers import BOX, COLOURS, DAB, ERASE, EXCLUDE, DraftLayers
-from napari_bayes_us.plugin.forms import Dock, Fold, LayerPicker, OptionsForm, Status, is_scan, row
+from napari_bayes_us.plugin.docks.annotator import Annotator, warm_up
+from napari_bayes_us.plugin.docks.forms import (
+    Dock,
+    Fold,
+    LayerPicker,
+    OptionsForm,
+    Status,
+    is_scan,
+    row,
+)
+from napari_bayes_us.plugin.docks.options_form import let_shrink
+from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 from napari_bayes_us.plugin.jobs import Job, unwrapped
-from napari_bayes_us.plugin.layers import scan_of
-from napari_bayes_us.plugin.options_form import let_shrink
-from napari_bayes_us.plugin.shortcuts import Shortcuts
-from napari_bayes_us.workflows.case import DEFAULT_LABEL
-from napari_bayes_us.workflows.store import Work
+from napari_bayes_us.plugin.layers import accepted, lesion_views
+from napari_bayes_us.plugin.layers.conversion import scan_of
+from napari_bayes_us.plugin.layers.draft import BOX, COLOURS, DAB, ERASE, EXCLUDE, DraftLayers
+from napari_bayes_us.study.case import DEFAULT_LABEL
+from napari_bayes_us.study.store import Work
 
 _TOOLS = {
     BOX: ("Box", "R", "Drag a loose box around one lesion."),

@@ -25,7 +25,7 @@ from napari.utils.notifications import notification_manager, show_error
 from qtpy.compat import isalive
 from qtpy.QtCore import QCoreApplication, QEventLoop, QTimer
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.plugin.window import qt_window, unwrapped
 from napari_bayes_us.plugin.worker import Progress, Worker
 

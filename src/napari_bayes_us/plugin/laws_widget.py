@@ -6,7 +6,7 @@ from magicgui.widgets import PushButton
 from napari.layers import Image, Labels, Shapes
 from napari.utils.theme import get_theme
 
-from napari_bayes_us.plugin.forms import (
+from napari_bayes_us.plugin.docks.forms import (
     Dock,
     Fold,
     LayerPicker,
@@ -15,10 +15,10 @@ from napari_bayes_us.plugin.forms import (
     hosting,
     is_scan,
 )
+from napari_bayes_us.plugin.docks.plots import Table
 from napari_bayes_us.plugin.jobs import Job
-from napari_bayes_us.plugin.layers import scan_of
-from napari_bayes_us.plugin.plots import Table
-from napari_bayes_us.plugin.regions import region_of
+from napari_bayes_us.plugin.layers.conversion import scan_of
+from napari_bayes_us.plugin.layers.regions import region_of
 from napari_bayes_us.plugin.segment_widget import send_to_segmentation
 from napari_bayes_us.speckle.comparison_options import LawsOptions
 

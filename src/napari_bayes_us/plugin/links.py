@@ -5,8 +5,8 @@ from itertools import count
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
+from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.io.mask import Mask
-from napari_bayes_us.scan import Array, Scan
 
 LINK = "bayes_us"
 _serial = count()

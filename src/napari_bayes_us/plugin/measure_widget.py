@@ -13,20 +13,20 @@ from qtpy.QtCore import Qt, QTimer
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QAbstractItemView, QFileDialog, QHeaderView, QStyledItemDelegate
 
-from napari_bayes_us.annotation.measure import measure
-from napari_bayes_us.annotation.measurement import TITLES, Measurements
-from napari_bayes_us.io.formats import write
+from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.io.files import write
+from napari_bayes_us.measuring.measure import measure
+from napari_bayes_us.measuring.measurement import TITLES, Measurements
 from napari_bayes_us.outlining.lesion import Lesion
-from napari_bayes_us.plugin import measure_layers as drawn
-from napari_bayes_us.plugin.accepted import OUTLINES, RUNS
-from napari_bayes_us.plugin.draft_layers import TEMPORARY
-from napari_bayes_us.plugin.forms import Dock, LayerPicker, RunStrip, row
+from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, RunStrip, row
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
-from napari_bayes_us.plugin.layers import link_of, on_grid, scan_of
-from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.plugin.layers import calipers as drawn
+from napari_bayes_us.plugin.layers.accepted import OUTLINES, RUNS
+from napari_bayes_us.plugin.layers.conversion import link_of, on_grid, scan_of
+from napari_bayes_us.plugin.layers.draft import TEMPORARY
 from napari_bayes_us.segmentation.result import Segmentation
-from napari_bayes_us.workflows.lesions import lesions_in
-from napari_bayes_us.workflows.run import Run
+from napari_bayes_us.study.lesions import lesions_in
+from napari_bayes_us.study.run import Run
 
 WHOLE = "Whole label"
 MOST_LESIONS = 12  # a label in more pieces than this is a tissue, not a list of lesions

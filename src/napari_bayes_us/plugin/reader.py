@@ -5,17 +5,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.names import legible
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.io import formats, known
+from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.io import files as formats
+from napari_bayes_us.io import registry as known
 from napari_bayes_us.io.analysis import Analysis
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.results import item_of, kind_of
 from napari_bayes_us.io.variables import SeveralArrays
-from napari_bayes_us.plugin.layers import LayerData, layers_of, scan_of
+from napari_bayes_us.plugin.layers.conversion import LayerData, layers_of, scan_of
 from napari_bayes_us.plugin.links import LINK, link_of, open_layers, recent_scans
 from napari_bayes_us.plugin.window import guard_canvas, qt_window, unwrapped
-from napari_bayes_us.scan import Scan
 
 
 def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:

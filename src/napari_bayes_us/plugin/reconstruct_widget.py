@@ -11,8 +11,9 @@ import numpy as np
 from magicgui import widgets as mg
 from napari.layers import Image, Shapes
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.plugin.forms import (
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.plugin.docks.forms import (
     Dock,
     Fold,
     LayerPicker,
@@ -22,12 +23,11 @@ from napari_bayes_us.plugin.forms import (
     is_scan,
 )
 from napari_bayes_us.plugin.jobs import Job
-from napari_bayes_us.plugin.layers import LayerData, layers_of, scan_of
-from napari_bayes_us.plugin.outputs import Outputs
+from napari_bayes_us.plugin.layers.conversion import LayerData, layers_of, scan_of
+from napari_bayes_us.plugin.layers.outputs import Outputs
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 from napari_bayes_us.reconstruction.reconstruct import reconstruct
 from napari_bayes_us.reconstruction.result import Reconstruction
-from napari_bayes_us.scan import Scan
 
 PROBE = ("frequency", "bandwidth", "f_number", "sound_speed")
 MEAN = "reconstructed"

@@ -2,8 +2,8 @@
 
 import napari
 
-from napari_bayes_us.plugin.layers import LayerData, layers_of
-from napari_bayes_us.scan import Scan
+from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.plugin.layers.conversion import LayerData, layers_of
 from napari_bayes_us.speckle.simulation import simulate_skin
 
 FLAT = (400, 600)

@@ -8,10 +8,10 @@ from napari.layers import Image, Labels, Shapes
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QFileDialog
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.options import Option
 from napari_bayes_us.io.mask import PALETTE
-from napari_bayes_us.options import Option
-from napari_bayes_us.plugin.forms import (
+from napari_bayes_us.plugin.docks.forms import (
     Dock,
     Fold,
     LayerPicker,
@@ -22,10 +22,10 @@ from napari_bayes_us.plugin.forms import (
     is_scan,
     row,
 )
+from napari_bayes_us.plugin.docks.segment_report import ReportTabs
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
+from napari_bayes_us.plugin.layers.outputs import Outputs
 from napari_bayes_us.plugin.live import LiveRun, Trace, warm_up
-from napari_bayes_us.plugin.outputs import Outputs
-from napari_bayes_us.plugin.segment_report import ReportTabs
 from napari_bayes_us.plugin.window import unwrapped
 from napari_bayes_us.plugin.writer import write_layers
 from napari_bayes_us.segmentation.options import SegmentOptions

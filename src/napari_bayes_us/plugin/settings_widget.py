@@ -7,15 +7,15 @@ import numpy as np
 from magicgui import widgets as mg
 from napari.layers import Image
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.io import formats
-from napari_bayes_us.plugin import scan_edits
-from napari_bayes_us.plugin.forms import Dock, LayerPicker, Status, row
-from napari_bayes_us.plugin.layers import scan_of
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.probe import Probe
+from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.io import files as formats
+from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, Status, row
+from napari_bayes_us.plugin.docks.options_form import let_shrink
+from napari_bayes_us.plugin.layers import scan_edits
+from napari_bayes_us.plugin.layers.conversion import scan_of
 from napari_bayes_us.plugin.links import LINK, link_of
-from napari_bayes_us.plugin.options_form import let_shrink
-from napari_bayes_us.probe import Probe
-from napari_bayes_us.scan import Scan
 
 _SIGNALS = {
     "display": "B-mode",

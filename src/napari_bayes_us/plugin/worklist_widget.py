@@ -8,19 +8,19 @@ from typing import Any
 from magicgui import widgets as mg
 from qtpy.QtWidgets import QFileDialog
 
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.names import legible
-from napari_bayes_us.errors import InputError
 from napari_bayes_us.outlining.prompts import checked_box
 from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
-from napari_bayes_us.plugin.case_list import CaseList
-from napari_bayes_us.plugin.forms import Dock, RunStrip, Status, row
+from napari_bayes_us.plugin.docks.case_list import CaseList
+from napari_bayes_us.plugin.docks.forms import Dock, RunStrip, Status, row
+from napari_bayes_us.plugin.docks.open_case import OpenCase
+from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
-from napari_bayes_us.plugin.layers import placement
-from napari_bayes_us.plugin.open_case import OpenCase
-from napari_bayes_us.plugin.shortcuts import Shortcuts
-from napari_bayes_us.workflows import store
-from napari_bayes_us.workflows.case_table import TABLES
-from napari_bayes_us.workflows.worklist import Worklist, data_folder
+from napari_bayes_us.plugin.layers.conversion import placement
+from napari_bayes_us.study import store
+from napari_bayes_us.study.case_table import TABLES
+from napari_bayes_us.study.worklist import Worklist, data_folder
 
 
 class WorklistWidget(Dock):
@@ -148,7 +148,7 @@ class WorklistWidget(Dock):
         return self.strip.run(lambda: self._export_job(folder))
 
     def _export_job(self, folder: str | Path) -> Job:
-        from napari_bayes_us.workflows.export import exporting
+        from napari_bayes_us.study.export import exporting
 
         worklist, file_names = self._opened(), self.file_names.value
         if self.current is not None:
@@ -254,7 +254,7 @@ class WorklistWidget(Dock):
 
 def export_folder_in(chosen: Path) -> Path:
     """A folder dialog picks places that exist, so one that is in use gets a subfolder."""
-    from napari_bayes_us.workflows.folder import MANIFEST
+    from napari_bayes_us.study.folder import MANIFEST
 
     is_free = (chosen / MANIFEST).exists() or not any(chosen.iterdir())
     return chosen if is_free and chosen != Path.cwd() else chosen / "bayes-us-export"

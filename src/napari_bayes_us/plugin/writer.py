@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels, Layer
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.io import formats, known
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.io import files as formats
+from napari_bayes_us.io import registry as known
 from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.results import corrected, kind_of
-from napari_bayes_us.plugin import accepted
-from napari_bayes_us.plugin.layers import (
+from napari_bayes_us.plugin.layers import accepted
+from napari_bayes_us.plugin.layers.conversion import (
     LayerData,
     grid_of,
     mask_of,
@@ -22,7 +24,6 @@ from napari_bayes_us.plugin.layers import (
     to_world,
 )
 from napari_bayes_us.plugin.links import link_of, open_layers, recent_scans
-from napari_bayes_us.scan import Scan
 
 
 def write_layers(path: str, layer_data: list[LayerData]) -> list[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.potts import kernel, statistics
 from napari_bayes_us.potts.layout import GUARD, pack_edges
 from napari_bayes_us.potts.plan import Load, Plan

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from napari_bayes_us.core.scratch import Scratch
 from napari_bayes_us.potts.chunk import SWEEP_HALO, Chunk, Faces, SpilledChunk
 from napari_bayes_us.potts.plan import Load, Plan
-from napari_bayes_us.scratch import Scratch
 
 if TYPE_CHECKING:
     from distributed import Actor, BaseActorFuture, Client, Future

@@ -10,7 +10,7 @@ The last code is frozen: its sites (outside or pinned) keep their label.
 
 import numpy as np
 
-from napari_bayes_us.jit import compiled, inlined
+from napari_bayes_us.core.jit import compiled, inlined
 from napari_bayes_us.potts.layout import COUPLING_UNIT
 from napari_bayes_us.potts.narrow import add, multiply, shift_right, trailing_zeros
 from napari_bayes_us.potts.sites import (

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from napari_bayes_us.budget import require_memory
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.budget import require_memory
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.potts.chunk import HALO, SWEEP_HALO, Chunk, with_halo
 from napari_bayes_us.potts.hosts import Calls, ClusterHost, LocalHost, Step, total
 from napari_bayes_us.potts.layout import COUPLING_UNIT

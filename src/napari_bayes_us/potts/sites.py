@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_bayes_us.jit import inlined
+from napari_bayes_us.core.jit import inlined
 from napari_bayes_us.potts.layout import COUPLING_UNIT
 from napari_bayes_us.potts.narrow import add, multiply, shift_right, xor
 

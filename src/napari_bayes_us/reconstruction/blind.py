@@ -10,9 +10,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.reconstruction.psf import magnitude
-from napari_bayes_us.scan import Scan
 from napari_bayes_us.speckle.lines import sample_lines
 
 FEWEST_SAMPLES = 16  # along an axis, to judge its spectrum

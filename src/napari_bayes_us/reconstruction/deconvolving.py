@@ -8,7 +8,8 @@ import numpy as np
 from scipy import fft
 
 from napari_bayes_us.core.boxes import Box
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.reconstruction import blind, psf
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.model import Fields, Model
@@ -20,7 +21,6 @@ from napari_bayes_us.reconstruction.pilots import (
     tapered,
 )
 from napari_bayes_us.reconstruction.tuning import Modes
-from napari_bayes_us.scan import Scan
 
 # The default filter divides by axial**UNDONE + AXIAL_DOUBT, not by the axial response itself: a
 # root of a bell-shaped band is a wider bell, whose pulse has no side lobes. A beam's width changes

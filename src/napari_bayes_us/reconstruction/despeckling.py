@@ -8,13 +8,13 @@ from scipy import fft
 from scipy.special import spence
 
 from napari_bayes_us.core.boxes import Box
+from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.reconstruction import psf
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.model import Fields, Model
 from napari_bayes_us.reconstruction.pilots import block_modes, pilot_problems, usable_blocks
 from napari_bayes_us.reconstruction.resolution import widths
 from napari_bayes_us.reconstruction.tuning import Modes
-from napari_bayes_us.scan import Scan
 from napari_bayes_us.speckle.size import speckle_size
 
 MAIN_LOBE = 0.1  # of the speckle spectrum's peak

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from napari_bayes_us.core.boxes import Box, Shape
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan, as_array, require_possible
+from napari_bayes_us.core.signal_kind import rf_offset
 from napari_bayes_us.reconstruction import psf
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.deconvolving import deconvolving
@@ -17,8 +19,6 @@ from napari_bayes_us.reconstruction.model import Fields, Model
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 from napari_bayes_us.reconstruction.pilots import corrected
 from napari_bayes_us.reconstruction.priors import Prior
-from napari_bayes_us.scan import Array, Scan, as_array, require_possible
-from napari_bayes_us.signal_kind import rf_offset
 from napari_bayes_us.speckle.field_of_view import field_of_view
 
 MARKOV_RANGE = 32  # voxels

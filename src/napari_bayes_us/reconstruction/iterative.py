@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.reconstruction.conjugate import inner
 from napari_bayes_us.reconstruction.diagonal import Diagonal, squared
 from napari_bayes_us.reconstruction.noise import white

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from napari_bayes_us.core.boxes import Box, Shape
+from napari_bayes_us.core.scan import Array
 from napari_bayes_us.reconstruction.basis import Basis
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.dense import MOST_DENSE, Dense
@@ -20,7 +21,6 @@ from napari_bayes_us.reconstruction.priors import Prior
 from napari_bayes_us.reconstruction.problem import Problem
 from napari_bayes_us.reconstruction.solver import Solver
 from napari_bayes_us.reconstruction.tuning import Given
-from napari_bayes_us.scan import Array
 
 # What varies from voxel to voxel: "data", and perhaps "valid", "variances" and "prior_mean".
 Fields = dict[str, Array]

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from math import isfinite
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.options import Options, option, shared
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.options import Options, option, shared
 
 
 @dataclass(frozen=True)

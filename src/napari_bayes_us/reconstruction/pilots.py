@@ -12,7 +12,7 @@ import numpy as np
 from scipy import ndimage
 
 from napari_bayes_us.core.boxes import Box, sides
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.diagonal import Diagonal
 from napari_bayes_us.reconstruction.model import Fields, Model, read

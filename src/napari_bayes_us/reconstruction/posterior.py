@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.reconstruction.conjugate import Effort, inner
 from napari_bayes_us.reconstruction.model import Fields, Model, read
 from napari_bayes_us.reconstruction.pilots import no_data, pilots

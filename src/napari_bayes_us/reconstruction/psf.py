@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.reconstruction.options import ReconstructOptions
-from napari_bayes_us.scan import Scan
 from napari_bayes_us.speckle.envelope import detect
 
 FWHM = float(np.sqrt(8 * np.log(2)))  # of a Gaussian, in standard deviations

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.budget import cores, memory_budget
+from napari_bayes_us.core.budget import cores, memory_budget
+from napari_bayes_us.core.scan import Array, Scan, as_scan
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.inputs import Arrays, prepare
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 from napari_bayes_us.reconstruction.result import Reconstruction
 from napari_bayes_us.reconstruction.tiles import fitted_posterior
-from napari_bayes_us.scan import Array, Scan, as_scan
 
 
 def reconstruct(

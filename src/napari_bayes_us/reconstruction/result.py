@@ -5,10 +5,10 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.reconstruction import resolution
 from napari_bayes_us.reconstruction.options import ReconstructOptions
-from napari_bayes_us.scan import Array, Scan
 
 
 class Details(Protocol):

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.budget import require_memory
 from napari_bayes_us.core.boxes import whole
+from napari_bayes_us.core.budget import require_memory
 from napari_bayes_us.core.cluster import active_client
+from napari_bayes_us.core.scan import Array
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.dense import MOST_DENSE
 from napari_bayes_us.reconstruction.diagonal import Diagonal
@@ -24,7 +25,6 @@ from napari_bayes_us.reconstruction.tiling import Tiling, halo_for
 from napari_bayes_us.reconstruction.tuning import Moments, tune
 from napari_bayes_us.reconstruction.windows import block_shape, spread
 from napari_bayes_us.reconstruction.zones import posterior_of
-from napari_bayes_us.scan import Array
 
 MOST_TUNED = 1 << 25  # voxels; a larger scan is tuned on blocks spread through it
 TUNED_BLOCKS, TUNED_BLOCK_VOXELS = 8, 1 << 21

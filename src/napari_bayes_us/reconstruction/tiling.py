@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from napari_bayes_us.budget import require_memory
 from napari_bayes_us.core.boxes import Box, Shape, sides, whole
+from napari_bayes_us.core.budget import require_memory
 from napari_bayes_us.core.cluster import active_client
+from napari_bayes_us.core.scan import Array
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.diagonal import Diagonal
 from napari_bayes_us.reconstruction.model import Fields, Model, behind
 from napari_bayes_us.reconstruction.windows import core_shape, cut
-from napari_bayes_us.scan import Array
 
 LOST = 2e-4  # the share of the filter that may lie beyond the halo
 BEST_TILE = 1 << 24  # voxels; larger tiles are no faster

@@ -14,10 +14,10 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_bayes_us.atomic import replacing
-from napari_bayes_us.budget import require_disk
+from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.boxes import slabs, whole
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.budget import require_disk
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.segmentation.run import Run
 
 VERSION = 1

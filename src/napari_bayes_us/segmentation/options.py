@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.options import Options, option, shared
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.options import Options, option, shared
 from napari_bayes_us.potts import LARGEST_BETA
 
 MOST_CLASSES = 16

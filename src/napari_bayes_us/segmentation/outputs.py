@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_bayes_us.budget import require_disk
 from napari_bayes_us.core.boxes import IN_CACHE, Box, Shape, whole, with_side
+from napari_bayes_us.core.budget import require_disk
+from napari_bayes_us.core.scan import Array
+from napari_bayes_us.core.scratch import Spool, lazy_array
 from napari_bayes_us.evidence.grid import Grid
 from napari_bayes_us.evidence.interface import Evidence
 from napari_bayes_us.evidence.site_model import Counts
 from napari_bayes_us.potts.lattice import Lattice, one_hot
-from napari_bayes_us.scan import Array
-from napari_bayes_us.scratch import Spool, lazy_array
 from napari_bayes_us.segmentation.upsampling import Upsampler
 
 SLAB = 1 << 21  # voxels read at once from memory

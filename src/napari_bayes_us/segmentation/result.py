@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.segmentation.diagnostics import Diagnostics
 from napari_bayes_us.segmentation.options import SegmentOptions
 

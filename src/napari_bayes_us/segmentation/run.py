@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from napari_bayes_us.budget import cores, memory_budget
 from napari_bayes_us.core.boxes import Box
+from napari_bayes_us.core.budget import cores, memory_budget
 from napari_bayes_us.core.cluster import active_client
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.evidence.echoes import Echoes
 from napari_bayes_us.evidence.interface import Evidence, class_order
 from napari_bayes_us.evidence.log_odds import LogOdds, LogOddsEvidence
@@ -17,7 +18,6 @@ from napari_bayes_us.evidence.site_model import NEGLIGIBLE, Counts
 from napari_bayes_us.evidence.survey import survey
 from napari_bayes_us.potts.lattice import Chunking, Lattice
 from napari_bayes_us.potts.plan import Plan
-from napari_bayes_us.scan import Array, Scan
 from napari_bayes_us.segmentation import outputs
 from napari_bayes_us.segmentation.chains import Chains
 from napari_bayes_us.segmentation.class_count import choose_classes

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 from napari_bayes_us.core.boxes import Box
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan, as_scan
 from napari_bayes_us.evidence.log_odds import LogOdds
 from napari_bayes_us.potts import kernel
 from napari_bayes_us.potts.hosts import WorkerLostError
-from napari_bayes_us.scan import Array, Scan, as_scan
 from napari_bayes_us.segmentation.checkpoint import Checkpoint
 from napari_bayes_us.segmentation.options import SegmentOptions
 from napari_bayes_us.segmentation.result import Segmentation

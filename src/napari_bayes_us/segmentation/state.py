@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.scan import Array
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array
 from napari_bayes_us.segmentation.result import Segmentation
 
 

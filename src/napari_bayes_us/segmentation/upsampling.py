@@ -10,11 +10,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from napari_bayes_us.core.boxes import IN_CACHE, Box, slabs, within
+from napari_bayes_us.core.jit import compiled
 from napari_bayes_us.evidence.calibration import CELLS
 from napari_bayes_us.evidence.cell_model import TINY
 from napari_bayes_us.evidence.echoes import Echoes
 from napari_bayes_us.evidence.site_model import Counts, SiteModel
-from napari_bayes_us.jit import compiled
 
 TAPS = 6  # cells that reach a voxel along one axis
 

@@ -5,8 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from napari_bayes_us.probe import Point
-from napari_bayes_us.scan import Scan
+from napari_bayes_us.core.probe import Point
+from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.speckle.probe_search import locate_probe
 
 

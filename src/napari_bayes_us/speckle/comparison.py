@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.scan import Array, Scan, as_array, as_scan
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan, as_array, as_scan
 from napari_bayes_us.speckle.comparison_options import LawsOptions
 from napari_bayes_us.speckle.fitting import Echoes, Histogram, LawFit, fit_law, part_of
 from napari_bayes_us.speckle.laws import LAWS

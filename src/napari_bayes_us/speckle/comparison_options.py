@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from napari_bayes_us.options import Options, option, shared
+from napari_bayes_us.core.options import Options, option, shared
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special, stats
 
-from napari_bayes_us.errors import InputError
+from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.speckle.inversion import LEAST_ALPHA, log_density, log_odds
 from napari_bayes_us.speckle.laws import log_moment
 

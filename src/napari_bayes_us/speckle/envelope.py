@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import fft
 
-from napari_bayes_us.scan import Array, Scan, as_scan
+from napari_bayes_us.core.scan import Array, Scan, as_scan
 
 STRETCH = 64  # samples
 IN_CACHE = 1 << 17  # samples detected at once, as the temporaries are ten times their size

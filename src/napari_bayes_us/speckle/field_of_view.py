@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from napari_bayes_us.probe import Probe
-from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.core.probe import Probe
+from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.speckle.colour_flow import colour_flow
 from napari_bayes_us.speckle.screen import SOLID, grey_levels, may_show_text, tissue_on
 

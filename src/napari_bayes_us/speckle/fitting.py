@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import optimize, special
 
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.scan import Scan
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.speckle import laws
 from napari_bayes_us.speckle.display import GreyMap, fit_grey_map
 from napari_bayes_us.speckle.envelope import envelope

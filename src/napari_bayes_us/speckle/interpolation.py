@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_bayes_us.jit import compiled, inlined
+from napari_bayes_us.core.jit import compiled, inlined
 from napari_bayes_us.speckle.laws import FIRST, POINTS, STEP
 
 

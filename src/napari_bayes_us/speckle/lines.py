@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_bayes_us.scan import Array
+from napari_bayes_us.core.scan import Array
 
 SAMPLES = 120_000  # per axis: enough for correlations to two decimals
 

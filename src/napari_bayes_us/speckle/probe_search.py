@@ -6,8 +6,8 @@ from itertools import pairwise
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.probe import Point, Probe
-from napari_bayes_us.scan import Array, Scan
+from napari_bayes_us.core.probe import Point, Probe
+from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.speckle.fan import SHORTEST_SIDE, Fan, fit_fan, is_upright
 from napari_bayes_us.speckle.field_of_view import tissue_area
 

@@ -5,9 +5,9 @@ from numbers import Integral
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.budget import memory_budget, require_memory
-from napari_bayes_us.errors import InputError
-from napari_bayes_us.scan import Scan
+from napari_bayes_us.core.budget import memory_budget, require_memory
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Scan
 
 GEL, LESION, SUBCUTIS, DERMIS, EPIDERMIS = range(5)
 # Indexed by tissue: brightness, and the exponent of the cross-sections' tail.

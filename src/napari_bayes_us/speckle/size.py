@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from napari_bayes_us.scan import Array, Scan, as_scan
+from napari_bayes_us.core.scan import Array, Scan, as_scan
 from napari_bayes_us.speckle.envelope import envelope
 from napari_bayes_us.speckle.field_of_view import field_of_view
 from napari_bayes_us.speckle.lines import sample_lines

@@ -1,1 +1,0 @@
-"""Outlining one lesion from prompts, and measuring it."""

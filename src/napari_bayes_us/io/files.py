@@ -1,0 +1,192 @@
+"""`read`, `load` and `write`, for every format in `known`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from napari_bayes_us.core import budget
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.io import interpret
+from napari_bayes_us.io.analysis import Analysis
+from napari_bayes_us.io.axes import one_volume
+from napari_bayes_us.io.destination import check_destination
+from napari_bayes_us.io.labels import looks_like_labels, mask_from
+from napari_bayes_us.io.mask import Colour, Mask
+from napari_bayes_us.io.registry import (
+    FOLDER,
+    NIFTI,
+    PICTURE,
+    SURFACE,
+    TABLE,
+    TIFF,
+    ZARR,
+    is_scan_file,
+    located,
+    naming,
+    natural_order,
+    reader_for,
+    stem,
+    volume_in,
+    writer_for,
+)
+from napari_bayes_us.io.results import item_of, kind_of, only_label
+from napari_bayes_us.io.volume import Volume, parts
+from napari_bayes_us.io.voxels import size_of
+
+__all__ = [
+    "check_destination",
+    "is_scan_file",
+    "load",
+    "open_any",
+    "open_slices",
+    "read",
+    "stem",
+    "write",
+]
+
+
+def read(
+    path: str | Path,
+    signal: str | None = None,
+    spacing: float | Sequence[float | None] | None = None,
+    depth_axis: int | None = None,
+    variable: str | None = None,
+) -> Scan:
+    """Open a scan. Settings that are left out come from the file.
+
+    Args:
+        path: A file, an OME-Zarr store or a folder of slices.
+        signal: "rf", "iq", "envelope" or "display".
+        spacing: Millimetres per array axis. Giving one for the frames of a cine loop makes
+            them the slices of a sweep.
+        depth_axis: The array axis along the beam.
+        variable: Which array of a MAT, HDF5 or npz file, which series of a DICOM folder or a
+            TIFF, or the number of one channel, or of one volume in a series of volumes.
+
+    Returns:
+        The scan, whose `notes` say what was assumed. Large files open as Dask arrays.
+
+    Raises:
+        InputError: The file cannot be used. The message names it and the cause.
+    """
+    path = located(path)
+    with naming(path):
+        volume = volume_in(path, variable)
+        if volume.kind == "mask":
+            raise InputError("It holds labels, not a scan. Open it with `load`.")
+        return interpret.scan_from(volume, path.resolve(), signal, spacing, depth_axis)
+
+
+def load(path: str | Path, scan: Scan | None = None, variable: str | None = None) -> Any:
+    """Open a stored result or a mask.
+
+    Args:
+        path: An OME-Zarr store, or a file of labels in any format that `read` knows.
+        scan: Place a mask on this scan's grid, by patient geometry.
+        variable: As for `read`.
+
+    Returns:
+        What was written to a store (a Segmentation, Lesion, Reconstruction, Mask or Scan), or
+        else a Mask.
+    """
+    path = located(path)
+    with naming(path):
+        if variable is None and reader_for(path) is ZARR:
+            thing = ZARR.module.load(path).thing
+        else:
+            volume = volume_in(path, variable)
+            if volume.kind == "scan":
+                raise InputError("It holds a scan, not labels. Open it with `read`.")
+            thing = _mask(path, volume)
+        return thing.on(scan) if scan is not None and isinstance(thing, Mask) else thing
+
+
+def open_any(path: str | Path, variable: str | None = None, **settings: Any) -> Analysis:
+    """Whatever `path` holds: a result, a mask, or a scan with the `settings` of `read`."""
+    path = located(path)
+    with naming(path):
+        as_is = all(value is None for value in (variable, *settings.values()))
+        if as_is and reader_for(path) is ZARR:
+            return ZARR.module.load(path)
+        volume = volume_in(path, variable)
+        may_be_mask = settings.get("signal") is None and looks_like_labels(volume)
+        if volume.kind == "mask" or may_be_mask:
+            return Analysis(_mask(path, volume, settings.get("spacing")))
+        return Analysis(interpret.scan_from(volume, path.resolve(), **settings))
+
+
+def open_slices(paths: list[Path]) -> Analysis:
+    """One volume from files of one slice each."""
+    with naming(paths[0].parent):
+        volume = one_volume(FOLDER.module.read_slices(sorted(paths, key=natural_order)), None)
+        if looks_like_labels(volume):
+            return Analysis(_mask(paths[0], volume))
+        return Analysis(interpret.scan_from(volume, None))
+
+
+def write(
+    path: str | Path,
+    thing: Any,
+    *,
+    scan: Scan | None = None,
+    names: dict[int, str] | None = None,
+    colours: dict[int, Colour] | None = None,
+    label: int | None = None,
+    layers: dict[str, Scan | Mask] | None = None,
+    label_table: bool = True,
+) -> Path:
+    """Save a scan, mask, result or table in the format that the suffix names.
+
+    The earlier file stays whole until the new one is complete. OME-Zarr keeps all of a result;
+    other formats keep its labels, or a reconstruction's mean.
+
+    Args:
+        path: Where to write.
+        thing: A Scan, Mask, Segmentation, Lesion or Reconstruction; an array of labels; or, for
+            CSV, measurements or a list of rows.
+        scan: The scan to place labels on.
+        names: Names by label value.
+        colours: Red, green and blue from 0 to 1, by label value.
+        label: Keep only this label.
+        layers: Further scans and masks on the same grid, by name, for OME-Zarr.
+        label_table: Whether a NIfTI mask gets ITK-SNAP's table of names beside it.
+
+    Returns:
+        The path.
+
+    Raises:
+        InputError: The format cannot hold `thing`, or `path` is a scan or another's folder.
+    """
+    if isinstance(thing, str | Path):
+        raise InputError("The path comes first, and then what to save: write(path, result).")
+    path = located(path)
+    form = writer_for(path)
+    if label is not None or (scan is not None and kind_of(thing) != "mask"):
+        thing = only_label(item_of(thing, scan, names, colours), label)
+    if form is TABLE:
+        check_destination(path)
+        TABLE.module.write(path, item_of(thing, scan, names) if isinstance(thing, Mask) else thing)
+        return path
+    item = item_of(thing, scan, names, colours)
+    data, grid = parts(item)
+    check_destination(path, grid.source, item)
+    if form is ZARR:
+        kept = ZARR.module.layers_in(path, grid.source) if layers is None else layers
+        ZARR.module.write(path, Analysis(thing, kept), item)
+        return path
+    holds_segments = path.name.lower().endswith(".seg.nrrd") or form is SURFACE
+    if holds_segments and not isinstance(item, Mask):
+        raise InputError(f"{path.name} can hold only labels. Save a scan as .nrrd or .ome.zarr.")
+    if isinstance(item, Mask) and item.overlaps and not holds_segments:
+        raise InputError(f"{path.name} holds one layer of labels. Use .seg.nrrd or .ome.zarr.")
+    # Labels shrink at least tenfold wherever they are compressed.
+    packed = isinstance(item, Mask) and path.suffix.lower() not in (".npy", ".nii", ".mhd", ".nhdr")
+    budget.require_disk(size_of(data) // (10 if packed else 1), path.resolve().parent)
+    form.module.write(path, item, **({"label_table": label_table} if form is NIFTI else {}))
+    return path
+
+
+def _mask(path: Path, volume: Volume, spacing: Any = None) -> Mask:
+    volume.spacing = volume.spacing if spacing is None else spacing
+    return mask_from(volume, white_is_one=reader_for(path) in (PICTURE, TIFF, FOLDER))

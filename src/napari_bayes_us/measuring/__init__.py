@@ -1,0 +1,1 @@
+"""Sizes, depths and their intervals."""

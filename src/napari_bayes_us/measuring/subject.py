@@ -1,0 +1,136 @@
+"""One label of a lesion, a segmentation, a mask or an array, in the one form that is measured."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan, as_array, as_scan
+from napari_bayes_us.measuring.extent import Region
+from napari_bayes_us.measuring.measurement import Measurement
+from napari_bayes_us.outlining.calibration import DOUBT
+from napari_bayes_us.outlining.lesion import Lesion
+from napari_bayes_us.segmentation.result import Segmentation
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """What `measure` works on.
+
+    Attributes:
+        has_image: False when `scan` gives the geometry alone.
+        doubt: For an outline, the `probability` at which its largest likely shape ends.
+        law: α and γ, where the sampler has drawn them already.
+        status: How the run that made the labels ended.
+    """
+
+    labels: Array
+    label: int
+    scan: Scan
+    has_image: bool
+    doubt: float | None = None
+    probability: Array | None = None
+    law: dict[str, Measurement] | None = None
+    notes: tuple[str, ...] = ()
+    status: str = ""
+
+    def frame(self, index: int) -> Self:
+        """One frame of a cine loop."""
+        scan, axis = self.scan, self.scan.time_axis or 0
+        picked = (*(slice(None),) * axis, index)
+        others = [each for each in range(scan.ndim) if each != axis]
+        flat = Scan(
+            scan.data[picked],
+            scan.signal,
+            scan.spacing and scan.spacing[:axis] + scan.spacing[axis + 1 :],
+            scan.depth_axis - (axis < scan.depth_axis),
+            None if scan.affine is None else scan.affine[:, [axis, *others, 3]],
+            None if scan.valid is None else scan.valid[picked],
+            probe=scan.probe and scan.probe.without(axis),
+            aspect=scan.aspect,
+        )
+        probability = None if self.probability is None else self.probability[picked]
+        return replace(self, labels=self.labels[picked], scan=flat, probability=probability)
+
+    def turned(self) -> Self:
+        """Mirrored along the depth axis. The scan must have a probe."""
+        scan, axis = self.scan, self.scan.depth_axis
+
+        def flip(array: Array | None) -> Array | None:
+            return None if array is None else np.flip(as_array(array), axis)
+
+        signs = np.where(np.arange(4) == axis + 3 - scan.ndim, -1, 1)
+        scan = replace(
+            scan,
+            data=flip(scan.data),
+            valid=flip(scan.valid),
+            affine=None if scan.affine is None else scan.affine * signs,
+            probe=scan.probe and scan.probe.turned(axis, scan.shape[axis]),
+        )
+        labels, probability = flip(self.labels), flip(self.probability)
+        return replace(self, labels=labels, scan=scan, probability=probability)
+
+
+def subject_of(source: Any, label: int | None, scan: Scan | Array | None, budget: int) -> Subject:
+    if isinstance(source, Scan | str) or hasattr(source, "__fspath__"):
+        raise InputError(
+            "measure takes a lesion, a segmentation or labels. Outline or segment the scan "
+            "first, or open a mask with `load`."
+        )
+    notes, status = getattr(source, "notes", ()), getattr(source, "status", "")
+    if scan is not None and not isinstance(source, Lesion | Segmentation) and hasattr(source, "on"):
+        source = source.on(as_scan(scan))  # a loaded mask may be cropped or turned
+    labels = source.mask if isinstance(source, Lesion) else getattr(source, "labels", source)
+    if not hasattr(labels, "nchunks"):  # Zarr is read directly: Dask would choose large chunks
+        labels = as_array(labels)
+    if labels.dtype.kind not in "buif" or labels.ndim not in (2, 3) or 0 in labels.shape:
+        raise InputError(
+            f"Labels must be a 2D or 3D array of numbers, not {labels.dtype} of shape "
+            f"{labels.shape}."
+        )
+    has_image = scan is not None or getattr(source, "has_image", hasattr(source, "scan"))
+    scan = getattr(source, "scan", None) if scan is None else scan
+    scan = Scan(labels, "display") if scan is None else as_scan(scan)
+    if labels.shape != scan.shape:
+        raise InputError(
+            f"The labels have shape {labels.shape}, but the scan has shape {scan.shape}. "
+            "Pass the scan that they were drawn on."
+        )
+    label = label or _only_label(Region(labels, 0, scan.depth_axis, budget))
+    notes = tuple(dict.fromkeys((*notes, *scan.notes)))
+    subject = Subject(labels, label, scan, has_image, notes=notes, status=status)
+    if isinstance(source, Lesion):
+        return replace(subject, doubt=DOUBT[source.model], probability=source.probability)
+    if isinstance(source, Segmentation) and subject.label <= source.classes:
+        index = subject.label - 1
+        law: dict[str, Measurement] = {
+            name: _posterior(source.draws[name][..., index])
+            for name in ("alpha", "gamma")
+            if name in source.draws and source.draws[name].size
+        }
+        return replace(subject, probability=source.probabilities[index], law=law)
+    return subject
+
+
+def _posterior(draws: np.ndarray) -> Measurement:
+    mean, (low, high) = float(draws.mean()), np.quantile(draws, [0.05, 0.95]).tolist()
+    return Measurement(mean, min(low, mean), max(high, mean))
+
+
+def _only_label(region: Region) -> int:
+    if region.labels.dtype == bool:
+        return 1
+    used: set[float] = set()
+    for slab in region.slabs(region.everywhere):
+        block = np.asarray(region.labels[slab])
+        values = block[block != 0]
+        used.update(np.unique(values if (values != values[:1]).any() else values[:1]).tolist())
+        if any(value % 1 or value < 0 for value in used):
+            raise InputError(
+                "Labels must be whole numbers from 0 up. Threshold a probability map first."
+            )
+        if len(used) > 1:
+            listed = ", ".join(f"{value:.0f}" for value in sorted(used)[:20])
+            raise InputError(f"There are several labels ({listed}). Choose one with `label`.")
+    return int(max(used, default=1))

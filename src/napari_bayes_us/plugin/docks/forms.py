@@ -1,0 +1,372 @@
+"""What every dock is built from. A whole widget::
+
+class BlurWidget(Dock):
+    def __init__(self, napari_viewer):
+        super().__init__(napari_viewer)
+        self.image = LayerPicker(self, Image, "Scan", "The scan to blur.")
+        self.form = OptionsForm(BlurOptions)
+        self.strip = RunStrip(self, self._job, "Blur the scan.")
+        more = Fold("More settings", self.form.advanced)
+        self.extend([self.image, *self.form.basic, more, self.strip])
+
+    def _job(self):  # an InputError, here or in the job, is shown in the strip
+        layer, options = self.image.chosen(), self.form.values()
+        scan = scan_of(layer)
+        job = Job(lambda: blur(scan, **options), on_result=self._show)
+        return job.end_with(self.viewer, layer)
+"""
+
+from abc import ABCMeta
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from typing import Any, Self
+from weakref import WeakValueDictionary
+
+from magicgui import widgets as mg
+from napari.layers import Layer
+from napari.utils.theme import get_theme
+from qtpy.QtCore import QSize, Qt
+from qtpy.QtWidgets import (
+    QDockWidget,
+    QFrame,
+    QLabel,
+    QScrollArea,
+    QSizePolicy,
+    QVBoxLayout,
+    QWidget,
+)
+
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.names import legible
+from napari_bayes_us.plugin.docks.options_form import OptionsForm, let_shrink
+from napari_bayes_us.plugin.jobs import EXPECTED, Job
+from napari_bayes_us.plugin.window import drop_frame, guard_canvas, unwrapped
+from napari_bayes_us.plugin.worker import Progress
+
+__all__ = [
+    "Dock",
+    "Fold",
+    "LayerPicker",
+    "OptionsForm",
+    "RunStrip",
+    "Status",
+    "hosting",
+    "is_scan",
+    "row",
+]
+
+NO_MARGINS = (0, 0, 0, 0)
+
+
+class _OneOfEach(ABCMeta):
+    """Gives the dock that a viewer shows already, in place of a second one.
+
+    napari files a dock under one name from its menus and another from its API, so it would open
+    both, and the two would compete for the same layers and keys.
+    """
+
+    def __call__(cls, napari_viewer: Any) -> Any:
+        dock = _open_docks.get((cls, id(unwrapped(napari_viewer))))
+        return super().__call__(napari_viewer) if dock is None else dock
+
+
+_open_docks: "WeakValueDictionary[tuple[type, int], Dock]" = WeakValueDictionary()
+
+
+class Dock(mg.Container, metaclass=_OneOfEach):
+    """A plugin widget. It scrolls on a short screen, and knows when it has been closed.
+
+    Attributes:
+        viewer: The viewer, without napari's proxy.
+        on_close: Callbacks for when the dock or its window closes.
+    """
+
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__()
+        self.viewer = unwrapped(napari_viewer)
+        guard_canvas(self.viewer)
+        self.on_close: list[Callable[[], None]] = []
+        self._listeners: list[tuple[Any, Callable[..., Any]]] = []
+        self._frame: QDockWidget | None = None
+        self.margins = (6, 6, 6, 6)
+        self.native.layout().setSpacing(4)
+        self.native.layout().addStretch()
+        _Scroller.wrap(self.native)
+        self.native_parent_changed.connect(self._parent_changed)
+        self.native.destroyed.connect(self._closed)
+
+    @classmethod
+    def opened(cls, viewer: Any, name: str, tabify: bool | None = None) -> Self:
+        """The viewer's dock of this kind, opened under its `name` in the menu if need be."""
+        dock = _open_docks[cls, id(unwrapped(viewer))] = cls(viewer)
+        if dock._frame is None and hasattr(viewer, "window"):
+            viewer.window.add_plugin_dock_widget("napari-bayes-us", name, tabify=tabify)
+        if dock._frame is not None:
+            dock._frame.show()
+            dock._frame.raise_()
+        return dock
+
+    def _insert_widget(self, index: int, widget: mg.Widget) -> None:
+        # A part with no label, such as a row, a fold or a plot, spans the whole width.
+        self._labels = bool(widget.label)
+        super()._insert_widget(index, widget)
+        self._labels = True
+        self._unify_label_widths()
+
+    def listen(self, event: Any, callback: Callable[..., Any]) -> None:
+        """Connect to one of napari's events for as long as the dock is open."""
+        event.connect(callback)
+        self._listeners.append((event, callback))
+
+    def _parent_changed(self, parent: Any) -> None:
+        frame = self.native.parentWidget()
+        earlier, self._frame = self._frame, frame if isinstance(frame, QDockWidget) else None
+        if parent is None:  # napari sends no close event
+            self._closed()
+            return
+        _open_docks.setdefault((type(self), id(self.viewer)), self)
+        for event, callback in self._listeners:
+            event.connect(callback)
+        if earlier is not None and earlier is not frame:
+            drop_frame(self.viewer, earlier)
+
+    def _closed(self, *_: Any) -> None:
+        if _open_docks.get(key := (type(self), id(self.viewer))) is self:
+            del _open_docks[key]
+        for event, callback in self._listeners:
+            event.disconnect(callback)
+        for close in self.on_close:
+            close()
+
+
+class _Scroller(QScrollArea):
+    """Scrolls up and down only, and asks for the size of its content."""
+
+    content: QWidget
+
+    @classmethod
+    def wrap(cls, native: Any) -> None:
+        scroller, content = cls(), QWidget()
+        content.setLayout(native.layout())  # magicgui goes on inserting into this layout
+        scroller.content = content
+        scroller.setWidget(content)
+        scroller.setWidgetResizable(True)
+        scroller.setFrameShape(QFrame.Shape.NoFrame)
+        scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        outer = QVBoxLayout(native)
+        outer.setContentsMargins(*NO_MARGINS)
+        outer.addWidget(scroller)
+
+    def showEvent(self, event: Any) -> None:
+        # magicgui lines labels up by their width in a smaller font than napari's.
+        columns = defaultdict(list)
+        for label in self.findChildren(QLabel):
+            columns[label.minimumWidth()].append(label)
+        columns.pop(0, None)
+        for labels in columns.values():
+            widest = max(label.sizeHint().width() for label in labels)
+            for label in labels:
+                label.setMinimumWidth(widest)
+        super().showEvent(event)
+
+    def minimumSizeHint(self) -> QSize:
+        bar = self.verticalScrollBar().sizeHint().width()
+        return QSize(max(300, self.content.minimumSizeHint().width() + bar), 120)
+
+    def sizeHint(self) -> QSize:
+        return QSize(self.minimumSizeHint().width(), self.content.sizeHint().height())
+
+
+class LayerPicker(mg.ComboBox):
+    """A menu of the viewer's layers of some `kinds`. It keeps its choice through renames.
+
+    Args:
+        none: The text of a first entry whose value is None, for an optional input.
+        accept: Narrows the layers on offer.
+    """
+
+    def __init__(
+        self,
+        dock: Dock,
+        kinds: type[Layer] | tuple[type[Layer], ...],
+        label: str,
+        tooltip: str,
+        none: str | None = None,
+        accept: Callable[[Any], bool] = lambda layer: True,
+    ) -> None:
+        layers = dock.viewer.layers
+
+        def choices(_: Any) -> list[tuple[str, Layer | None]]:
+            offered = [(x.name, x) for x in layers if isinstance(x, kinds) and accept(x)]
+            return offered if none is None else [(none, None), *offered]
+
+        super().__init__(choices=choices, label=label, tooltip=tooltip)
+        let_shrink(self)
+        if none is None and layers.selection.active in self.choices:
+            self.value = layers.selection.active
+        for change in ("inserted", "removed", "renamed"):
+            dock.listen(getattr(layers.events, change), self.reset_choices)
+
+    def reset_choices(self, *_: Any) -> None:
+        before = self.value
+        with self.changed.blocked():
+            super().reset_choices()
+            if before is not None and before in self.choices:
+                self.value = before
+        if self.value is not before:
+            self.changed.emit(self.value)
+
+    def chosen(self) -> Any:
+        """The layer, or an error that asks for one."""
+        self.reset_choices()  # a closed dock no longer hears of deletions
+        if self.value is None:
+            raise InputError(f"Choose a layer under “{self.label}”. Open one first if need be.")
+        return self.value
+
+
+class Fold(mg.Container):
+    """Controls folded away under a heading. `opened.value` folds and unfolds them."""
+
+    def __init__(self, title: str, widgets: Sequence[mg.Widget], tooltip: str = "") -> None:
+        super().__init__(labels=False, gui_only=True)
+        self._title = title
+        self.opened = mg.PushButton(tooltip=tooltip or f"Show or hide {title.lower()}.")
+        self.opened.native.setCheckable(True)
+        self.opened.native.setStyleSheet("QPushButton {text-align: left; background: none}")
+        self.opened.native.toggled.connect(self._toggle)
+        self.body: mg.Container = mg.Container()
+        self.body.extend(widgets)
+        self.margins = self.body.margins = NO_MARGINS
+        self.body.native.layout().setSpacing(4)
+        self.extend([self.opened, self.body])
+        self._toggle(False)
+
+    def _toggle(self, opened: bool) -> None:
+        self.opened.text = f"{'▾' if opened else '▸'} {self._title}"
+        self.body.native.setVisible(opened)
+
+
+class Status(mg.Container):
+    """A line of plain text that wraps, spans the dock and is hidden while empty."""
+
+    def __init__(self, dock: Dock) -> None:
+        self._line = mg.Label()
+        super().__init__(widgets=[self._line], labels=False, gui_only=True)
+        self._viewer = dock.viewer
+        self.margins = NO_MARGINS
+        self.is_error = False
+        line = self._line.native
+        line.setWordWrap(True)
+        line.setTextFormat(Qt.TextFormat.PlainText)
+        line.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        line.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.say("")
+
+    @property
+    def text(self) -> str:
+        return str(self._line.value)
+
+    def say(self, text: str, error: bool = False) -> None:
+        if error != self.is_error:
+            red = get_theme(self._viewer.theme).error.as_hex()
+            bar = f"border-left: 4px solid {red}; padding-left: 4px"
+            self._line.native.setStyleSheet(f"QLabel {{{bar}}}" if error else "")
+        self._line.value, self.is_error = legible(text), error
+        self._line.native.setVisible(bool(text))
+
+
+class RunStrip(mg.Container):
+    """Run and Stop buttons, a progress bar and a status line, for one job at a time.
+
+    Args:
+        make_job: Reads the dock's controls and returns a job that has not been started.
+        tooltip: What Run does.
+
+    Attributes:
+        job: The newest job.
+        status: Say how the job went here, from its `on_result`.
+    """
+
+    def __init__(
+        self, dock: Dock, make_job: Callable[[], Job], tooltip: str, text: str = "Run"
+    ) -> None:
+        super().__init__(labels=False, gui_only=True)
+        self.job: Job | None = None
+        self._make_job = make_job
+        self.run_button = mg.PushButton(text=text, tooltip=tooltip)
+        self.stop_button = mg.PushButton(text="Stop", tooltip="End now, and keep what there is.")
+        self.bar = mg.ProgressBar(tooltip="Steps done, out of the most that may be needed.")
+        self.bar.native.setFormat("%v / %m")
+        self.status = Status(dock)
+        self.margins = NO_MARGINS
+        self.extend([row(self.run_button, self.stop_button), self.bar, self.status])
+        self.run_button.clicked.connect(lambda: self.run())
+        self.stop_button.clicked.connect(self.stop)
+        dock.on_close.append(self.cancel)
+        self._show_busy(False)
+
+    def run(self, make_job: Callable[[], Job] | None = None) -> Job | None:
+        """Start a job in place of any running one. None means that the input was refused."""
+        try:
+            job = (make_job or self._make_job)()
+        except EXPECTED as error:
+            self.status.say(str(error), error=True)
+            return None
+        self.cancel()
+        self.job, job.shows_errors = job, False
+        job.on_progress.append(self._show_progress)
+        job.on_end.append(self._ended)
+        self._show_busy(True)
+        self._show_progress(Progress("Working…"))
+        return job.start()
+
+    def stop(self) -> None:
+        if self.job is not None and self.job.stoppable:
+            self.stop_button.enabled = False
+            self._show_progress(Progress("Stopping…"))
+            self.job.stop()
+
+    def cancel(self) -> None:
+        if self.job is not None:
+            self.job.cancel()
+
+    def _show_busy(self, busy: bool) -> None:
+        self.run_button.enabled, self.stop_button.enabled = not busy, busy
+        self.bar.native.setVisible(busy)
+
+    def _show_progress(self, progress: Progress) -> None:
+        self.bar.max = progress.total if progress.iteration else 0  # 0 is Qt's "busy" bar
+        self.bar.value = min(progress.iteration, self.bar.max)
+        self._passing = progress.message
+        self.status.say(progress.message)
+
+    def _ended(self, job: Job) -> None:
+        with suppress(RuntimeError):  # the window has gone, and Qt's side of the controls too
+            self._show_busy(False)
+            if job.error is not None:
+                failed = not isinstance(job.error, CancelledError)
+                self.status.say(str(job.error) or type(job.error).__name__, error=failed)
+            elif self.status.text == self._passing:
+                self.status.say("")
+
+
+def row(*widgets: mg.Widget) -> mg.Container:
+    """Controls side by side."""
+    side_by_side = mg.Container(widgets=widgets, layout="horizontal", labels=False, gui_only=True)
+    side_by_side.margins = NO_MARGINS
+    return side_by_side
+
+
+def hosting(native: QWidget) -> mg.Container:
+    """A Qt widget, such as a plot, as a part of a dock."""
+    host: mg.Container = mg.Container(labels=False, gui_only=True)
+    host.margins = NO_MARGINS
+    host.native.layout().addWidget(native)
+    return host
+
+
+def is_scan(layer: Layer) -> bool:
+    """For a picker's `accept`: leaves out probability maps and other layers of a result."""
+    return not layer.metadata.get("derived")

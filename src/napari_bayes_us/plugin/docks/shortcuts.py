@@ -1,0 +1,51 @@
+"""Keys and buttons that do the same thing, and are undone with the dock."""
+
+from collections.abc import Callable
+from typing import Any
+
+from magicgui import widgets as mg
+from napari.utils.key_bindings import coerce_keybinding
+from qtpy.QtCore import Qt
+
+from napari_bayes_us.plugin.docks.forms import Status
+from napari_bayes_us.plugin.jobs import EXPECTED
+
+Action = Callable[[], Any]
+
+
+class Shortcuts:
+    """A dock's actions. What one of them refuses is said in `status`."""
+
+    def __init__(self, status: Status) -> None:
+        self._status = status
+        self._actions: dict[str, Action] = {}
+        self._bound: list[tuple[Any, Any, Any]] = []
+
+    def guarded(self, action: Action) -> Callable[..., None]:
+        def run(*_: Any) -> None:
+            try:
+                action()
+            except EXPECTED as error:
+                self._status.say(str(error), error=True)
+
+        return run
+
+    def button(self, text: str, tooltip: str, action: Action, *keys: str) -> mg.PushButton:
+        hint = " or ".join(key.replace("Control", "Ctrl").replace("-", "+") for key in keys)
+        button = mg.PushButton(text=text, tooltip=f"{tooltip} Key: {hint}" if keys else tooltip)
+        button.native.setFocusPolicy(Qt.FocusPolicy.NoFocus)  # keys go on reaching the canvas
+        button.native.clicked.connect(self.guarded(action))
+        self._actions |= dict.fromkeys(keys, action)
+        return button
+
+    def bind(self, target: Any, *only: str) -> None:
+        """Bind on a viewer, or on a layer whose own keys would otherwise come first."""
+        for key in only or self._actions:
+            binding = coerce_keybinding(key)
+            self._bound.append((target, binding, target.keymap.get(binding)))
+            target.bind_key(binding, self.guarded(self._actions[key]), overwrite=True)
+
+    def release(self) -> None:
+        while self._bound:
+            target, binding, earlier = self._bound.pop()
+            target.bind_key(binding, earlier, overwrite=True)

@@ -1,0 +1,1 @@
+"""Scans, results and prompts as napari layers."""

@@ -1,0 +1,220 @@
+"""Between napari's layers and scans, masks and results."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan, as_array
+from napari_bayes_us.io import files as formats
+from napari_bayes_us.io.interpret import scan_from
+from napari_bayes_us.io.mask import Mask, regrid
+from napari_bayes_us.io.results import item_of, kind_of
+from napari_bayes_us.io.volume import Volume
+from napari_bayes_us.plugin.layers import looks
+from napari_bayes_us.plugin.links import LINK, Link, link_of, link_scan
+
+LayerData: TypeAlias = tuple[Any, dict[str, Any], str]
+_PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
+
+
+def scan_of(layer: Any) -> Scan:
+    """The scan that an Image layer shows, whichever reader or script made the layer."""
+    data, link = _full_data(layer), link_of(layer)
+    if layer.ndim not in (2, 3):
+        raise InputError(
+            f"A scan must be 2D or 3D, but {layer.name} has shape {data.shape}. "
+            "Split it into single images or volumes."
+        )
+    if link is None or link.scan.shape != data.shape[: layer.ndim]:
+        link = link_scan(layer, _foreign_scan(layer))
+        link.painted_valid = None
+    scan = link.scan
+    if link.role != "scan":
+        scan = replace(scan, data=data, signal="")
+    elif scan.signal != "iq" and not layer.rgb and link.shown is not layer.data:
+        scan = link.scan = replace(scan, data=data)  # a script gave the layer other data
+        link.shown = layer.data
+    if link.painted_valid is not None:
+        scan = replace(scan, valid=link.painted_valid != 0)
+    if link.scale is not None and not np.allclose(layer.scale, link.scale, rtol=1e-6, atol=0):
+        scan = replace(scan, spacing=_spacing_of(layer) or scan.spacing)
+    return scan
+
+
+def _full_data(layer: Any) -> Array:
+    data = layer.data[0] if layer.multiscale else layer.data
+    return data if type(data) is np.ndarray else as_array(data)
+
+
+def grid_of(layer: Any) -> Scan:
+    """A layer's data with the geometry that it has in the viewer."""
+    volume = Volume(_full_data(layer), colour=getattr(layer, "rgb", False))
+    if not hasattr(layer, "rgb"):  # labels hold no echoes to tell these from
+        volume.signal, volume.depth_axis = "display", -2
+    if (link := link_of(layer)) and link.scan.shape == volume.data.shape:
+        volume.probe, volume.depth_axis = link.scan.probe, link.scan.depth_axis
+    if _spacing_of(layer) is not None:
+        world = to_world(layer)
+        world[3 - layer.ndim : 3] *= np.array(_millimetres(layer))[:, None]
+        volume.affine = world[[2, 1, 0, 3]]
+        if all(str(unit) == "pixel" for unit in layer.units):
+            volume.notes.append("The layer's scale has no unit, and is taken as its spacing in mm.")
+    return scan_from(volume, Path(layer.source.path) if layer.source.path else None)
+
+
+def _foreign_scan(layer: Any) -> Scan:
+    """Other readers drop calibration and orientation, which ours may find in the same file."""
+    shown = grid_of(layer)
+    if shown.source is None:
+        return shown
+    with suppress(InputError):
+        known = formats.read(shown.source)
+        if known.shape == shown.shape and (known.spacing or not shown.spacing):
+            ours, theirs = (np.asarray(each.data[len(each.data) // 2]) for each in (known, shown))
+            return replace(known, data=shown.data) if np.array_equal(ours, theirs) else shown
+    return shown
+
+
+def _millimetres(layer: Any) -> list[float]:
+    return [(1 * unit).m_as("mm") if (1 * unit).check("[length]") else 1.0 for unit in layer.units]
+
+
+def _spacing_of(layer: Any) -> tuple[float, ...] | None:
+    steps = np.linalg.norm(to_world(layer)[:3, 3 - layer.ndim : 3], axis=0)
+    if np.allclose(steps, 1) and not any((1 * unit).check("[length]") for unit in layer.units):
+        return None
+    return tuple(steps * _millimetres(layer))
+
+
+def to_world(layer: Any) -> np.ndarray:
+    """The 4×4 matrix from a layer's last three indices to the viewer's coordinates."""
+    ndim = min(layer.ndim, 3)
+    points = np.vstack([np.eye(layer.ndim)[-ndim:], np.zeros(layer.ndim)])
+    places = np.array([layer.data_to_world(point)[-ndim:] for point in points])
+    matrix = np.eye(4)
+    matrix[3 - ndim : 3, 3 - ndim :] = np.vstack([places[:-1] - places[-1], places[-1]]).T
+    return matrix
+
+
+def same_place(layer: Any, other: Any) -> bool:
+    """Whether two layers' voxels coincide."""
+    shapes = [getattr(each.data, "shape", ())[: each.ndim] for each in (layer, other)]
+    return shapes[0] == shapes[1] and np.allclose(to_world(layer), to_world(other), atol=1e-9)
+
+
+def placement(scan: Scan) -> dict[str, Any]:
+    """Scale alone: strokes miss on a tilted layer, so the exact geometry stays in the link."""
+    names = ["z", "y", "x"][-scan.ndim :]
+    return {
+        # Rounded through float32, or the slider can lose the last slice.
+        "scale": tuple(float(np.float32(step)) for step in scan.steps),
+        "units": tuple("mm" if step else "pixel" for step in scan.spacing or [None] * scan.ndim),
+        "axis_labels": tuple("t" if i == scan.time_axis else name for i, name in enumerate(names)),
+    }
+
+
+def geometry_of(layer: Any) -> dict[str, Any]:
+    """Keywords that lay a new layer exactly over `layer`, and link it to the same scan."""
+    geometry = {name: getattr(layer, name) for name in _PLACEMENT}
+    geometry["affine"] = layer.affine.affine_matrix.copy()
+    link = link_of(layer)
+    if hasattr(layer, "rgb") and (link is None or link.role == "scan"):
+        link = Link(scan_of(layer))
+    return geometry | {"metadata": {} if link is None else {LINK: Link(link.scan)}}
+
+
+def on_grid(labels: Any, image: Any) -> Array:
+    """The data of a Labels layer on the voxels of an Image layer, through world coordinates."""
+    data = _full_data(labels)
+    shape = _full_data(image).shape[: image.ndim]
+    world = to_world(labels)
+    while data.ndim > len(shape):  # a flat image shows on every slice of a deeper viewer
+        data = data.max(axis=0)
+    if data.ndim == 2:
+        world[0] = (1, 0, 0, 0)
+    return regrid(data, np.linalg.solve(world, to_world(image)), shape)
+
+
+def layers_of(thing: Any, name: str, over: Any = None) -> list[LayerData]:
+    """The layers that show a Scan, a Mask or a result, main one first. Lazy arrays stay lazy.
+
+    Args:
+        thing: What to show. A result's layers leave out the scan that it came from.
+        name: The scan's name; each layer of a result adds its own ending.
+        over: An Image layer to lay them over. By default they are placed by the scan's spacing.
+    """
+    kind, item = kind_of(thing), item_of(thing)
+    scan = item.scan if isinstance(item, Mask) else item
+    geometry = placement(scan) if over is None else geometry_of(over)
+
+    def layer(data: Array, ending: str, role: str, look: dict[str, Any], **more: Any) -> LayerData:
+        link = Link(scan, role, None if kind in ("scan", "mask") else thing, **more)
+        if role == "scan":
+            link.scale, link.shown = tuple(geometry["scale"]), data
+        metadata = {LINK: link, "derived": role != "scan"}
+        keywords = geometry | look | {"name": f"{name} {ending}".strip(), "metadata": metadata}
+        return data, keywords, "labels" if "mask" in more else "image"
+
+    def labels(mask: Mask, ending: str, role: str, **look: Any) -> LayerData:
+        # A copy, so that painting on the layer leaves the result as it was.
+        data = np.array(mask.labels) if isinstance(mask.labels, np.ndarray) else mask.labels
+        return layer(data, ending, role, looks.labels(mask) | look, mask=mask)
+
+    if isinstance(item, Scan):
+        shown, look = looks.scan(item)
+        if kind == "scan":
+            return [layer(shown, "", "scan", look)]
+        residual = abs(thing.residual)
+        layers = [
+            layer(shown, "reconstructed", "scan", look),
+            layer(thing.std, "std", "std", looks.deviation(thing.std)),
+            layer(residual, "residual", "residual", looks.deviation(residual)),
+        ]
+        return layers if residual.shape == scan.shape else layers[:2]
+    if kind == "mask":
+        more = enumerate(item.overlaps, 2)
+        return [labels(item, "", "labels"), *(labels(m, f"layer {n}", "labels") for n, m in more)]
+    if kind == "lesion":
+        chance = layer(
+            thing.probability, "probability", "probability", looks.chance(item.colour(1))
+        )
+        return [labels(item, "lesion", "labels"), chance]
+    chances = [
+        layer(
+            thing.probabilities[k - 1],
+            f"probability {k}",
+            "probability",
+            looks.chance(item.colour(k)),
+        )
+        for k in item.names
+    ]
+    uncertainty = layer(thing.uncertainty, "uncertainty", "uncertainty", looks.UNCERTAINTY)
+    return [labels(item, "labels", "labels"), *chances, uncertainty]
+
+
+def mask_of(labels: Any, image: Any) -> Mask:
+    """A Labels layer on the scan of an Image layer, with the names and colours that it shows."""
+    return painted(on_grid(labels, image), scan_of(image), labels)
+
+
+def painted(data: Array, scan: Scan | None, labels: Any) -> Mask:
+    """`data` as a mask with the legend of the Labels layer `labels`."""
+    table, link = labels.features, link_of(labels)
+    names = {}
+    if "name" in table:
+        values = table.get("index", table.index)
+        names = {
+            v: name
+            for v, name in zip(values, table["name"], strict=True)
+            if v and isinstance(name, str)
+        }
+    mask = Mask(data, scan, names)
+    if link and link.mask:
+        mask = replace(mask, tags=link.mask.tags, notes=link.mask.notes)
+    values = mask.listed()
+    colours = labels.colormap.map(np.array(values, np.int64)) if values else []
+    return replace(mask, colours=dict(zip(values, colours, strict=True)))

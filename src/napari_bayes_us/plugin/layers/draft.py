@@ -1,0 +1,158 @@
+"""The three layers that show an outline in hand: its box, its marks and the outline itself."""
+
+from typing import Any
+
+import numpy as np
+from napari.layers import Labels, Shapes
+from napari.utils.colormaps import DirectLabelColormap
+
+from napari_bayes_us.core.boxes import Box
+from napari_bayes_us.outlining.prompts import checked_box
+from napari_bayes_us.outlining.strokes import LESION, NOT_LESION
+from napari_bayes_us.plugin.layers.conversion import geometry_of
+from napari_bayes_us.study.store import Draft
+
+BOX, DAB, EXCLUDE, ERASE = "box", "lesion", "not lesion", "erase"
+COLOURS = {BOX: "#ffffff", DAB: "#2ee6a6", EXCLUDE: "#ff5fd2", "outline": "#ffe14d"}
+TEMPORARY = "bayes_us_draft"
+
+
+class DraftLayers:
+    """They lie exactly over the scan, so their coordinates are its voxels."""
+
+    def __init__(self, viewer: Any, ndim: int) -> None:
+        self._viewer = viewer
+
+        def blank(name: str, colours: dict[int, str], opacity: float) -> Labels:
+            known: dict[Any, Any] = {None: "transparent"}
+            colormap = DirectLabelColormap(color_dict=known | colours)
+            data = np.zeros((1,) * ndim, np.uint8)
+            return Labels(data, name=name, colormap=colormap, opacity=opacity)
+
+        self.outline = blank("Outline", {1: COLOURS["outline"]}, 1.0)
+        self.marks = blank("Marks", {LESION: COLOURS[DAB], NOT_LESION: COLOURS[EXCLUDE]}, 0.6)
+        self.box = Shapes(ndim=ndim, name="Box", edge_color=COLOURS[BOX], face_color="transparent")
+        # napari-orthogonal-views copies these mid-drag, before it has the new shape, and fails.
+        for name in ("edge_width", "edge_color", "face_color"):
+            self.box.events[name].block()
+        self.all = (self.outline, self.box, self.marks)
+        self._usual_brush, self._contour = self.marks.brush_size, 0
+        # napari warns of a contour in 3D, so it goes before the change and returns after it.
+        viewer.dims.events.ndisplay.connect(self._drop_contour, position="first")
+        viewer.dims.events.ndisplay.connect(self._draw_contour, position="last")
+
+    def lay_over(self, image: Any) -> None:
+        """Show them blank over a scan. napari takes a second to replace them, so they are kept."""
+        shape, layers = image.data.shape[: image.ndim], self._viewer.layers
+        size = min(shape[-2:])
+        self.outline.data, self.marks.data = np.zeros(shape, np.uint8), np.zeros(shape, np.uint8)
+        self.show(Draft())
+        self._contour = max(1, round(size / 300))
+        self._draw_contour()
+        self.box.current_edge_width = max(1, round(max(shape[-2:]) / 250))  # over a screen pixel
+        if self.marks.brush_size == self._usual_brush:  # else the user has chosen one
+            self.marks.brush_size = self._usual_brush = max(3, round(size / 40))
+        for layer in self.all:
+            geometry = geometry_of(image)
+            layer.metadata = geometry.pop("metadata") | {TEMPORARY: True}
+            # Units first: napari forgets its inverse transform on a new scale, but not new units.
+            layer.units, layer.scale = geometry.pop("units"), geometry.pop("scale")
+            for name, value in geometry.items():
+                now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
+                if not np.array_equal(now, value):
+                    setattr(layer, name, value)
+            if layer not in layers:
+                layers.append(layer)
+        if layers.index(self.outline) < len(layers) - len(self.all):
+            layers.move_multiple([layers.index(layer) for layer in self.all], len(layers))
+
+    def can_move_to(self, image: Any) -> bool:
+        return self.marks.ndim == image.ndim and all(x in self._viewer.layers for x in self.all)
+
+    def _drop_contour(self) -> None:
+        self.outline.contour = 0
+
+    def _draw_contour(self) -> None:
+        self.outline.contour = self._contour if self._viewer.dims.ndisplay == 2 else 0
+
+    def remove(self) -> None:
+        for callback in (self._drop_contour, self._draw_contour):
+            self._viewer.dims.events.ndisplay.disconnect(callback)
+        remove_layers(self._viewer, *self.all)
+
+    @property
+    def tool(self) -> str | None:
+        """The tool that a drag on the canvas would use now."""
+        active = self._viewer.layers.selection.active
+        if active is self.box and self.box.mode == "add_rectangle":
+            return BOX
+        if active is self.marks and self.marks.mode in ("paint", "fill", "polygon"):
+            return {LESION: DAB, NOT_LESION: EXCLUDE}.get(self.marks.selected_label)
+        return ERASE if active is self.marks and self.marks.mode == "erase" else None
+
+    @tool.setter
+    def tool(self, tool: str) -> None:
+        self._viewer.dims.ndisplay = 2
+        layer = self.box if tool == BOX else self.marks
+        if not layer.visible:
+            layer.visible = True
+        self._viewer.layers.selection.active = layer
+        layer.mode = {BOX: "add_rectangle", ERASE: "erase"}.get(tool, "paint")
+        if tool in (DAB, EXCLUDE):
+            self.marks.selected_label = LESION if tool == DAB else NOT_LESION
+
+    def usable_box(self) -> Box | None:
+        """The part of the newest rectangle on the scan. An `InputError` says why there is none."""
+        box, shape = self._drawn_box(), self.marks.data.shape
+        if box is None:
+            return None
+        return checked_box(box, shape)
+
+    def _drawn_box(self) -> Box | None:
+        """The newest rectangle. In a volume it is one slice thick."""
+        if not self.box.nshapes:
+            return None
+        corners = np.asarray(self.box.data[-1])
+        flat = np.ptp(corners, axis=0) == 0
+        low = np.floor(corners.min(axis=0) + np.where(flat, 0.5, 1)).astype(int)
+        high = np.where(flat, low + 1, np.floor(corners.max(axis=0) + 1)).astype(int)
+        return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
+
+    def show(self, draft: Draft) -> None:
+        marks = np.zeros_like(self.marks.data) if draft.marks is None else draft.marks
+        if not np.array_equal(marks, self.marks.data):
+            self.marks.data = marks.copy()
+        self.show_box(draft.box)
+
+    def show_box(self, box: Box | None) -> None:
+        if self.box.nshapes > 1 or self._drawn_box() != box:
+            self.box.selected_data = set()
+            self.box.data = []
+            if box is not None:
+                self.box.add_rectangles([_rectangle(box)])
+
+    def show_outline(self, mask: np.ndarray | None) -> None:
+        if mask is not None:
+            self.outline.data = mask.astype(np.uint8)
+            if not self.outline.visible:  # setting it redraws, even if it does not change
+                self.outline.visible = True
+        elif self.outline.data.any():
+            self.outline.data = np.zeros_like(self.outline.data)
+
+
+def remove_layers(viewer: Any, *layers: Any) -> None:
+    with viewer.layers.batched_update():  # napari collects garbage once, not for each layer
+        for layer in layers:
+            if layer in viewer.layers:
+                viewer.layers.remove(layer)
+
+
+def _rectangle(box: Box) -> np.ndarray:
+    """The corners of a box, or of its middle slice, on the voxels' edges."""
+    low, high = np.array([[side.start, side.stop] for side in box]).T - 0.5
+    across = [axis for axis, side in enumerate(box) if side.stop - side.start == 1] or [0]
+    rows, columns = [axis for axis in range(len(box)) if len(box) == 2 or axis != across[0]]
+    corners = np.tile(np.floor((low + high) / 2), (4, 1))
+    corners[:, rows] = low[rows], low[rows], high[rows], high[rows]
+    corners[:, columns] = low[columns], high[columns], high[columns], low[columns]
+    return corners

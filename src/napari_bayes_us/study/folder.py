@@ -1,0 +1,66 @@
+"""Finding the scans in a folder."""
+
+import os
+import re
+from pathlib import Path
+
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.io.registry import DICOM, is_scan_file, reader_for, stem
+from napari_bayes_us.study.case import Case
+
+INDEX, MANIFEST = "worklist.json", "export.json"
+MOST_FILES = 200_000
+_SYSTEM_FOLDERS = ("$recycle.bin", "recycler", "system volume information")
+_PROGRAMS = (".exe", ".dll", ".jar", ".app")
+_MASK = re.compile(r"(.+?)[-_. ](mask|seg|segmentation|labels?|gt|tumou?r|lesion|other)[-_ ]?\d*")
+
+
+def find_cases(root: Path) -> tuple[list[Case], list[Case]]:
+    """The scans at any depth in natural order, and the files that were taken for their masks."""
+    scans: list[Case] = []
+    masks: list[Case] = []
+    media: set[Path] = set()
+    viewers: set[Path] = set()
+    seen = 0
+    for place, subfolders, files in os.walk(root):
+        folder = Path(place)
+        seen += len(files) + len(subfolders)
+        if seen > MOST_FILES:
+            raise InputError(f"{root} holds over {MOST_FILES:,} files. Choose a smaller folder.")
+        if folder != root and (INDEX in files or MANIFEST in files):
+            subfolders.clear()
+            continue
+        names = [name.casefold() for name in files + subfolders]
+        if "dicomdir" in names:
+            media.add(folder)
+        elif not media.isdisjoint(folder.parents) and _is_viewer(folder, names):
+            viewers.add(folder)
+        paths = [folder / name for name in files + subfolders if not _is_hidden(name)]
+        found = {path for path in paths if is_scan_file(path)}
+        subfolders[:] = [path.name for path in paths if path not in found and path.is_dir()]
+        if not viewers.isdisjoint((folder, *folder.parents)):
+            found = {path for path in found if reader_for(path) is DICOM}
+        stems = set(map(_stem, found))
+        for path in found:
+            owner = _MASK.fullmatch(_stem(path))
+            group = masks if owner and owner[1] in stems else scans
+            group.append(Case(path.relative_to(root).as_posix(), path))
+    return sorted(scans, key=_natural), masks
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith((".", "__")) or name.casefold() in _SYSTEM_FOLDERS
+
+
+def _is_viewer(folder: Path, names: list[str]) -> bool:
+    """Whether a folder of a scanner's medium holds its viewer, with icons and thumbnails."""
+    return folder.name.casefold() == "ihe_pdi" or any(name.endswith(_PROGRAMS) for name in names)
+
+
+def _stem(path: Path) -> str:
+    return stem(path).casefold()
+
+
+def _natural(case: Case) -> tuple[list[int | str], str]:
+    parts = re.split(r"(\d+)", case.name.casefold())
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)], case.name

@@ -1,0 +1,285 @@
+"""The saved work of one case: a folder whose `case.json` names the files that count.
+
+Data files are named after their content and written first. Replacing `case.json` then commits
+them all at once, so a crash leaves either the old work or the new.
+"""
+
+import hashlib
+import json
+import re
+import uuid
+import zlib
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from napari_bayes_us.core.atomic import replacing
+from napari_bayes_us.core.boxes import Box
+from napari_bayes_us.core.budget import memory_budget, size_text
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.io.files import load, write
+from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.measuring.measurement import Measurements
+from napari_bayes_us.outlining.lesion import Lesion
+from napari_bayes_us.study.run import Run
+
+VERSION = 1
+BYTES_PER_VOXEL = 16  # labels, marks, an outline with its probability, and their copies
+TO_DO, IN_PROGRESS, DONE, NO_LESION = "to do", "in progress", "done", "no lesion"
+AUTOMATIC, FAILED = "automatic", "failed"
+BY_A_PERSON = (IN_PROGRESS, DONE, NO_LESION)
+_OURS = re.compile(r"(labels|outline|draft)-[0-9a-f]{12}\..*")
+
+
+@dataclass(frozen=True, eq=False)
+class Draft:
+    """The prompts of an outline that has not been accepted.
+
+    Attributes:
+        marks: 1 lesion, 2 not lesion.
+        start: The accepted lesion that is being corrected, and will be replaced.
+    """
+
+    box: Box | None = None
+    marks: np.ndarray | None = None
+    start: np.ndarray | None = None
+
+    def __bool__(self) -> bool:
+        return any(part is not None for part in (self.box, self.marks, self.start))
+
+
+@dataclass(eq=False)
+class Work:
+    """What has been done on one case.
+
+    Attributes:
+        scan: The scan, with any corrected spacing or signal kind.
+        labels: Whole numbers on the scan's grid; 0 is background.
+        names: The name of each label.
+        outlines: The accepted outlines, which give the measurements their intervals.
+        draft: The outline in hand.
+        tissues: The labels that are classes of a segmentation, each measured as a whole.
+        surface: Lines along the skin, as points in voxels, if a person has corrected it.
+        revision: Which saved labels this started from.
+        run: How the segmentation that made the `tissues` ended.
+    """
+
+    scan: Scan
+    labels: Array
+    names: dict[int, str] = field(default_factory=dict)
+    outlines: list[Lesion] = field(default_factory=list)
+    draft: Draft = field(default_factory=Draft)
+    tissues: tuple[int, ...] = ()
+    surface: list[Any] = field(default_factory=list)
+    revision: str | None = None
+    run: Run = field(default_factory=Run)
+
+    @classmethod
+    def blank(cls, scan: Scan) -> "Work":
+        _require_room(scan)
+        return cls(scan, np.zeros(scan.shape, np.uint8))
+
+    def mask(self) -> Mask:
+        """The labels with their names, and the caveats of whatever made them."""
+        notes = [*self.run.notes, *(note for lesion in self.outlines for note in lesion.notes)]
+        return Mask(self.labels, self.scan, self.names, notes=tuple(dict.fromkeys(notes)))
+
+    def measured(self, part: Lesion | np.ndarray, label: int) -> Measurements:
+        """One lesion of `label`, or all of it, from the corrected skin and with its caveats."""
+        from napari_bayes_us.measuring.measure import measure
+
+        surface = np.concatenate(self.surface) if self.surface else None
+        measured = measure(part, scan=self.scan, surface=surface)
+        return self.run.qualify(measured) if label in self.tissues else measured
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """One of our records, or an empty one if there is no such file."""
+    try:
+        record = json.loads(path.read_text("utf-8"))
+        newer = record["version"] > VERSION
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged. Restore it from a backup.") from error
+    if newer:
+        raise InputError(f"{path} is from a newer release. Upgrade napari-bayes-us.")
+    return dict(record)
+
+
+def write_json(path: Path, record: dict[str, Any]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as temporary:
+        temporary.write_text(json.dumps(record | {"version": VERSION}, indent=1), "utf-8")
+
+
+@dataclass(frozen=True)
+class CaseStore:
+    folder: Path
+
+    @property
+    def tissue_area(self) -> Path:
+        return self.folder / "tissue-area.npz"
+
+    def record(self) -> dict[str, Any]:
+        return read_json(self.folder / "case.json")
+
+    def note(self, **entries: Any) -> None:
+        """Change some entries of the record, and keep the rest."""
+        write_json(self.folder / "case.json", self.record() | entries)
+
+    def save(self, work: Work, **entries: Any) -> None:
+        """Store `work`, along with other `entries` of the record."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        mask = work.mask()
+        identity = (work.names, work.scan.spacing, mask.notes)
+        labels = self._put("labels", ".seg.nrrd", partial(write, thing=mask), work.labels, identity)
+        outlines = [self._put_parts("outline", lesion) for lesion in work.outlines]
+        draft = self._put_parts("draft", work.draft)
+        self.note(
+            labels=labels,
+            names=work.names,
+            outlines=outlines,
+            draft=draft,
+            tissues=work.tissues,
+            run=asdict(work.run),
+            shape=work.scan.shape,
+            likeness=_likeness(work.scan),
+            slices=_slice_likeness(work.scan),
+            **entries,
+        )
+        work.revision = labels
+        for file in self.folder.iterdir():
+            if _OURS.fullmatch(file.name) and file.name not in (labels, draft, *outlines):
+                file.unlink(missing_ok=True)
+
+    def save_tissue_area(self, valid: Array | None) -> None:
+        """Store a validity mask that a person painted, or forget it."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        if valid is None:
+            self.tissue_area.unlink(missing_ok=True)
+        else:
+            _write_parts({"valid": np.asarray(valid)}, self.tissue_area)
+
+    def with_tissue_area(self, scan: Scan) -> Scan:
+        path = self.tissue_area
+        return replace(scan, **_read_parts(path, scan)) if path.exists() else scan
+
+    def load(self, scan: Scan) -> Work:
+        """The stored work, or a blank one."""
+        record = self.record()
+        if "labels" not in record:
+            return replace(Work.blank(scan), surface=record.get("surface", []))
+        _require_room(scan)
+        if not _is_same_scan(scan, record):
+            raise InputError(
+                "This is not the scan that the saved labels were drawn on. Put the original "
+                f"back, or start again by deleting {self.folder}."
+            )
+        return Work(
+            scan,
+            np.array(load(self.folder / record["labels"]).labels).reshape(scan.shape),
+            {int(label): name for label, name in record["names"].items()},
+            [Lesion(scan, **_read_parts(self.folder / name, scan)) for name in record["outlines"]],
+            Draft(**_read_parts(self.folder / record["draft"], scan)),
+            tuple(record["tissues"]),
+            record.get("surface", []),
+            record["labels"],
+            _run_of(record),
+        )
+
+    def _put_parts(self, kind: str, thing: Lesion | Draft) -> str:
+        parts = {each.name: getattr(thing, each.name) for each in fields(thing)}
+        parts["box"] = thing.box and [[int(side.start), int(side.stop)] for side in thing.box]
+        parts = {name: part for name, part in parts.items() if name != "scan" and part is not None}
+        return self._put(kind, ".npz", partial(_write_parts, parts), [*parts], *parts.values())
+
+    def _put(self, kind: str, suffix: str, writer: Callable[[Path], Any], *content: Any) -> str:
+        digest = hashlib.sha1(usedforsecurity=False)
+        for part in content:
+            if isinstance(part, np.ndarray):
+                digest.update(np.ascontiguousarray(part).data)
+            else:  # hashing a lazy array would compute it twice
+                digest.update(uuid.uuid4().bytes if hasattr(part, "dtype") else repr(part).encode())
+        path = self.folder / f"{kind}-{digest.hexdigest()[:12]}{suffix}"
+        if not path.exists():
+            writer(path)
+        return path.name
+
+
+def _run_of(record: dict[str, Any]) -> Run:
+    if "run" in record:
+        return Run(record["run"]["status"], tuple(record["run"]["notes"]))
+    # The first release kept only the summary of a segmentation.
+    summary = record.get("remark", "")
+    endings = {"Converged": "converged", "Not": "capped", "Ran": "completed"}
+    status = endings.get(summary.partition(" ")[0], "")
+    return Run(status, (summary,) if status in ("capped", "completed") else ())
+
+
+def _require_room(scan: Scan) -> None:
+    needed, free = BYTES_PER_VOXEL * scan.data.size, 2 * memory_budget(None)
+    if needed > free:
+        raise InputError(
+            f"Annotating or exporting this scan needs {size_text(needed)} of memory, and "
+            f"{size_text(free)} is free. Crop the scan."
+        )
+
+
+def _write_parts(parts: dict[str, Any], path: Path) -> None:
+    with replacing(path) as temporary:
+        np.savez_compressed(temporary, **parts)
+
+
+def _read_parts(path: Path, scan: Scan) -> dict[str, Any]:
+    try:
+        with np.load(path) as file:
+            parts = {name: part if part.ndim else part.item() for name, part in file.items()}
+    except (ValueError, EOFError, BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is damaged. Restore it from a backup.") from error
+    if "box" in parts:
+        parts["box"] = tuple(slice(*ends) for ends in parts["box"].tolist())
+    if scan.ndim == 2:  # the first release took a single slice for a volume
+        for name, part in parts.items():
+            if name == "box":
+                parts[name] = part[-2:]
+            elif np.ndim(part) == 3:
+                parts[name] = part.squeeze()
+    return parts
+
+
+def _likeness(scan: Scan) -> list[float]:
+    """Block means of the middle image. Unlike a hash, they survive a change of JPEG decoder."""
+    image = _magnitude(np.asarray(scan.data[scan.shape[0] // 2] if scan.ndim == 3 else scan.data))
+    blocks = [b for band in np.array_split(image, 6) for b in np.array_split(band, 6, axis=1)]
+    return [float(f"{block.mean():.4g}") for block in blocks if block.size]
+
+
+def _slice_likeness(scan: Scan) -> list[float]:
+    """The mean of every image of a volume, so that a change away from the middle shows too."""
+    if scan.ndim == 2 or 1 in scan.shape:
+        return []
+    means = np.asarray(_magnitude(scan.data[:, ::4, ::4]).mean(axis=(1, 2)))
+    return [float(f"{mean:.4g}") for mean in means]
+
+
+def _magnitude(values: Array) -> Array:
+    size = np.abs(values.astype(np.result_type(values.dtype, np.float32)))
+    return np.where(np.isfinite(size), size, 0)
+
+
+def _is_same_scan(scan: Scan, record: dict[str, Any]) -> bool:
+    def alike(now: list[float], then: list[float]) -> bool:
+        return len(now) == len(then) and np.allclose(now, then, rtol=0, atol=0.01 * max(then))
+
+    return (
+        [n for n in scan.shape if n > 1] == [n for n in record["shape"] if n > 1]
+        and alike(_likeness(scan), record["likeness"])
+        and (not record.get("slices") or alike(_slice_likeness(scan), record["slices"]))
+    )

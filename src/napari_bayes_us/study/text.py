@@ -1,0 +1,40 @@
+"""Text files and names as people save and type them."""
+
+import re
+import unicodedata
+from pathlib import Path
+
+from napari_bayes_us.core.errors import InputError
+
+LARGEST_TEXT = 50_000_000
+
+
+def require_small(path: Path) -> None:
+    if path.stat().st_size > LARGEST_TEXT:
+        raise InputError(
+            f"{path.name} is over {LARGEST_TEXT // 10**6} MB, too large for a case table or "
+            "settings. Check that it is the file you meant."
+        )
+
+
+def read_text(path: Path) -> str:
+    """A file's text, in any encoding that Excel and Notepad write."""
+    from bs4.dammit import UnicodeDammit
+
+    require_small(path)
+    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+
+
+def plain(text: str) -> str:
+    """Numbers and keywords without the wide letters and hard spaces of some keyboards."""
+    return unicodedata.normalize("NFKC", text)
+
+
+def keyword(text: str) -> str:
+    """A heading or key in one spelling: "Depth-Axis" and "depthAxis" give "depthaxis"."""
+    return re.sub(r"[\W_]+", "", plain(text).casefold())
+
+
+def folded(text: str) -> str:
+    """Equal for names that differ only in letter case or in how accents are stored."""
+    return unicodedata.normalize("NFC", text).casefold()
