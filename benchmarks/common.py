@@ -1,4 +1,4 @@
-"""What the benchmarks share: the public material, a timer and a table printer."""
+"""What the benchmarks share: the public scans, the yardsticks, a timer and a table printer."""
 
 import importlib
 import os
@@ -11,9 +11,8 @@ DATA = SHARED / "data"
 
 
 def yardstick(name):
-    """The module `phantoms`, `prompts` or `baseline`, written apart from the product."""
-    sys.path.append(str(SHARED / "tools"))
-    return importlib.import_module(name)
+    """The module `phantoms`, `prompts`, `clicks` or `baseline`."""
+    return importlib.import_module(f"yardsticks.{name}")
 
 
 def timed(function, repeats=3):

@@ -1,15 +1,16 @@
-import importlib.util
 import os
 import sys
-from pathlib import Path
 
 import pytest
-
-SHARED = Path(os.environ.get("BAYES_US_SHARED", Path(__file__).parents[2] / "shared"))
+from common import DATA, yardstick
 
 
 def has_screen():
     return sys.platform != "linux" or bool(os.environ.get("DISPLAY"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail the run if any test skips")
 
 
 def pytest_collection(session):
@@ -20,36 +21,34 @@ def pytest_collection(session):
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("window") and not has_screen():
-        reason = "needs an OpenGL window, and there is neither a display nor Xvfb"
-        if os.environ.get("BAYES_US_REQUIRE_WINDOW"):
-            pytest.fail(reason)
-        pytest.skip(reason)
+        pytest.skip("needs an OpenGL window, and there is neither a display nor Xvfb")
 
 
-def shared_path(name):
-    if not (SHARED / name).exists():
-        pytest.skip(f"needs the public test material in {SHARED / name}")
-    return SHARED / name
-
-
-def shared_tool(name):
-    spec = importlib.util.spec_from_file_location(name, shared_path(f"tools/{name}.py"))
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if session.config.getoption("--no-skips") and reporter and reporter.stats.get("skipped"):
+        reporter.write_line("\nTests were skipped, which --no-skips does not allow.", red=True)
+        session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
 
 
 @pytest.fixture(scope="session")
 def data():
     """The folder of public scans."""
-    return shared_path("data")
+    if not DATA.exists():
+        pytest.skip(f"needs the public scans in {DATA}, or in $BAYES_US_SHARED/data")
+    return DATA
 
 
 @pytest.fixture(scope="session")
 def phantoms():
-    return shared_tool("phantoms")
+    return yardstick("phantoms")
 
 
 @pytest.fixture(scope="session")
 def prompts():
-    return shared_tool("prompts")
+    return yardstick("prompts")
+
+
+@pytest.fixture(scope="session")
+def clicks():
+    return yardstick("clicks")

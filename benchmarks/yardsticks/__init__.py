@@ -1,0 +1,1 @@
+"""Phantoms, prompts and a speed baseline. They import nothing of the product that they judge."""
