@@ -1,13 +1,12 @@
 """Arguments that several subcommands share."""
 
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
-from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import partial
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.options import Option, Options
+from napari_bayes_us.core.options import Options
 
 if TYPE_CHECKING:
     from napari_bayes_us.core.scan import Scan
@@ -17,18 +16,11 @@ def add_options(parser: ArgumentParser, options: type[Options]) -> None:
     """One flag per option, with the same name."""
     for name, spec in options.specs().items():
         flag = "--" + name.replace("_", "-")
-        notes = [spec.accepted()] + ([] if spec.default is None else [f"default {spec.default}"])
-        text = f"{spec.help} ({'; '.join(notes)})".replace("%", "%%")
+        text = spec.explained().replace("%", "%%")
         if spec.kind is bool:
             parser.add_argument(flag, action=BooleanOptionalAction, help=text)
         else:
-            parser.add_argument(flag, type=partial(_parsed, spec), help=text)
-
-
-def _parsed(spec: Option, text: str) -> Any:
-    with suppress(ValueError):  # words, and mistakes, are judged by the option itself
-        return (spec.kind or str)(text)
-    return text
+            parser.add_argument(flag, type=spec.parsed, help=text)
 
 
 def given_options(arguments: Namespace, options: type[Options]) -> dict[str, Any]:
@@ -63,7 +55,7 @@ def add_scheduler(parser: ArgumentParser) -> None:
     parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
 
-def cluster(arguments: Namespace) -> AbstractContextManager[Any]:
+def cluster(arguments: Namespace) -> AbstractContextManager[object]:
     """The cluster named by --scheduler, active for the length of a `with` block."""
     if arguments.scheduler is None:
         return nullcontext()

@@ -4,13 +4,15 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from scipy import ndimage, special
 
 from napari_bayes_us.core.boxes import Box, extent, union, within
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.keywords import OutlineKeywords
+from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.scan import Array, Scan, as_scan
 from napari_bayes_us.outlining.contours import PAINTED, with_loops_filled
 from napari_bayes_us.outlining.estimate import CERTAIN, Estimate
@@ -29,13 +31,14 @@ FAINT = "The outline hardly stands out from the tissue around it. Check that it 
 CONVINCING = 2.0  # log odds that the image must reach against a starting mask to move its edge
 
 
+@takes(OutlineOptions)
 def outline(
     scan: Scan | Array,
     box: Box | list[Box] | None = None,
     scribbles: Array | None = None,
     *,
     start: Lesion | Array | None = None,
-    **options: Any,
+    **options: Unpack[OutlineKeywords],
 ) -> Lesion:
     """Outline one structure in an image, a volume or a cine loop.
 
@@ -76,7 +79,7 @@ def outline_stages(
     **options: Any,
 ) -> Iterator[Callable[[], Lesion]]:
     """The outline as it forms: for each stage, a function that gives it. The last is `outline`'s."""
-    scan, settings = as_scan(scan), OutlineOptions.from_keywords(options)
+    scan, settings = as_scan(scan), OutlineOptions(**options)
     earlier = start if isinstance(start, Lesion) else None
     given = checked_prompts(scan.shape, box, scribbles, earlier.mask if earlier else start)
     axes, reader = Axes.of(scan), Reader(scan)

@@ -6,12 +6,14 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
 
 import numpy as np
 from napari.layers import Image, Layer
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.keywords import SegmentKeywords
+from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import layers_of, scan_of
@@ -29,6 +31,7 @@ TRACE_POINTS = 120
 LOADING = "Loading the sampler. After installing, it is compiled once, which takes some seconds."
 
 
+@takes(SegmentOptions)
 def live(
     viewer: Any,
     layer: Image | str,
@@ -36,7 +39,7 @@ def live(
     *,
     roi: Any = None,
     scribbles: Any = None,
-    **options: Any,
+    **options: Unpack[SegmentKeywords],
 ) -> Job:
     """Start segmenting an image layer, show the labels as they form, and return at once.
 
@@ -114,7 +117,7 @@ class LiveRun:
         image = outputs.image
         if not isinstance(image, Image):
             raise InputError(f"“{image.name}” is not an Image layer. Choose the scan itself.")
-        self._options = asdict(SegmentOptions.from_keywords(options))
+        self._options = asdict(SegmentOptions(**options))
         self._scan = scan_of(image)
         self._roi = region_of(roi, image, outputs.viewer)
         self._scribbles = marks_of(scribbles, image, outputs.viewer)

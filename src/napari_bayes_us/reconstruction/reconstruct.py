@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from napari_bayes_us.core.budget import cores, memory_budget
+from napari_bayes_us.core.keywords import ReconstructKeywords
+from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.scan import Array, Scan, as_scan
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.inputs import Arrays, prepare
@@ -15,6 +17,7 @@ from napari_bayes_us.reconstruction.result import Reconstruction
 from napari_bayes_us.reconstruction.tiles import fitted_posterior
 
 
+@takes(ReconstructOptions)
 def reconstruct(
     scan: Scan | Array,
     psf: Any = None,
@@ -33,7 +36,7 @@ def reconstruct(
     prior_spectrum: Array | None = None,
     prior_mean: float | Array | None = None,
     pulse: Callable[[], None] | None = None,
-    **options: Any,
+    **options: Unpack[ReconstructKeywords],
 ) -> Reconstruction:
     """The Gaussian posterior of the image x behind a scan y = A x + noise.
 
@@ -70,10 +73,12 @@ def reconstruct(
             told apart, a solve does not converge, or the job cannot fit in `memory`.
     """
     per_voxel = noise_variance is not None and np.ndim(noise_variance) > 0
-    settings = ReconstructOptions.from_keywords(
-        options
-        | {"prior": prior, "boundary": boundary, "prior_variance": prior_variance}
-        | {"noise_variance": None if per_voxel else noise_variance}
+    settings = ReconstructOptions(
+        prior=prior,
+        boundary=boundary,
+        noise_variance=None if per_voxel else noise_variance,
+        prior_variance=prior_variance,
+        **options,
     )
     if isinstance(operator, list | tuple):
         operator = np.asarray(operator)

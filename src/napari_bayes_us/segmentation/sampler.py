@@ -4,10 +4,12 @@ from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import partial
-from typing import Any
+from typing import Any, Unpack
 
 from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.keywords import SegmentKeywords
+from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.scan import Array, Scan, as_scan
 from napari_bayes_us.evidence.log_odds import LogOdds
 from napari_bayes_us.potts import kernel
@@ -25,6 +27,7 @@ COMPILING = "Loading the sampler (compiling it takes some seconds, the first tim
 MESSAGES = {"burn-in": "Settling", "sampling": "Sampling", "done": "Done"}
 
 
+@takes(SegmentOptions)
 def segment(
     scan: Scan | Array,
     classes: int | str = 3,
@@ -32,7 +35,7 @@ def segment(
     roi: Array | Box | None = None,
     scribbles: Array | None = None,
     evidence: LogOdds | None = None,
-    **options: Any,
+    **options: Unpack[SegmentKeywords],
 ) -> Segmentation:
     """Label every voxel of a scan with one of `classes` tissues.
 
@@ -51,6 +54,7 @@ def segment(
     return deque(states, maxlen=1).pop().result()
 
 
+@takes(SegmentOptions)
 def sample(
     scan: Scan | Array,
     classes: int | str = 3,
@@ -58,7 +62,7 @@ def sample(
     roi: Array | Box | None = None,
     scribbles: Array | None = None,
     evidence: LogOdds | None = None,
-    **options: Any,
+    **options: Unpack[SegmentKeywords],
 ) -> Generator[State, None, None]:
     """Run `segment` step by step: a few states while it prepares, then one per iteration.
 
@@ -69,14 +73,14 @@ def sample(
 
 def _persevering(
     scan: Scan | Array, roi: Array | Box | None, scribbles: Array | None, log_odds: LogOdds | None,
-    keywords: dict[str, object], watched: bool,
+    keywords: dict[str, Any], watched: bool,
 ) -> Generator[State, None, None]:  # fmt: skip
     """The states of a run. If a worker dies, the run repeats itself from its last checkpoint."""
     if isinstance(log_odds, LogOdds):  # voxel by voxel, with no gain
         keywords |= {"classes": log_odds.values.shape[0], "speckle": "independent"}
     elif log_odds is not None:
         raise InputError("evidence must be a LogOdds. Wrap an array of log odds in one.")
-    options, reached = SegmentOptions.from_keywords(keywords), 0
+    options, reached = SegmentOptions(**keywords), 0
     new_run = partial(Run, as_scan(scan), roi, scribbles, options, log_odds)
     for losses in range(LOSSES_SURVIVED + 1):
         try:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.keywords import LawsKeywords
+from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.scan import Array, Scan, as_array, as_scan
 from napari_bayes_us.speckle.comparison_options import LawsOptions
 from napari_bayes_us.speckle.fitting import Echoes, Histogram, LawFit, fit_law, part_of
@@ -103,7 +105,10 @@ class LawComparison(Sequence[LawFit]):
         return "\n".join([header, *rows, self.summary()])
 
 
-def compare_laws(scan: Scan | Array, region: Any = None, **options: Any) -> LawComparison:
+@takes(LawsOptions)
+def compare_laws(
+    scan: Scan | Array, region: Any = None, **options: Unpack[LawsKeywords]
+) -> LawComparison:
     """Fit α-Rayleigh, Rayleigh, Nakagami, Weibull and generalised gamma laws, and rank them.
 
     Each is fitted by maximum likelihood and ranked by the Bayesian information criterion, with
@@ -119,7 +124,7 @@ def compare_laws(scan: Scan | Array, region: Any = None, **options: Any) -> LawC
     Raises:
         InputError: If the region is empty, constant or of another shape.
     """
-    scan, settings = as_scan(scan), LawsOptions.from_keywords(options)
+    scan, settings = as_scan(scan), LawsOptions(**options)
     inside = _inside(region, settings.label, scan.shape)
     window = _window(inside, scan.depth_axis)
     echoes = Echoes.of(part_of(scan, window), settings.dynamic_range)

@@ -2,13 +2,12 @@
 
 import tomllib
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.options import Option, Options
+from napari_bayes_us.core.options import Options
 from napari_bayes_us.outlining.options import OutlineOptions
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 from napari_bayes_us.segmentation.options import SegmentOptions
@@ -82,8 +81,9 @@ def _checked(sections: Mapping[str, Any]) -> Settings:
             settings[name] = checked_reading(_respelt(given, READING))
         else:
             specs = STEPS[name].specs()
-            values = {n: _typed(specs.get(n), v) for n, v in _respelt(given, [*specs]).items()}
-            options = STEPS[name].from_keywords(values)
+            values = _respelt(given, [*specs])
+            values |= {n: spec.parsed(values[n]) for n, spec in specs.items() if n in values}
+            options = STEPS[name](**values)
             settings[name] = {n: getattr(options, n) for n in values if values[n] is not None}
     if "segment" in settings and "outline" in settings:
         raise InputError("A batch either segments or outlines. Keep [segment] or [outline].")
@@ -96,13 +96,3 @@ def _respelt(given: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
     if len(respelt) < len(given):
         raise InputError(f"One of {', '.join(given)} is given twice. Delete one.")
     return respelt
-
-
-def _typed(spec: Option | None, value: Any) -> Any:
-    """`"3"` and `3.0` as the 3 that was meant. The option itself judges whatever remains."""
-    value = value.strip() if isinstance(value, str) else value
-    if spec is not None and spec.kind in (int, float) and isinstance(value, str | float):
-        with suppress(ValueError):
-            number = float(value)
-            return int(number) if number.is_integer() else number
-    return value

@@ -1,10 +1,10 @@
 """Controls made from the declarations of an `Options` class."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Any
 
 from magicgui import widgets as mg
+from magicgui.widgets.bases import ValueWidget
 from qtpy.QtWidgets import QSizePolicy
 
 from napari_bayes_us.core.options import Option, Options
@@ -46,15 +46,13 @@ class OptionsForm:
             control = self.controls[name]
             value = control.value
             if isinstance(control, mg.LineEdit):
-                value = value.strip() or spec.default
-                with suppress(ValueError, TypeError):  # the option judges words and mistakes
-                    value = (spec.kind or str)(value) if isinstance(value, str) else value
+                value = spec.parsed(value) if value.strip() else spec.default
             elif isinstance(control, mg.FloatSpinBox) and spec.kind is int:
                 value = round(value) if value >= spec.low else next(iter(spec.words), None)
             values[name] = spec.checked(f"“{spec.label}”", value)
         return values
 
-    def set_values(self, **values: Any) -> None:
+    def set_values(self, **values: object) -> None:
         for name, value in values.items():
             control, value = self.controls[name], self._specs[name].checked(name, value)
             if isinstance(control, mg.LineEdit):
@@ -64,7 +62,7 @@ class OptionsForm:
             control.value = value
 
 
-def _control(name: str, spec: Option) -> Any:
+def _control(name: str, spec: Option) -> ValueWidget:
     common: dict[str, Any] = {"name": name, "label": spec.label, "tooltip": spec.help}
     blanks = [*spec.words, *(["automatic"] if spec.default is None else [])]
     if spec.kind is bool:

@@ -1,0 +1,27 @@
+# The public names. Editors read this file, and so does `lazy_loader`.
+from .core.errors import InputError as InputError
+from .core.probe import Probe as Probe
+from .core.scan import Scan as Scan
+from .evidence.log_odds import LogOdds as LogOdds
+from .io.files import load as load
+from .io.files import read as read
+from .io.files import write as write
+from .measuring.measure import measure as measure
+from .outlining.lesion import Lesion as Lesion
+from .outlining.outline import outline as outline
+from .plugin.live import live as live
+from .reconstruction.reconstruct import reconstruct as reconstruct
+from .reconstruction.result import Reconstruction as Reconstruction
+from .segmentation.result import Segmentation as Segmentation
+from .segmentation.sampler import sample as sample
+from .segmentation.sampler import segment as segment
+from .speckle.comparison import compare_laws as compare_laws
+from .speckle.distribution import alpha_rayleigh as alpha_rayleigh
+from .speckle.envelope import envelope as envelope
+from .speckle.simulation import simulate_skin as simulate_skin
+from .speckle.size import speckle_size as speckle_size
+from .study.batch import batch as batch
+from .study.export import export as export
+from .study.worklist import Worklist as Worklist
+
+__version__: str
