@@ -25,3 +25,5 @@ from .study.export import export as export
 from .study.worklist import Worklist as Worklist
 
 __version__: str
+from .core.labels import Labels as Labels
+from .measuring.lesions import measure_lesions as measure_lesions

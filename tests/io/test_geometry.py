@@ -8,7 +8,7 @@ import tifffile
 import trimesh
 
 import napari_bayes_us as bus
-from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.core.labels import Labels
 
 ITK_SUFFIXES = [".seg.nrrd", ".nrrd", ".nhdr", ".mha", ".mhd", ".nii", ".nii.gz"]
 ALL_SUFFIXES = [*ITK_SUFFIXES, ".tif", ".ome.tif", ".npy", ".ome.zarr"]
@@ -60,7 +60,7 @@ def test_a_turned_2d_image_stays_2d(tmp_path, speckle, suffix):
 def test_a_mask_reopens_whole(tmp_path, suffix, shape, settings):
     labels = np.resize(np.array([0, 1, 3, 300, 0, 0, 1], np.int64), shape)
     scan = bus.Scan(np.ones(shape), **settings)
-    path = bus.write(tmp_path / f"É{suffix.upper()}", Mask(labels, scan, NAMES, {1: (1, 0, 0.2)}))
+    path = bus.write(tmp_path / f"É{suffix.upper()}", Labels(labels, scan, NAMES, {1: (1, 0, 0.2)}))
     mask = bus.load(path)
     np.testing.assert_array_equal(mask.labels, labels)
     np.testing.assert_allclose(mask.scan.to_patient, scan.to_patient, atol=1e-12)
@@ -85,7 +85,7 @@ def test_a_scan_of_any_type_reopens_whole(tmp_path, speckle, suffix, dtype):
 
 
 def test_names_reach_other_tools(tmp_path):
-    mask = Mask(
+    mask = Labels(
         np.eye(4, dtype=int)[None], bus.Scan(np.ones((1, 4, 4))), {1: "lésion"}, {1: (1, 0, 0)}
     )
     bus.write(tmp_path / "a.seg.nrrd", mask)
@@ -161,11 +161,11 @@ def test_masks_and_scans_that_disagree_on_calibration(tmp_path, speckle):
     placed = bus.load(tmp_path / "crop.nrrd", bus.Scan(speckle())).labels
     np.testing.assert_array_equal(placed[1:, 2:, 3:], labels[1:, 2:, 3:])
     calibrated = bus.Scan(speckle(), spacing=0.1)
-    np.testing.assert_array_equal(Mask(labels).on(calibrated), labels)
+    np.testing.assert_array_equal(Labels(labels).on(calibrated), labels)
     with pytest.raises(bus.InputError, match="another spacing"):
-        Mask(labels, calibrated).on(bus.Scan(speckle(), spacing=0.2))
+        Labels(labels, calibrated).on(bus.Scan(speckle(), spacing=0.2))
     with pytest.raises(bus.InputError, match="no calibration"):
-        Mask(labels[1:]).on(calibrated)
+        Labels(labels[1:]).on(calibrated)
 
 
 @pytest.mark.parametrize("suffix", [".stl", ".ply"])

@@ -13,10 +13,10 @@ from PIL import Image
 from scipy.io import savemat
 
 import napari_bayes_us as bus
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.io import interpret, voxels
 from napari_bayes_us.io import registry as known
 from napari_bayes_us.io.files import open_any
-from napari_bayes_us.io.mask import Mask
 
 
 @pytest.mark.parametrize(
@@ -113,7 +113,7 @@ def test_masks_with_grey_edges(tmp_path, colours, harm):
     path = tmp_path / ("a.jpg" if "jpeg" in harm else "a.png")
     picture.resize(size, Image.BICUBIC).save(path, quality=40 if "bad" in harm else 90)
     expected, mask = np.array(labels.resize(size, Image.NEAREST)), open_any(path).thing
-    assert isinstance(mask, Mask) and len(mask.values()) == len(colours)
+    assert isinstance(mask, Labels) and len(mask.values()) == len(colours)
     for value in mask.values():
         found = mask.labels == value
         true = expected == np.median(expected[found])

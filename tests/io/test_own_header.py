@@ -7,7 +7,7 @@ import pytest
 import SimpleITK as sitk
 
 import napari_bayes_us as bus
-from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.io.volume import fingerprint
 
 VERSION_1 = (
@@ -72,6 +72,6 @@ def test_the_fingerprint_of_stored_files_never_changes():
 
 @pytest.mark.parametrize("suffix", [".seg.nrrd", ".nii.gz", ".mha", ".tif", ".png", ".npy"])
 def test_notes_and_the_pixel_s_shape_travel_with_labels(tmp_path, suffix):
-    mask = Mask(SQUARE, bus.Scan(SQUARE, aspect=2), notes=("Not converged.",))
+    mask = Labels(SQUARE, bus.Scan(SQUARE, aspect=2), notes=("Not converged.",))
     back = bus.load(bus.write(tmp_path / f"a{suffix}", mask))
     assert (back.notes, back.spacing, back.scan.steps) == (mask.notes, None, (2, 1))

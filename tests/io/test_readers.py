@@ -15,8 +15,8 @@ from PIL import Image
 from scipy.io import savemat
 
 import napari_bayes_us as bus
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.io.files import open_any
-from napari_bayes_us.io.mask import Mask
 
 
 def hdf5(path, **arrays):
@@ -284,7 +284,7 @@ def test_masks_in_pictures(tmp_path, speckle):
         np.testing.assert_array_equal(mask.labels, expected)
         assert name == "white" or mask.colours == {1: (0, 0, 1), 2: (1, 0, 0)}
     for values in (labels, labels > 0, labels.astype(int) * 400):
-        path = bus.write(tmp_path / "ours.png", Mask(values, names={1: "é"}))
+        path = bus.write(tmp_path / "ours.png", Labels(values, names={1: "é"}))
         np.testing.assert_array_equal(Image.open(path), values)
         assert bus.load(path).names == {1: "é"}
 

@@ -12,9 +12,9 @@ import yaozarrs
 import zarr
 
 import napari_bayes_us as bus
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.io.analysis import FORMAT_VERSION
 from napari_bayes_us.io.files import open_any
-from napari_bayes_us.io.mask import Mask
 
 STORED = Path(__file__).with_name("stored")
 KINDS = ["scan", "mask", "segmentation", "lesion", "reconstruction"]
@@ -114,7 +114,7 @@ def test_stores_of_every_released_format_open_whole(tmp_path, version):
         assert grid.spacing == pytest.approx((0.1, 0.2)) and grid.valid.sum() == 32 * 39
     np.testing.assert_array_equal(scan.data, 1j * mask.scan.data)
 
-    assert isinstance(mask, Mask) and np.array_equal(mask.labels, square)
+    assert isinstance(mask, Labels) and np.array_equal(mask.labels, square)
     assert (mask.names, mask.colours) == ({1: "lésion"}, {1: (1, 0, 0.5)})
     assert mask.overlaps[0].names == {1: "edge"} and mask.overlaps[0].labels.trace() == 32
 
@@ -162,7 +162,7 @@ def test_blank_chunks_are_not_taken_for_lost_ones(tmp_path):
 
 
 def test_saving_over_the_source_drops_neither_layers_nor_a_scan(tmp_path, things):
-    painted = {"painted": Mask(things["mask"].labels)}
+    painted = {"painted": Labels(things["mask"].labels)}
     path = bus.write(tmp_path / "a.ome.zarr", things["lesion"], layers=painted)
     bus.write(path, bus.load(path))
     np.testing.assert_array_equal(open_any(path).layers["painted"], painted["painted"])

@@ -12,7 +12,7 @@ import SimpleITK as sitk
 import napari_bayes_us as bus
 from napari_bayes_us.cli import main
 from napari_bayes_us.core import atomic, budget
-from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.core.labels import Labels
 
 STREAMED = [".nrrd", ".nhdr", ".mha", ".mhd", ".nii", ".nii.gz", ".tif", ".npy", ".ome.zarr"]
 
@@ -88,7 +88,7 @@ def test_scans_and_other_people_s_folders_are_never_replaced(tmp_path, oblique):
     (tmp_path / "photos.zarr").mkdir()
     (tmp_path / "photos.zarr" / "keep.txt").write_text("x")
     (tmp_path / "link.nrrd").symlink_to(tmp_path / "ours.nrrd")
-    before, labels = contents(tmp_path), Mask(scan.data > 40)
+    before, labels = contents(tmp_path), Labels(scan.data > 40)
     filtered = bus.Scan(scan.data / 2, source=stored.source)
     attempts = [
         ("theirs.nrrd", scan), ("theirs.nrrd", labels), ("theirs.nrrd", ours),

@@ -8,7 +8,7 @@ import zarr
 from scipy import ndimage, spatial
 
 import napari_bayes_us as bus
-from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.core.labels import Labels
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 SPACING = (0.3, 0.02, 0.05)
@@ -91,8 +91,8 @@ def test_agrees_with_simpleitk():
 @pytest.mark.parametrize("axis", [0, 1, 2])
 def test_slabs_join_into_the_same_pieces(share, axis):
     mask = blobs(3, (40, 40, 40), share)
-    geometry = Mask(mask, None)
-    source = Mask(geometry.labels, bus.Scan(geometry.labels, depth_axis=axis))
+    geometry = Labels(mask, None)
+    source = Labels(geometry.labels, bus.Scan(geometry.labels, depth_axis=axis))
     assert bus.measure(source, memory="200kB").row() == bus.measure(source).row()
 
 
@@ -163,7 +163,7 @@ def test_a_cropped_mask_is_placed_on_its_scan():
     affine = scan.to_patient.copy()
     affine[:3, 3] = (affine @ (0, 3, 10, 1))[:3]
     part = truth[:, 3:40, 10:70]
-    cropped = Mask(part, bus.Scan(part, affine=affine))
+    cropped = Labels(part, bus.Scan(part, affine=affine))
     assert bus.measure(cropped, 1, scan).row() == bus.measure(truth, 1, scan).row()
 
 

@@ -11,8 +11,8 @@ from scipy.io import savemat
 from scipy.spatial.transform import Rotation
 
 import napari_bayes_us as bus
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.io import registry as known
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.plugin.layers.conversion import (
     geometry_of,
     layers_of,
@@ -204,7 +204,7 @@ def result():
 def test_an_analysis_reopens_as_the_same_layers_and_saves_over_itself(current, tmp_path, result):
     show(current, result.scan, "Zzyzx")
     show(current, result, "Zzyzx")
-    show(current, Mask(np.eye(60, 80, dtype=int), result.scan, {1: "é"}), "Zzyzx my lines")
+    show(current, Labels(np.eye(60, 80, dtype=int), result.scan, {1: "é"}), "Zzyzx my lines")
     before = {layer.name.replace("Zzyzx", "a"): np.array(layer.data) for layer in current.layers}
     path = save(current, tmp_path / "a.ome.zarr")
     assert not any(b"Zzyzx" in file.read_bytes() for file in path.rglob("zarr.json"))

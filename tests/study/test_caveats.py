@@ -22,12 +22,12 @@ def test_from_python_and_the_command_line(study, tmp_path):
     sizes = bus.measure(result, label=1)
     for thing in (result, result.table(), sizes, [sizes.row()]):
         assert caveats(bus.write(table, thing)) == {("capped", True)}
-    assert caveats(bus.write(table, result, label=1)) == {("", True)}
+    assert caveats(bus.write(table, result, label=1)) == {("capped", True)}
     for suffix in (".ome.zarr", ".seg.nrrd", ".nii.gz", ".png"):
         stored = bus.write(tmp_path / f"a{suffix}", result)
         for command in ("measure", "convert"):
             assert main([command, str(stored), str(table)]) == 0
-            assert caveats(table) == {("capped" if suffix == ".ome.zarr" else "", True)}
+            assert caveats(table) == {("capped", True)}
 
 
 @pytest.mark.parametrize("first_release", [False, True])
@@ -37,7 +37,7 @@ def test_through_a_batch_a_review_and_an_export(study, tmp_path, first_release):
     if first_release:
         path = worklist.work / worklist[0].id / "case.json"
         record = json.loads(path.read_text())
-        del record["run"]
+        del record["provenance"], record["notes"]
         path.write_text(json.dumps(record))
     worklist.save(worklist[0], worklist.load(worklist[0]))
     bus.export(worklist, tmp_path / "out")

@@ -12,7 +12,7 @@ from PIL import Image
 from screens import SHAPE, b_mode, lettered, screenshot
 
 import napari_bayes_us as bus
-from napari_bayes_us.io.mask import PALETTE, Mask
+from napari_bayes_us.core.labels import PALETTE, Labels
 from napari_bayes_us.segmentation.overview import overview
 
 
@@ -91,7 +91,7 @@ def test_stored_analyses_and_overviews_hold_only_the_tissue(tmp_path):
     picture, tissue, _ = screenshot()
     scan = bus.Scan(picture, probe={"radius": 50}, notes=("Check the spacing.",))
     result = bus.segment(scan, classes=2, iterations=2, chains=1)
-    mask = Mask(np.ones(SHAPE, np.uint8), scan, notes=("Drawn in haste.",))
+    mask = Labels(np.ones(SHAPE, np.uint8), scan, notes=("Drawn in haste.",))
     for name, thing in {"result": result, "mask": mask}.items():
         path = bus.write(tmp_path / f"{name}.ome.zarr", thing, layers={"copy": scan})
         for stored in (bus.read(path), bus.load(path).scan):

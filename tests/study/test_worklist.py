@@ -13,8 +13,8 @@ from studies import BOX, BOX_TEXT, FIRST, SECOND, make_study, picture
 
 import napari_bayes_us as bus
 from napari_bayes_us.cli import main
+from napari_bayes_us.measuring.lesions import lesions_in
 from napari_bayes_us.outlining.lesion import Lesion
-from napari_bayes_us.study.lesions import lesions_in
 from napari_bayes_us.study.store import Draft, Work
 
 
@@ -139,7 +139,7 @@ def test_refusals(study, tmp_path):
             bus.Worklist(*arguments)
     with pytest.raises(bus.InputError, match="has labels"):
         worklist.save(worklist[0], paint(worklist), no_lesion=True)
-    (worklist.work / "case_001/case.json").write_text('{"version": 2}')
+    (worklist.work / "case_001/case.json").write_text('{"version": 99}')
     with pytest.raises(bus.InputError, match="newer release"):
         worklist.load(worklist[0])
 

@@ -15,16 +15,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from napari_bayes_us.io import files as formats
+    from napari_bayes_us.io import files
 
     settings = scan_settings(arguments)
-    formats.check_destination(arguments.output, arguments.input)
+    files.check_destination(arguments.output, arguments.input)
     if arguments.scan:
-        scan = formats.read(arguments.scan, variable=arguments.variable, **settings)
-        formats.write(
-            arguments.output, formats.load(arguments.input), scan=scan, label=arguments.label
-        )
+        scan = files.read(arguments.scan, variable=arguments.variable, **settings)
+        files.write(arguments.output, files.load(arguments.input), scan=scan, label=arguments.label)
     else:
-        found = formats.open_any(arguments.input, arguments.variable, **settings)
-        formats.write(arguments.output, found.thing, layers=found.layers, label=arguments.label)
+        found = files.open_any(arguments.input, arguments.variable, **settings)
+        files.write(arguments.output, found.thing, layers=found.layers, label=arguments.label)
     print(f"Wrote {arguments.output}")

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from napari_bayes_us.cli.arguments import (
     add_options,
@@ -13,13 +13,17 @@ from napari_bayes_us.cli.arguments import (
     given_options,
     read_scan,
 )
+from napari_bayes_us.cli.info import scan_settings
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.measuring.measurement import MeasureOptions
+
+if TYPE_CHECKING:
+    from napari_bayes_us.core.labels import Labels
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_scan(parser, "a mask file, or a stored outline or segmentation (.ome.zarr)")
-    parser.add_argument("output", type=Path, nargs="?", help="a CSV file, with one row per label")
+    parser.add_argument("output", type=Path, nargs="?", help="a CSV file, with one row per lesion")
     parser.add_argument(
         "--scan", type=Path, metavar="FILE", help="the scan under a mask, for its skin and echoes"
     )
@@ -35,64 +39,39 @@ def run(arguments: Namespace) -> None:
         )
 
     from napari_bayes_us.io.files import check_destination, write
-    from napari_bayes_us.measuring.measure import measure
+    from napari_bayes_us.measuring.lesions import measure_lesions
 
     if arguments.output:
         check_destination(arguments.output, arguments.input)
-    rows = []
     with cluster(arguments):
-        for source, label, name in _labels(_load(arguments), options.label):
-            measured = measure(source, label, surface=options.surface, memory=options.memory)
-            print(
-                f"Label {label}: {name}".removesuffix(f": Label {label}"),
-                measured,
-                sep="\n",
-                end="\n\n",
-            )
-            rows.append({"label": label, "name": name} | measured.row())
+        lesions = measure_lesions(
+            _load(arguments), options.label, surface=options.surface, memory=options.memory
+        )
+    if not lesions:
+        what = f"Label {options.label} is" if options.label else "The labels are"
+        raise InputError(f"{what} empty, so there is nothing to measure.")
+    for number, label, name, measured in lesions:
+        title = f"Label {label}: {name}".removesuffix(f": Label {label}")
+        is_one_of_several = sum(each.label == label for each in lesions) > 1
+        print(title + f", lesion {number}" * is_one_of_several, measured, sep="\n", end="\n\n")
     if arguments.output:
-        print(f"Wrote {write(arguments.output, rows)}")
+        print(f"Wrote {write(arguments.output, lesions)}")
 
 
-def _load(arguments: Namespace) -> Any:
+def _load(arguments: Namespace) -> "Labels":
+    from napari_bayes_us.core.labels import Labels
     from napari_bayes_us.io.files import load
-    from napari_bayes_us.io.results import kind_of
 
     scan = arguments.scan and read_scan(Namespace(**vars(arguments) | {"input": arguments.scan}))
-    thing = load(arguments.input, scan, None if scan else arguments.variable)
-    if kind_of(thing) not in ("mask", "lesion", "segmentation"):
+    labels = load(arguments.input, scan, None if scan else arguments.variable)
+    if not isinstance(labels, Labels):
         raise InputError(f"{arguments.input} holds no labels. Outline or segment the scan first.")
-    about = {name: getattr(arguments, name) for name in ("signal", "spacing", "depth_axis")}
-    changes = {name: value for name, value in about.items() if value is not None}
+    changes = {name: value for name, value in scan_settings(arguments).items() if value is not None}
     if "spacing" in changes:
         changes["time_axis"] = None
-        if kind_of(thing) == "mask":  # doubts about the file's own spacing no longer apply
-            thing = replace(thing, notes=[note for note in thing.notes if "spacing" not in note])
-    if scan:
-        return replace(thing, scan=scan)
-    return _described(thing, changes) if changes else thing
-
-
-def _described(thing: Any, changes: dict[str, Any]) -> Any:
-    """`thing` with other settings for its scan, in each of its overlapping layers too."""
-    thing = replace(thing, scan=replace(thing.scan, **changes))
-    overlaps = tuple(_described(each, changes) for each in getattr(thing, "overlaps", ()))
-    return replace(thing, overlaps=overlaps) if overlaps else thing
-
-
-def _labels(thing: Any, wanted: int | None) -> list[tuple[Any, int, str]]:
-    """The source, value and name of each label in use, or of the `wanted` one."""
-    from napari_bayes_us.io.results import item_of
-
-    mask: Any = item_of(thing)
-    layers = [(thing, mask), *((each, each) for each in mask.overlaps)]
-    found = [
-        (source, label, layer.name(label))
-        for source, layer in layers
-        for label in ([wanted] if wanted else layer.listed())
-        if (layer.labels == label).any()
-    ]
-    if not found:
-        what = f"Label {wanted} is" if wanted else "The labels are"
-        raise InputError(f"{what} empty, so there is nothing to measure.")
-    return found
+        if labels.make_probabilities is None:  # doubts about the file's spacing no longer apply
+            labels = replace(labels, notes=tuple(n for n in labels.notes if "spacing" not in n))
+    if scan or not changes:
+        return labels
+    first, *rest = (replace(each, scan=replace(each.scan, **changes)) for each in labels.layers)
+    return replace(first, overlaps=tuple(rest))

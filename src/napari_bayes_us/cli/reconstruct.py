@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from napari_bayes_us.cli.arguments import (
     add_options,
@@ -108,8 +108,8 @@ def _check_outputs(arguments: Namespace) -> None:
 
 
 def _array(path: Path) -> "Array":
+    from napari_bayes_us.io.analysis import item_of
     from napari_bayes_us.io.files import open_any
-    from napari_bayes_us.io.results import item_of
+    from napari_bayes_us.io.volume import parts
 
-    item: Any = item_of(open_any(path).thing)
-    return item.labels if hasattr(item, "labels") else item.data
+    return parts(item_of(open_any(path).thing))[0]

@@ -87,14 +87,14 @@ def check_overview(path: Path) -> None:
 
 def read_mask(path: Path | None, scan: "Scan") -> "Array | None":
     """The labels in a file, on the grid of `scan`."""
+    from napari_bayes_us.core.labels import Labels
+    from napari_bayes_us.io.analysis import item_of
     from napari_bayes_us.io.files import load
-    from napari_bayes_us.io.mask import Mask
-    from napari_bayes_us.io.results import item_of
 
     if path is None:
         return None
     mask = item_of(load(path, scan))
-    if not isinstance(mask, Mask):
+    if not isinstance(mask, Labels):
         raise InputError(f"{path} holds no mask. Give a file of labels on the scan's grid.")
     return mask.on(scan).labels
 
@@ -121,7 +121,7 @@ def segment_with_bar(scan: "Scan", quiet: bool = False, **keywords: Any) -> "Seg
 
 
 def save_overview(path: Path, result: "Segmentation") -> None:
-    from napari_bayes_us.io.mask import PALETTE
+    from napari_bayes_us.core.labels import PALETTE
     from napari_bayes_us.segmentation.overview import overview
 
     save_figure(path, overview(result, PALETTE), "overview")

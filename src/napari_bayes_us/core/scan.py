@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import prod
 from numbers import Integral
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -72,6 +72,8 @@ class Scan:
         file_grid: What else the file says of its grid.
         notes: What was assumed or set aside in reading it, for the user to check.
     """
+
+    kind: ClassVar[str] = "scan"  # its name in a stored analysis
 
     data: Array
     signal: str = ""
@@ -167,13 +169,18 @@ def as_scan(data: Scan | Array) -> Scan:
     return data if isinstance(data, Scan) else Scan(data)
 
 
+def is_lazy(array: Array) -> bool:
+    """Whether it is a Dask array. Dask's own test would cost every caller its import."""
+    return hasattr(array, "dask")
+
+
 def as_array(data: Any) -> Array:
     """`data` as a NumPy array, or as a Dask array if it lives on disk or is computed on demand."""
     if isinstance(data, np.ndarray):
         return np.asarray(data)
     if hasattr(data, "dims") and hasattr(data, "data"):  # xarray
         return as_array(data.data)
-    if hasattr(data, "dask"):
+    if is_lazy(data):
         return data
     if hasattr(data, "chunks") and hasattr(data, "dtype"):
         import dask.array

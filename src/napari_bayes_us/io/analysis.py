@@ -4,49 +4,60 @@ The keys here are the format. They are spelt out, not taken from the classes, so
 field cannot change them; a key may be added, and a reader must do without it in older stores.
 """
 
-import math
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields, replace
-from functools import cache, partial
-from typing import Any
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from napari_bayes_us import __version__
+import napari_bayes_us as bus
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels, Record, whole_numbers
 from napari_bayes_us.core.scan import Array, FileGrid, Scan
-from napari_bayes_us.io.mask import Mask
-from napari_bayes_us.io.results import kind_of, remember_legend
-from napari_bayes_us.io.volume import Volume, parts, settings
+from napari_bayes_us.io.volume import Volume, from_json, parts, settings, to_json
 
+if TYPE_CHECKING:
+    from napari_bayes_us.reconstruction.result import Reconstruction
+
+Result: TypeAlias = "Scan | Labels | Reconstruction"
 FORMAT_VERSION = 1
 IMAGE, LABELS, VALID = "image", "labels/labels", "labels/valid"
-SCRIBBLES, PROBABILITIES = "labels/scribbles", "probabilities"
+PROBABILITIES = "probabilities"
+_KEYS = {"scribbles": "labels/scribbles", "probabilities": PROBABILITIES}  # the rest: analysis/
 _ECHOING = ("analysis/std", "analysis/residual")
-_LOCAL_OPTIONS = ("checkpoint",)  # paths can hold a patient's name
+_LABEL_TYPES = {"mask": "Labels", "segmentation": "Segmentation", "lesion": "Lesion"}
 
 
 @dataclass(eq=False)
 class Analysis:
-    """A scan, mask or result, and further layers on the same grid by name."""
+    """A scan, labels or a reconstruction, and further layers on the same grid by name."""
 
-    thing: Any
-    layers: dict[str, Scan | Mask] = field(default_factory=dict)
+    thing: Result
+    layers: dict[str, Scan | Labels] = field(default_factory=dict)
 
 
-def pack(analysis: Analysis, item: Scan | Mask) -> tuple[dict[str, Array], dict[str, Any]]:
-    """The arrays and the record. `item` is the thing's labels, or else its image.
+def item_of(thing: Result) -> Scan | Labels:
+    """What a format that holds one array keeps: the labels, or else the image."""
+    return thing if isinstance(thing, Scan | Labels) else thing.scan
+
+
+def pack(analysis: Analysis) -> tuple[dict[str, Array], Record]:
+    """The arrays and the record.
 
     An analysis keeps only the tissue area of a display image. A scan by itself is kept whole.
     """
     from napari_bayes_us.speckle.field_of_view import tissue_only
 
-    kind, scan = kind_of(analysis.thing) or kind_of(item), parts(item)[1]
-    has_image = not isinstance(item, Mask) or item.has_image or kind != "mask"
-    is_analysis = has_image and (kind != "scan" or bool(analysis.layers))
-    whole, scan = scan, tissue_only(scan) if is_analysis else scan
-    arrays, legends, layers = {IMAGE: scan.data}, {}, []
+    thing = analysis.thing
+    whole = parts(item_of(thing))[1]
+    has_image = not isinstance(thing, Labels) or thing.has_image
+    is_analysis = has_image and (not isinstance(thing, Scan) or bool(analysis.layers))
+    scan = tissue_only(whole) if is_analysis else whole
+    arrays, record = pack_result(thing)
+    arrays, layers = {IMAGE: scan.data} | arrays, []
 
     def blanked(image: Array) -> Array:
         """What was computed from the whole picture shows its text too."""
@@ -54,48 +65,54 @@ def pack(analysis: Analysis, item: Scan | Mask) -> tuple[dict[str, Array], dict[
             return image
         return np.where(scan.valid, image, image.dtype.type(0))
 
-    def add_mask(key: str, mask: Mask) -> None:
-        for number, layer in enumerate((mask, *mask.overlaps), 1):
-            name = key if number == 1 else f"{key}.{number}"
-            arrays[name] = layer.labels
-            legends[name] = {"names": layer.names, "colours": layer.colours, "tags": layer.tags}
-            legends[name]["notes"] = layer.notes
-
-    if isinstance(item, Mask):
-        add_mask(LABELS, item)
     if scan.valid is not None:
         arrays[VALID] = scan.valid.astype(np.uint8)
     for name, layer in analysis.layers.items():
         if layer.shape != scan.shape:
             raise InputError(f"The layer {name} is not on the scan's grid. Save it by itself.")
-        key = ("labels" if isinstance(layer, Mask) else "layers") + "/layer-"
+        key = ("labels" if isinstance(layer, Labels) else "layers") + "/layer-"
         key += re.sub(r"[^a-z0-9]+", "-", name.lower())[:40]
         while key in arrays:
             key += "_"
         layers.append({"name": name, "key": key})
-        if isinstance(layer, Mask):
-            add_mask(key, layer)
+        if isinstance(layer, Labels):
+            _add_labels(arrays, record, key, layer)
         else:
             arrays[key] = tissue_only(layer).data if scan is whole else blanked(layer.data)
             layers[-1]["signal"] = layer.signal
-    more, values = _PACKERS[kind](analysis.thing) if kind in _PACKERS else ({}, {})
-    arrays |= {key: array for key, array in more.items() if array is not None}
     arrays |= {key: blanked(arrays[key]) for key in _ECHOING if key in arrays}
-    record = {
+    record |= {
         "version": FORMAT_VERSION,
-        "kind": kind,
         "software": _software(),
         "scan": settings(scan) | {"has_affine": scan.affine is not None, "notes": scan.notes},
         "has_image": has_image,
         "arrays": list(arrays),
-        "legends": legends,
         "layers": layers,
-        "result": values,
     }
-    return arrays, _plain(record)
+    return arrays, to_json(record)
 
 
-def unpack_scan(arrays: Mapping[str, Array], record: dict[str, Any], source: Any) -> Scan:
+def pack_result(thing: Result) -> tuple[dict[str, Array], Record]:
+    """The part of `pack` that is not the scan."""
+    more, values = ({}, {}) if isinstance(thing, Scan) else thing.stored()
+    arrays: dict[str, Array] = {}
+    record = {"kind": thing.kind, "legends": {}, "result": values}
+    if isinstance(thing, Labels):
+        _add_labels(arrays, record, LABELS, thing)
+    for name, array in more.items():
+        if array is not None:
+            key = _KEYS.get(name, f"analysis/{name}")
+            arrays[key] = whole_numbers(array) if key.startswith("labels/") else array
+    return arrays, record
+
+
+def _add_labels(arrays: dict[str, Array], record: Record, key: str, labels: Labels) -> None:
+    for number, layer in enumerate(labels.layers, 1):
+        name = key if number == 1 else f"{key}.{number}"
+        arrays[name], record["legends"][name] = layer.labels, layer.record()
+
+
+def unpack_scan(arrays: Mapping[str, Array], record: Record, source: Path | None) -> Scan:
     stored = record["scan"]
     return Scan(
         arrays[IMAGE],
@@ -113,7 +130,7 @@ def unpack_scan(arrays: Mapping[str, Array], record: dict[str, Any], source: Any
     )
 
 
-def volume_of(arrays: Mapping[str, Array], record: dict[str, Any]) -> Volume:
+def volume_of(arrays: Mapping[str, Array], record: Record) -> Volume:
     """Only the scan, for `read`."""
     scan = unpack_scan(arrays, record, None)
     volume = Volume(scan.data, scan.spacing, scan.affine, scan.signal, scan.depth_axis, ours=True)
@@ -126,143 +143,37 @@ def volume_of(arrays: Mapping[str, Array], record: dict[str, Any]) -> Volume:
     return volume
 
 
-def unpack(arrays: dict[str, Array], record: dict[str, Any], scan: Scan) -> Analysis:
-    record = _restored(record)
+def unpack(arrays: dict[str, Array], record: Record, scan: Scan) -> Analysis:
+    """The inverse of `pack`, or of `pack_result` on the given scan."""
+    record = from_json(record)
 
-    def mask(key: str) -> Mask:
-        found: list[Mask] = []
+    def labels(key: str) -> Labels:
+        found: list[Labels] = []
         while (name := f"{key}.{len(found) + 1}" if found else key) in arrays:
-            legend = record["legends"][name]
-            grid = scan if record["has_image"] else replace(scan, data=arrays[name])
-            tags = {int(value): text for value, text in legend["tags"].items()}
-            names, colours, notes = legend["names"], legend["colours"], legend.get("notes", ())
-            found.append(Mask(arrays[name], grid, names, colours, tags=tags, notes=notes))
+            grid = scan if record.get("has_image", True) else replace(scan, data=arrays[name])
+            found.append(Labels(arrays[name], grid, **record["legends"][name]))
         return replace(found[0], overlaps=tuple(found[1:]))
 
-    layers: dict[str, Scan | Mask] = {
+    layers: dict[str, Scan | Labels] = {
         layer["name"]: replace(scan, data=arrays[layer["key"]], signal=layer["signal"])
         if "signal" in layer
-        else mask(layer["key"])
-        for layer in record["layers"]
+        else labels(layer["key"])
+        for layer in record.get("layers", ())
     }
-    if record["kind"] in ("scan", "mask"):
-        return Analysis(scan if record["kind"] == "scan" else mask(LABELS), layers)
-    thing = _UNPACKERS[record["kind"]](scan, arrays, record["result"])
-    if LABELS in arrays:
-        remember_legend(thing, mask(LABELS))
-    return Analysis(thing, layers)
-
-
-def _pack_segmentation(result: Any) -> tuple[dict[str, Array], dict[str, Any]]:
-    arrays = {
-        PROBABILITIES: result.probabilities,
-        SCRIBBLES: _marks(result.scribbles),
-        "analysis/gain_db": result.gain_db,
-        **{f"analysis/draws/{name}": draws for name, draws in result.draws.items()},
-    }
-    return arrays, {
-        "options": _options(asdict(result.options)),
-        "status": result.status,
-        "notes": result.notes,  # for other readers; they follow from the rest
-        "iterations": result.iterations,
-        "rhat": result.rhat,
-        "ess": result.ess,
-        "voxels": result.voxels,
-        "speckle_size": result.speckle_size,
-        "dynamic_range": result.dynamic_range,
-        "class_evidence": result.class_evidence,
-        "restarts": result.restarts,
-    }
-
-
-def _unpack_segmentation(scan: Scan, arrays: dict[str, Array], values: dict[str, Any]) -> Any:
-    from napari_bayes_us.segmentation.options import SegmentOptions
-    from napari_bayes_us.segmentation.result import Segmentation
-
-    return Segmentation(
-        scan=scan,
-        labels=arrays[LABELS],
-        make_probabilities=partial(_held, arrays[PROBABILITIES], arrays[LABELS]),
-        draws={name: np.asarray(a) for name, a in _under("analysis/draws/", arrays).items()},
-        options=SegmentOptions(**_known(values["options"], SegmentOptions)),
-        status=values["status"],
-        iterations=values["iterations"],
-        rhat=values["rhat"],
-        ess=values["ess"],
-        voxels=tuple(values["voxels"]),
-        speckle_size=tuple(values["speckle_size"]),
-        gain_db=np.asarray(arrays["analysis/gain_db"]),
-        dynamic_range=values["dynamic_range"],
-        class_evidence={int(k): evidence for k, evidence in values["class_evidence"].items()},
-        restarts=values["restarts"],
-        scribbles=arrays.get(SCRIBBLES),
-    )
-
-
-def _held(probabilities: Array, labels: Array) -> Array:
-    """Probabilities are in memory whenever the labels are."""
-    return np.asarray(probabilities) if isinstance(labels, np.ndarray) else probabilities
-
-
-def _pack_lesion(lesion: Any) -> tuple[dict[str, Array], dict[str, Any]]:
-    arrays = {PROBABILITIES: lesion.probability, SCRIBBLES: _marks(lesion.scribbles)}
-    box = lesion.box and [[side.start, side.stop] for side in lesion.box]
-    return arrays, {"box": box, "notes": lesion.notes}
-
-
-def _unpack_lesion(scan: Scan, arrays: dict[str, Array], values: dict[str, Any]) -> Any:
-    from napari_bayes_us.outlining.lesion import Lesion
-
-    return Lesion(
-        scan=scan,
-        mask=arrays[LABELS] > 0,
-        probability=_held(arrays[PROBABILITIES], arrays[LABELS]),
-        notes=tuple(values["notes"]),
-        box=values["box"] and tuple(slice(*side) for side in values["box"]),
-        scribbles=arrays.get(SCRIBBLES),
-    )
-
-
-def _pack_reconstruction(result: Any) -> tuple[dict[str, Array], dict[str, Any]]:
-    arrays, values = result.stored()
-    named = {f"analysis/{name}": array for name, array in arrays.items()}
-    return named, values | {"options": _options(values["options"])}
-
-
-def _unpack_reconstruction(scan: Scan, arrays: dict[str, Array], values: dict[str, Any]) -> Any:
+    more = {name: arrays[key] for name, key in _KEYS.items() if key in arrays}
+    more |= {k.removeprefix("analysis/"): a for k, a in arrays.items() if k.startswith("analysis/")}
+    kind, values = record["kind"], record["result"]
+    if kind in _LABEL_TYPES:
+        return Analysis(
+            getattr(bus, _LABEL_TYPES[kind]).restored(labels(LABELS), more, values), layers
+        )
+    if kind == "scan":
+        return Analysis(scan, layers)
     from napari_bayes_us.reconstruction.options import ReconstructOptions
-    from napari_bayes_us.reconstruction.result import Reconstruction
 
-    options = _known(values["options"], ReconstructOptions)
-    return Reconstruction.restored(scan, _under("analysis/", arrays), values | {"options": options})
-
-
-_PACKERS = {
-    "segmentation": _pack_segmentation,
-    "lesion": _pack_lesion,
-    "reconstruction": _pack_reconstruction,
-}
-_UNPACKERS = {
-    "segmentation": _unpack_segmentation,
-    "lesion": _unpack_lesion,
-    "reconstruction": _unpack_reconstruction,
-}
-
-
-def _marks(scribbles: Array | None) -> Array | None:
-    return None if scribbles is None else Mask(scribbles).labels
-
-
-def _under(prefix: str, arrays: dict[str, Array]) -> dict[str, Array]:
-    return {key.removeprefix(prefix): a for key, a in arrays.items() if key.startswith(prefix)}
-
-
-def _options(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name not in _LOCAL_OPTIONS}
-
-
-def _known(options: dict[str, Any], kind: Any) -> dict[str, Any]:
-    return {each.name: options[each.name] for each in fields(kind) if each.name in options}
+    names = {each.name for each in fields(ReconstructOptions)} & values["options"].keys()
+    values["options"] = {name: values["options"][name] for name in names}
+    return Analysis(bus.Reconstruction.restored(scan, more, values), layers)
 
 
 @cache
@@ -270,22 +181,4 @@ def _software() -> dict[str, str]:
     from importlib.metadata import version
 
     others = {name: version(name) for name in ("numpy", "scipy", "numba")}
-    return {"napari-bayes-us": __version__, **others}
-
-
-def _plain(value: Any) -> Any:
-    """`value` as strict JSON, which has no NaN or infinity."""
-    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
-    if isinstance(value, Mapping):
-        return {str(key): _plain(each) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(each) for each in value]
-    return {"float": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _restored(value: Any) -> Any:
-    if isinstance(value, dict):
-        if value.keys() == {"float"}:
-            return float(value["float"])
-        return {key: _restored(each) for key, each in value.items()}
-    return [_restored(each) for each in value] if isinstance(value, list) else value
+    return {"napari-bayes-us": bus.__version__, **others}

@@ -4,8 +4,8 @@ from os import W_OK, access
 from pathlib import Path
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.registry import ZARR, located, naming, volume_in, writer_for
 from napari_bayes_us.io.variables import SeveralArrays
 
@@ -24,7 +24,7 @@ _REFUSALS = {
 def check_destination(
     path: str | Path,
     source: str | Path | None = None,
-    item: Scan | Mask | None = None,
+    item: Scan | Labels | None = None,
     labels: bool = False,
 ) -> None:
     """Raise now if `write` would refuse `path`, so that no long run is wasted.
@@ -56,7 +56,7 @@ def check_destination(
         held = _kind_held(path)
     else:  # tables and surfaces can be made again
         return
-    new = "mask" if labels or isinstance(item, Mask) else "scan" if item is not None else None
+    new = "mask" if labels or isinstance(item, Labels) else "scan" if item is not None else None
     if held not in _REPLACEABLE[new]:
         raise InputError(f"{path} {_REFUSALS[held]}. Choose another name.")
 

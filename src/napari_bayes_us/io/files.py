@@ -1,18 +1,19 @@
-"""`read`, `load` and `write`, for every format in `known`."""
+"""`read`, `load` and `write`, for every format in the registry."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from napari_bayes_us.core import budget
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.core.labels import Colour, Labels
+from napari_bayes_us.core.scan import Scan, as_array, as_scan
 from napari_bayes_us.io import interpret
-from napari_bayes_us.io.analysis import Analysis
+from napari_bayes_us.io.analysis import Analysis, Result, item_of
 from napari_bayes_us.io.axes import one_volume
 from napari_bayes_us.io.destination import check_destination
 from napari_bayes_us.io.labels import looks_like_labels, mask_from
-from napari_bayes_us.io.mask import Colour, Mask
 from napari_bayes_us.io.registry import (
     FOLDER,
     NIFTI,
@@ -30,7 +31,6 @@ from napari_bayes_us.io.registry import (
     volume_in,
     writer_for,
 )
-from napari_bayes_us.io.results import item_of, kind_of, only_label
 from napari_bayes_us.io.volume import Volume, parts
 from napari_bayes_us.io.voxels import size_of
 
@@ -87,8 +87,8 @@ def load(path: str | Path, scan: Scan | None = None, variable: str | None = None
         variable: As for `read`.
 
     Returns:
-        What was written to a store (a Segmentation, Lesion, Reconstruction, Mask or Scan), or
-        else a Mask.
+        What was written to a store (a Segmentation, Lesion, Reconstruction, Labels or Scan), or
+        else a Labels.
     """
     path = located(path)
     with naming(path):
@@ -99,7 +99,7 @@ def load(path: str | Path, scan: Scan | None = None, variable: str | None = None
             if volume.kind == "scan":
                 raise InputError("It holds a scan, not labels. Open it with `read`.")
             thing = _mask(path, volume)
-        return thing.on(scan) if scan is not None and isinstance(thing, Mask) else thing
+        return thing.on(as_scan(scan)) if scan is not None and isinstance(thing, Labels) else thing
 
 
 def open_any(path: str | Path, variable: str | None = None, **settings: Any) -> Analysis:
@@ -133,7 +133,7 @@ def write(
     names: dict[int, str] | None = None,
     colours: dict[int, Colour] | None = None,
     label: int | None = None,
-    layers: dict[str, Scan | Mask] | None = None,
+    layers: dict[str, Scan | Labels] | None = None,
     label_table: bool = True,
 ) -> Path:
     """Save a scan, mask, result or table in the format that the suffix names.
@@ -143,7 +143,7 @@ def write(
 
     Args:
         path: Where to write.
-        thing: A Scan, Mask, Segmentation, Lesion or Reconstruction; an array of labels; or, for
+        thing: A Scan, Labels, Segmentation, Lesion or Reconstruction; an array of labels; or, for
             CSV, measurements or a list of rows.
         scan: The scan to place labels on.
         names: Names by label value.
@@ -162,31 +162,82 @@ def write(
         raise InputError("The path comes first, and then what to save: write(path, result).")
     path = located(path)
     form = writer_for(path)
-    if label is not None or (scan is not None and kind_of(thing) != "mask"):
-        thing = only_label(item_of(thing, scan, names, colours), label)
     if form is TABLE:
+        from napari_bayes_us.measuring.table import rows_of
+
         check_destination(path)
-        TABLE.module.write(path, item_of(thing, scan, names) if isinstance(thing, Mask) else thing)
+        if isinstance(thing, Labels) or scan is not None or label is not None:
+            thing = _prepared(thing, scan, names, colours, label)
+        TABLE.module.write(path, rows_of(thing))
         return path
-    item = item_of(thing, scan, names, colours)
+    thing = _prepared(thing, scan, names, colours, label)
+    item = item_of(thing)
     data, grid = parts(item)
     check_destination(path, grid.source, item)
     if form is ZARR:
         kept = ZARR.module.layers_in(path, grid.source) if layers is None else layers
-        ZARR.module.write(path, Analysis(thing, kept), item)
+        ZARR.module.write(path, Analysis(thing, kept))
         return path
     holds_segments = path.name.lower().endswith(".seg.nrrd") or form is SURFACE
-    if holds_segments and not isinstance(item, Mask):
+    if holds_segments and not isinstance(item, Labels):
         raise InputError(f"{path.name} can hold only labels. Save a scan as .nrrd or .ome.zarr.")
-    if isinstance(item, Mask) and item.overlaps and not holds_segments:
+    if isinstance(item, Labels) and item.overlaps and not holds_segments:
         raise InputError(f"{path.name} holds one layer of labels. Use .seg.nrrd or .ome.zarr.")
     # Labels shrink at least tenfold wherever they are compressed.
-    packed = isinstance(item, Mask) and path.suffix.lower() not in (".npy", ".nii", ".mhd", ".nhdr")
+    packed = isinstance(item, Labels) and path.suffix.lower() not in (
+        ".npy",
+        ".nii",
+        ".mhd",
+        ".nhdr",
+    )
     budget.require_disk(size_of(data) // (10 if packed else 1), path.resolve().parent)
+    if isinstance(item, Labels):
+        item = _standing_alone(item)
     form.module.write(path, item, **({"label_table": label_table} if form is NIFTI else {}))
     return path
 
 
-def _mask(path: Path, volume: Volume, spacing: Any = None) -> Mask:
+def _prepared(
+    thing: object,
+    scan: Scan | None,
+    names: dict[int, str] | None,
+    colours: dict[int, Colour] | None,
+    label: int | None,
+) -> Result:
+    """`thing` with the keywords of `write` applied."""
+    if not isinstance(thing, Scan | Labels):
+        from napari_bayes_us.reconstruction.result import Reconstruction
+
+        if isinstance(thing, Reconstruction) and label is None:
+            return thing
+        if not hasattr(thing, "dtype"):  # NumPy, Dask, Zarr and others share no type
+            raise InputError(
+                f"A {type(thing).__name__} cannot be saved in this format, which takes a scan, "
+                "labels or a result. Save measurements and tables as .csv."
+            )
+        array = as_array(thing)
+        thing = Scan(array) if scan is None and array.dtype.kind in "fc" else Labels(array, scan)
+    if isinstance(thing, Scan):
+        if label is not None:
+            raise InputError(f"No voxel has the label {label}.")
+        return thing
+    labels = thing if scan is None else thing.on(as_scan(scan))
+    if names or colours:
+        names, colours = labels.names | (names or {}), labels.colours | (colours or {})
+        labels = replace(labels, names=names, colours=colours)
+    return labels if label is None else labels.only(label)
+
+
+def _standing_alone(labels: Labels) -> Labels:
+    """For a file without the scan: with the scan's caveats, and the probe's place that it shows."""
+    from napari_bayes_us.speckle.probe_search import locate_probe
+
+    scan = labels.scan
+    if labels.has_image:
+        scan = replace(scan, probe=locate_probe(scan), valid=None)
+    return replace(labels.plain(), scan=scan, notes=(*labels.notes, *scan.notes))
+
+
+def _mask(path: Path, volume: Volume, spacing: Any = None) -> Labels:
     volume.spacing = volume.spacing if spacing is None else spacing
     return mask_from(volume, white_is_one=reader_for(path) in (PICTURE, TIFF, FOLDER))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from napari_bayes_us.io.mask import distinct
+from napari_bayes_us.core.labels import distinct
 
 _NEAR = 0.12  # of the brightest value: the reach of JPEG's ringing
 _WIDEST_EDGE = 7  # pixels

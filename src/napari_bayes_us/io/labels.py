@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels, distinct, whole_numbers
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io.grey_edges import levels_of, nearest_level
-from napari_bayes_us.io.mask import Mask, distinct, whole_numbers
 from napari_bayes_us.io.volume import Legend, Volume
 from napari_bayes_us.io.voxels import glimpse, grey
 
@@ -94,7 +94,7 @@ def _flatness(data: np.ndarray) -> float:
     return float(((lines[1:] == lines[:-1]) & marked).sum() / max(marked.sum(), 1))
 
 
-def mask_from(volume: Volume, white_is_one: bool) -> Mask:
+def mask_from(volume: Volume, white_is_one: bool) -> Labels:
     """With `white_is_one`, a black and white picture from another program has the label 1."""
     labels, legends = volume.data, volume.layers or [Legend()]
     if (restored := _restored(volume)) is not None:
@@ -123,7 +123,7 @@ def mask_from(volume: Volume, white_is_one: bool) -> Mask:
     arrays = [labels, *map(whole_numbers, volume.overlaps)]
     legends = legends + [Legend()] * len(arrays)
     first, *rest = (
-        Mask(array, replace(grid, data=array), legend.names, legend.colours, tags=legend.tags)
+        Labels(array, replace(grid, data=array), **vars(legend))
         for array, legend in zip(arrays, legends, strict=False)
     )
     return replace(

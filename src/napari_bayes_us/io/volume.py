@@ -1,17 +1,19 @@
 """What a file holds, in terms common to every format."""
 
 import json
+import math
 import zlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Colour, Labels, Record
 from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.scan import Array, FileGrid, Scan, Spacing
 from napari_bayes_us.io.geometry import is_placeholder, with_axis_first
-from napari_bayes_us.io.mask import Colour, Mask
 from napari_bayes_us.io.voxels import glimpse
 
 HEADER_KEY = "bayes_us"
@@ -112,6 +114,8 @@ class Volume:
             names = {int(value): name for value, name in header["names"].items()}
             colours = {int(value): tuple(rgb) for value, rgb in header["colours"].items()}
             self.layers = self.layers or [Legend(names, colours)]
+            self.layers[0].tissues = header.get("tissues", [])
+            self.layers[0].provenance = from_json(header.get("provenance"))
             listed = self.layers[0].names
             listed |= {v: name for v, name in names.items() if listed.get(v) == plain_name(name)}
         return self
@@ -130,9 +134,13 @@ class Volume:
 
 @dataclass
 class Legend:
+    """What a file says of one layer of labels: keywords of `Labels`."""
+
     names: dict[int, str] = field(default_factory=dict)
     colours: dict[int, Colour] = field(default_factory=dict)
     tags: dict[int, str] = field(default_factory=dict)
+    tissues: list[int] = field(default_factory=list)
+    provenance: Record | None = None
 
 
 def plain_name(name: str) -> str:
@@ -140,9 +148,9 @@ def plain_name(name: str) -> str:
     return " ".join(name.replace('"', "'").splitlines())
 
 
-def parts(item: Scan | Mask) -> tuple[Array, Scan]:
+def parts(item: Scan | Labels) -> tuple[Array, Scan]:
     """The voxels to write, and the scan that gives their geometry."""
-    return (item.labels, item.scan) if isinstance(item, Mask) else (item.data, item)
+    return (item.labels, item.scan) if isinstance(item, Labels) else (item.data, item)
 
 
 def settings(scan: Scan) -> dict[str, Any]:
@@ -162,18 +170,15 @@ def settings(scan: Scan) -> dict[str, Any]:
     }
 
 
-def header_text(item: Scan | Mask) -> str:
+def header_text(item: Scan | Labels) -> str:
     """One line of ASCII JSON with what the format has no field for."""
     data, scan = parts(item)
     header = {"version": HEADER_VERSION, "kind": "scan", **settings(scan), "notes": item.notes}
     # The header comes first in a file, and lazy voxels are not computed twice for it.
     header["fingerprint"] = fingerprint(data) if isinstance(data, np.ndarray) else None
-    if isinstance(item, Mask):
-        header |= {"kind": "mask", "signal": None, "names": item.names, "colours": item.colours}
-        if item.has_image:  # labels alone do not show where the probe is
-            from napari_bayes_us.speckle.probe_search import locate_probe
-
-            header["probe"] = locate_probe(scan).stored()
+    if isinstance(item, Labels):
+        header |= {"kind": "mask", "signal": None, **to_json(item.record())}
+        del header["tags"]  # only 3D Slicer's own fields hold them
     return json.dumps(header, separators=(",", ":"))
 
 
@@ -210,3 +215,22 @@ def doubt_unit_spacing(volume: Volume, declared: bool) -> Volume:
 def _fits_a_byte(data: Array) -> bool:
     block = glimpse(data, side=128)
     return block.dtype.kind != "c" and np.array_equal(block, np.clip(block.round(), 0, 255))
+
+
+def to_json(value: Any) -> Any:
+    """`value` as strict JSON, which has no NaN or infinity."""
+    value = value.tolist() if isinstance(value, np.generic | np.ndarray) else value
+    if isinstance(value, Mapping):
+        return {str(key): to_json(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json(each) for each in value]
+    return {"float": str(value)} if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def from_json(value: Any) -> Any:
+    """The inverse of `to_json`."""
+    if isinstance(value, dict):
+        if value.keys() == {"float"}:
+            return float(value["float"])
+        return {key: from_json(each) for key, each in value.items()}
+    return [from_json(each) for each in value] if isinstance(value, list) else value

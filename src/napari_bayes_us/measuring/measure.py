@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from napari_bayes_us.core.boxes import Box, bounds
 from napari_bayes_us.core.budget import memory_budget
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.measuring.extent import Extent, Region, extent_of
 from napari_bayes_us.measuring.intervals import DEPTHS, clues_to, with_intervals
 from napari_bayes_us.measuring.measurement import Measurement, Measurements, MeasureOptions
 from napari_bayes_us.measuring.rays import along_rays, face_points
 from napari_bayes_us.measuring.skin_surface import find_surface, given_surface, surface_rows
-from napari_bayes_us.measuring.subject import Subject, subject_of
+from napari_bayes_us.measuring.structure import Structure, structure_of
 from napari_bayes_us.speckle.beam import Beam, beam_of
 from napari_bayes_us.speckle.fitting import Echoes, fit_law, part_of
 from napari_bayes_us.speckle.probe_search import locate_probe
@@ -28,11 +29,11 @@ LENGTHS = ("thickness", "diameter", "top_depth", "deepest_depth", "layer_thickne
 
 
 def measure(
-    source: Any,
+    source: Labels | Array,
     label: int | None = None,
     scan: Scan | Array | None = None,
     *,
-    surface: Any = None,
+    surface: ArrayLike | None = None,
     memory: str | None = None,
 ) -> Measurements:
     """Measure an outlined lesion, or one label.
@@ -59,36 +60,36 @@ def measure(
     """
     options = MeasureOptions(label=label, memory=memory)
     budget = memory_budget(options.memory)
-    subject = subject_of(source, options.label, scan, budget)
-    scan = replace(subject.scan, probe=locate_probe(subject.scan, subject.has_image))
-    subject, axis = replace(subject, scan=scan), scan.depth_axis
+    structure = structure_of(source, options.label, scan, budget)
+    scan = replace(structure.scan, probe=locate_probe(structure.scan, structure.has_image))
+    structure, axis = replace(structure, scan=scan), scan.depth_axis
     backwards = bool(scan.probe and scan.probe.reversed)
     points = None if surface is None else given_surface(surface, scan.shape, axis, backwards)
     if not backwards:
-        return _measure_largest_frame(subject, points, budget)
+        return _measure_largest_frame(structure, points, budget)
 
     def mirrored(places: np.ndarray) -> np.ndarray:
         return np.where(np.arange(scan.ndim) == axis, scan.shape[axis] - 1 - places, places)
 
     points = None if points is None else mirrored(points)
-    upright = _measure_largest_frame(subject.turned(), points, budget)
+    upright = _measure_largest_frame(structure.turned(), points, budget)
     lines = {name: mirrored(ends) for name, ends in upright.lines.items()}
     return replace(upright, lines=lines, surface=mirrored(upright.surface))
 
 
 def _measure_largest_frame(
-    subject: Subject, points: np.ndarray | None, budget: int
+    structure: Structure, points: np.ndarray | None, budget: int
 ) -> Measurements:
-    scan = subject.scan
+    scan = structure.scan
     if scan.time_axis is None or scan.ndim == 2:
-        return _measure(subject, points, budget)
+        return _measure(structure, points, budget)
 
     axis = scan.time_axis
-    frame = int(_region(subject, budget).profiles()[axis].argmax())
+    frame = int(_region(structure, budget).profiles()[axis].argmax())
     if points is not None:
         distance = abs(points[:, axis] - frame)
         points = np.delete(points[distance < distance.min() + 0.5], axis, 1)
-    flat = _measure(subject.frame(frame), points, budget)
+    flat = _measure(structure.frame(frame), points, budget)
     return replace(
         flat,
         quantities=flat.quantities | {"frame": Measurement(frame)},
@@ -97,44 +98,44 @@ def _measure_largest_frame(
     )
 
 
-def _region(subject: Subject, budget: int) -> Region:
-    return Region(subject.labels, subject.label, subject.scan.depth_axis, budget)
+def _region(structure: Structure, budget: int) -> Region:
+    return Region(structure.labels, structure.label, structure.scan.depth_axis, budget)
 
 
-def _measure(subject: Subject, surface: np.ndarray | None, budget: int) -> Measurements:
-    scan, region = subject.scan, _region(subject, budget)
+def _measure(structure: Structure, surface: np.ndarray | None, budget: int) -> Measurements:
+    scan, region = structure.scan, _region(structure, budget)
     extent = extent_of(region)
     most_voxels = min(LARGEST_WINDOW, budget // BYTES_PER_VOXEL)
     beam, given, surface_source = beam_of(scan), surface, "given"
     if surface is None and beam and beam.is_fan:
         surface, surface_source = face_points(extent, beam, scan.shape), "probe"
     elif surface is None:
-        surface, surface_source = _skin(subject, extent, beam, most_voxels)
+        surface, surface_source = _skin(structure, extent, beam, most_voxels)
     lines, quantities = _sizes(extent, scan, beam, surface, given is not None)
     touches = extent.touches(scan.shape)
-    if subject.doubt is not None:
+    if structure.doubt is not None:
         nested = [
             _sizes(each, scan, beam, surface, given is not None)[1]
-            for each in _level_sets(subject, subject.doubt, budget)
+            for each in _level_sets(structure, structure.doubt, budget)
         ]
         quantities = {name: _spanning(name, each, nested) for name, each in quantities.items()}
 
     law = dict.fromkeys(("alpha", "gamma"), Measurement(np.nan))
     clues: dict[str, float] = {}
-    if subject.has_image:
+    if structure.has_image:
         window = _window(scan.shape, extent, lines["thickness"][0], most_voxels)
         mask, echoes = region.read(window), Echoes.of(part_of(scan, window))
         touches = touches or _leaves_view(mask, echoes.inside)
-        law = subject.law or _fitted_law(echoes, mask, subject.probability is not None) or law
-        if subject.probability is not None and subject.doubt is None:
-            probability = np.asarray(subject.probability[window])
+        law = structure.law or _fitted_law(echoes, mask, structure.probability is not None) or law
+        if structure.probability is not None and structure.doubt is None:
+            probability = np.asarray(structure.probability[window])
             clues = clues_to(mask, probability, echoes, scan.depth_axis)
             known = {name: each for name, each in quantities.items() if np.isfinite(each.value)}
             quantities |= with_intervals(known, f"segmentation {scan.ndim}D", clues)
     quantities |= law
     quantities |= {"pieces": Measurement(extent.pieces), "touches_border": Measurement(touches)}
     return Measurements(
-        quantities, lines, surface, surface_source, clues, subject.notes, subject.status
+        quantities, lines, surface, surface_source, clues, structure.notes, structure.status
     )
 
 
@@ -159,13 +160,13 @@ def _sizes(
     return {name: lines[name] for name in LENGTHS if name in lines}, quantities
 
 
-def _level_sets(subject: Subject, doubt: float, budget: int) -> Iterator[Extent]:
+def _level_sets(structure: Structure, doubt: float, budget: int) -> Iterator[Extent]:
     """The smallest and the largest likely outline. If no voxel is sure, only the largest."""
-    assert subject.probability is not None
+    assert structure.probability is not None
     for least in (doubt, 1 - doubt):
-        likely = subject.probability > least
+        likely = structure.probability > least
         if likely.any():
-            yield extent_of(Region(likely, 1, subject.scan.depth_axis, budget))
+            yield extent_of(Region(likely, 1, structure.scan.depth_axis, budget))
 
 
 def _spanning(
@@ -180,14 +181,14 @@ def _spanning(
 
 
 def _skin(
-    subject: Subject, extent: Extent, beam: Beam | None, most_voxels: int
+    structure: Structure, extent: Extent, beam: Beam | None, most_voxels: int
 ) -> tuple[np.ndarray, str]:
     """The surface under a flat probe, and its source."""
-    scan = subject.scan
+    scan = structure.scan
     if beam is None:
         return np.empty((0, scan.ndim)), "unknown"
     face = beam.apexes[0][beam.axis] or 0.0
-    if not subject.has_image:
+    if not structure.has_image:
         return given_surface(face + 0.5, scan.shape, beam.axis), "top"
     surface, gel = find_surface(scan, extent, face, most_voxels)
     return surface, "found" if gel else "top"

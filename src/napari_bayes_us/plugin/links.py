@@ -5,8 +5,8 @@ from itertools import count
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array, Scan
-from napari_bayes_us.io.mask import Mask
 
 LINK = "bayes_us"
 _serial = count()
@@ -32,7 +32,7 @@ class Link:
     result: Any = field(default=None, repr=False)
     scale: tuple[float, ...] | None = None
     shown: Array | None = field(default=None, repr=False)
-    mask: Mask | None = field(default=None, repr=False)
+    mask: Labels | None = field(default=None, repr=False)
     painted_valid: Array | None = field(default=None, repr=False)
     variable: str | None = None
     variables: tuple[str, ...] = ()

@@ -1,35 +1,34 @@
 """The Measure dock."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from magicgui import widgets as mg
-from napari.layers import Image, Labels
+from napari.layers import Image
+from napari.layers import Labels as LabelsLayer
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QAbstractItemView, QFileDialog, QHeaderView, QStyledItemDelegate
 
-from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.io.files import write
+from napari_bayes_us.measuring.lesions import measure_lesions
 from napari_bayes_us.measuring.measure import measure
 from napari_bayes_us.measuring.measurement import TITLES, Measurements
 from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, RunStrip, row
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
 from napari_bayes_us.plugin.layers import calipers as drawn
-from napari_bayes_us.plugin.layers.accepted import OUTLINES, RUNS
-from napari_bayes_us.plugin.layers.conversion import link_of, on_grid, scan_of
+from napari_bayes_us.plugin.layers.accepted import OUTLINES
+from napari_bayes_us.plugin.layers.conversion import link_of, mask_of
 from napari_bayes_us.plugin.layers.draft import TEMPORARY
 from napari_bayes_us.segmentation.result import Segmentation
-from napari_bayes_us.study.lesions import lesions_in
-from napari_bayes_us.study.run import Run
 
 WHOLE = "Whole label"
-MOST_LESIONS = 12  # a label in more pieces than this is a tissue, not a list of lesions
 MEANINGS = {
     "volume": "All voxels of the label.",
     "area": "All pixels of the label.",
@@ -62,7 +61,7 @@ class MeasureWidget(Dock):
             accept=lambda layer: not layer.metadata.get("derived"),
         )  # fmt: skip
         self.mask = LayerPicker(
-            self, Labels, "Labels", "Accepted lesions, a segmentation or a painted mask.",
+            self, LabelsLayer, "Labels", "Accepted lesions, a segmentation or a painted mask.",
             accept=lambda layer: not layer.metadata.get(TEMPORARY),
         )  # fmt: skip
         self.value_picker = mg.SpinBox(
@@ -119,15 +118,13 @@ class MeasureWidget(Dock):
     def _job(self) -> Job:
         self._forget()
         image, layer, label = self.image.chosen(), self.mask.chosen(), self.value_picker.value
-        link, outlines = link_of(layer), list(layer.metadata.get(OUTLINES, ()))
+        link, painted = link_of(layer), mask_of(layer, image)
         work = partial(
             _measure_parts,
-            on_grid(layer, image).copy(),  # the user may paint on while the job reads it
+            replace(painted, labels=painted.labels.copy()),  # the user may paint on meanwhile
             label,
-            scan_of(image),
-            [*outlines, link and link.result],
+            [*layer.metadata.get(OUTLINES, ()), link and link.result],
             drawn.corrected_surface(self.viewer, image),
-            _run_behind(layer, label),
         )
         job = Job(work, on_result=partial(self._show, image, label))
         return job.end_with(self.viewer, image, layer)
@@ -203,48 +200,19 @@ class MeasureWidget(Dock):
             self.save(path if path.lower().endswith(".csv") else f"{path}.csv")
 
 
-def _run_behind(layer: Labels, label: int) -> Run:
-    """Editing a label takes its intervals away, but not the doubts about the rest of it."""
-    if RUNS in layer.metadata:
-        return layer.metadata[RUNS].get(label, Run())
-    link = link_of(layer)
-    source = link and (link.result or link.mask)
-    return Run(getattr(source, "status", ""), getattr(source, "notes", ()))
-
-
 def _measure_parts(
-    labels: Array,
-    label: int,
-    scan: Scan,
-    results: Sequence[Any],
-    surface: np.ndarray | None,
-    run: Run,
+    painted: Labels, label: int, results: Sequence[object], surface: np.ndarray | None
 ) -> dict[str, Measurements]:
-    return {
-        part: run.qualify(measure(source, value, scan, surface=surface))
-        for part, source, value in _parts(labels, label, results)
-    }
-
-
-def _parts(labels: Array, label: int, results: Sequence[Any]) -> Iterator[tuple[str, Any, int]]:
-    """What to measure. A result stands in for its voxels, with intervals, until they are edited."""
-    segmentation = next((each for each in results if isinstance(each, Segmentation)), None)
-    if segmentation is not None:
-        same = segmentation.labels.shape == labels.shape and (
-            getattr(labels, "name", 0) == getattr(segmentation.labels, "name", 1)
-            or not ((segmentation.labels == label) != (labels == label)).any()
-        )
-        yield WHOLE, segmentation if same else labels, label
-        return
-    lesions = []
-    if isinstance(labels, np.ndarray):
-        outlines = [each for each in results if isinstance(each, Lesion)]
-        lesions = list(islice(lesions_in(labels, label, outlines), MOST_LESIONS + 1))
-    if len(lesions) <= MOST_LESIONS:
-        for number, lesion in enumerate(lesions, 1):
-            yield WHOLE if len(lesions) == 1 else f"Lesion {number}", lesion, 1
-    if len(lesions) != 1:
-        yield WHOLE, labels, label
+    """A result stands in for its voxels, with its intervals, until they are edited."""
+    for result in results:
+        if isinstance(result, Segmentation) and result.equals(painted.labels, label):
+            painted = replace(result, scan=painted.scan)
+    outlines = [each.in_memory() for each in results if isinstance(each, Lesion)]
+    lesions = measure_lesions(painted, label, outlines=outlines, surface=surface)
+    if len(lesions) == 1:
+        return {WHOLE: lesions[0].measurements}
+    parts = {f"Lesion {each.lesion}": each.measurements for each in lesions}
+    return parts | {WHOLE: measure(painted, label, surface=surface)}
 
 
 def _table() -> mg.Table:

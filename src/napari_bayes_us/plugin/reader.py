@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.io import files as formats
-from napari_bayes_us.io import registry as known
+from napari_bayes_us.io import files, registry
 from napari_bayes_us.io.analysis import Analysis
-from napari_bayes_us.io.mask import Mask
-from napari_bayes_us.io.results import item_of, kind_of
 from napari_bayes_us.io.variables import SeveralArrays
 from napari_bayes_us.plugin.layers.conversion import LayerData, layers_of, scan_of
 from napari_bayes_us.plugin.links import LINK, link_of, open_layers, recent_scans
@@ -23,7 +21,7 @@ def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None
     first = Path(path[0] if isinstance(path, list) else path)
     if not first.suffix:
         try:
-            known.reader_for(first)
+            registry.reader_for(first)
         except (InputError, OSError):
             return None
     return read_layers
@@ -32,9 +30,9 @@ def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None
 def read_layers(path: str | list[str]) -> list[LayerData]:
     paths = [Path(each) for each in (path if isinstance(path, list) else [path])]
     if len(paths) > 1:
-        return _layers(formats.open_slices(paths), known.stem(paths[0].parent))
+        return _layers(files.open_slices(paths), registry.stem(paths[0].parent))
     try:
-        return _layers(formats.open_any(paths[0]), known.stem(paths[0]))
+        return _layers(files.open_any(paths[0]), registry.stem(paths[0]))
     except SeveralArrays as several:
         choices = _choices(several)
     layers = _first_that_opens(paths[0], choices)
@@ -57,7 +55,7 @@ def _first_that_opens(path: Path, choices: dict[str, str]) -> list[LayerData]:
 def _chosen_layers(path: Path, variable: str, choices: dict[str, str]) -> list[LayerData]:
     """If `variable` is itself a series of volumes, they take its place among the `choices`."""
     try:
-        layers = _layers(formats.open_any(path, variable), known.stem(path))
+        layers = _layers(files.open_any(path, variable), registry.stem(path))
     except SeveralArrays as several:
         parts = _choices(several)
         if parts.keys() & choices.keys():
@@ -113,26 +111,27 @@ def _ask(path: Path, choices: dict[str, str], shown: list[LayerData]) -> None:
 
 def _layers(analysis: Analysis, name: str) -> list[LayerData]:
     thing = analysis.thing
-    if isinstance(thing, Mask) and not thing.has_image and not analysis.layers:
+    if isinstance(thing, Labels) and not thing.has_image and not analysis.layers:
         return _mask_layers(thing, name)
-    layers = layers_of(thing, name)
-    item = item_of(thing)
-    if isinstance(item, Mask) and (item.has_image or kind_of(thing) != "mask"):
-        if isinstance(thing, Mask):
-            layers = layers_of(thing, f"{name} labels")
-        layers = layers_of(item.scan, name) + layers
+    layers = layers_of(
+        thing, f"{name} labels" if type(thing) is Labels and thing.has_image else name
+    )
+    if isinstance(thing, Labels) and thing.has_image:
+        layers = layers_of(thing.scan, name) + layers
     for ending, layer in analysis.layers.items():
         for data, keywords, kind in layers_of(layer, ending.replace("{scan}", name)):
             layers.append((data, keywords | {"visible": kind == "labels"}, kind))
-    scribbles = getattr(thing, "scribbles", None)
-    masks = (layer for layer in analysis.layers.values() if isinstance(layer, Mask))
-    if scribbles is not None and not any((mask.labels == scribbles).all() for mask in masks):
-        ((data, keywords, kind),) = layers_of(Mask(scribbles, thing.scan), f"{name} scribbles")
+    if not isinstance(thing, Labels) or thing.scribbles is None:
+        return layers
+    masks = (layer for layer in analysis.layers.values() if isinstance(layer, Labels))
+    if not any((mask.labels == thing.scribbles).all() for mask in masks):
+        marks = Labels(thing.scribbles, thing.scan)
+        ((data, keywords, kind),) = layers_of(marks, f"{name} scribbles")
         layers.append((data, keywords | {"visible": False}, kind))
     return layers
 
 
-def _mask_layers(mask: Mask, name: str) -> list[LayerData]:
+def _mask_layers(mask: Labels, name: str) -> list[LayerData]:
     """Over the topmost open scan that the mask belongs to, or else by itself."""
     for layer, scan in _open_scans():
         if mask.matches(scan):

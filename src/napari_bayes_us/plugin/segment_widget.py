@@ -9,8 +9,8 @@ from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QFileDialog
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import PALETTE
 from napari_bayes_us.core.options import Option
-from napari_bayes_us.io.mask import PALETTE
 from napari_bayes_us.plugin.docks.forms import (
     Dock,
     Fold,

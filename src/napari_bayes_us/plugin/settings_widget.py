@@ -10,7 +10,7 @@ from napari.layers import Image
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.io import files as formats
+from napari_bayes_us.io import files
 from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, Status, row
 from napari_bayes_us.plugin.docks.options_form import let_shrink
 from napari_bayes_us.plugin.layers import scan_edits
@@ -199,7 +199,7 @@ class ScanSettingsWidget(Dock):
 
     def _change_variable(self, layer: Image, scan: Scan) -> None:
         if scan.source is not None and self.variable.value:
-            chosen = formats.read(scan.source, variable=self.variable.value)
+            chosen = files.read(scan.source, variable=self.variable.value)
             layer = scan_edits.replace_data(self.viewer, layer, chosen)
             layer.metadata[LINK].variable = self.variable.value
             self.image.value = layer

@@ -120,8 +120,8 @@ class WorklistWidget(Dock):
         record = worklist.store(case).record()
         if record.get("status") == store.FAILED:
             self.status.say(f"The batch failed here: {record['problem']}", error=True)
-        elif work.run.notes:
-            self.status.say(" ".join([self.status.text, *work.run.notes]))
+        elif work.notes:
+            self.status.say(" ".join([self.status.text, *work.notes]))
 
     def next(self) -> None:
         if self.position + 1 < len(self._opened()):

@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Labels, Layer
+from napari.layers import Image, Layer
+from napari.layers import Labels as LabelsLayer
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.io import files as formats
-from napari_bayes_us.io import registry as known
-from napari_bayes_us.io.mask import Mask
-from napari_bayes_us.io.results import corrected, kind_of
+from napari_bayes_us.io import files, registry
+from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin.layers import accepted
 from napari_bayes_us.plugin.layers.conversion import (
     LayerData,
@@ -41,21 +41,21 @@ def _write(path: Path, layers: list[Any]) -> None:
     masks = {
         layer: replace(_mask(layer, images), notes=_notes(layer))
         for layer in layers
-        if isinstance(layer, Labels)
+        if isinstance(layer, LabelsLayer)
     }
-    if known.writer_for(path) is known.ZARR:
+    if registry.writer_for(path) is registry.ZARR:
         thing, others = _analysis(images, masks)
-        formats.write(path, thing, layers=others)
+        files.write(path, thing, layers=others)
     elif masks:
         first, *rest = masks.values()
         only = next(iter(masks))
         notes = tuple(note for mask in masks.values() for note in mask.notes)
         thing = replace(first, overlaps=tuple(mask.on(first.scan) for mask in rest), notes=notes)
-        is_table = not rest and known.writer_for(path) is known.TABLE
+        is_table = not rest and registry.writer_for(path) is registry.TABLE
         result = _result(only) if is_table else None
-        formats.write(path, corrected(result, first) if kind_of(result) == "lesion" else thing)
+        files.write(path, result.corrected(first) if isinstance(result, Lesion) else thing)
     elif len(images) == 1:
-        formats.write(path, scan_of(images[0]))
+        files.write(path, scan_of(images[0]))
     else:
         raise InputError("This format holds one image. Select one, or save all as .ome.zarr.")
 
@@ -78,14 +78,14 @@ def _result(layer: Any) -> Any:
     return link and link.result
 
 
-def _notes(labels: Labels) -> tuple[str, ...]:
+def _notes(labels: LabelsLayer) -> tuple[str, ...]:
     """The caveats of the run, or of the accepted outlines, that filled a layer."""
     link = link_of(labels)
     sources = [link and link.mask, *accepted.standing_outlines(labels)]
     return tuple(note for source in sources if source for note in source.notes)
 
 
-def _mask(labels: Labels, chosen: list[Image]) -> Mask:
+def _mask(labels: LabelsLayer, chosen: list[Image]) -> Labels:
     """`labels` on its scan. A layer from "New labels" has no link, so its scan is looked for."""
     everything, link = open_layers(), link_of(labels)
     scans = [layer for layer in (*chosen, *(everything or ())) if _role(layer) == "scan"]
@@ -113,7 +113,7 @@ def _mask(labels: Labels, chosen: list[Image]) -> Mask:
     return replace(mask, scan=replace(grid_of(labels), data=mask.labels))
 
 
-def _one_scan(labels: Labels, twins: list[Any]) -> Scan:
+def _one_scan(labels: LabelsLayer, twins: list[Any]) -> Scan:
     """The scan of layers that all lie where `labels` does, but may differ in patient space."""
     named = [layer for layer in twins if labels.name.startswith(f"{layer.name} - Labels")]
     likely = named or [layer for layer in twins if layer.visible] or twins
@@ -129,7 +129,7 @@ def _one_scan(labels: Labels, twins: list[Any]) -> Scan:
     return scans[-1]
 
 
-def _covers(image: Image, labels: Labels) -> bool:
+def _covers(image: Image, labels: LabelsLayer) -> bool:
     """Whether all that was painted lies on `image`."""
     if image.ndim not in (2, 3) or labels.ndim not in (2, 3) or image.ndim > labels.ndim:
         return False
@@ -143,7 +143,7 @@ def _covers(image: Image, labels: Labels) -> bool:
     return bool((places > -1).all() and (places < image.data.shape[: image.ndim]).all())
 
 
-def _analysis(images: list[Image], masks: dict[Labels, Mask]) -> tuple[Any, dict[str, Any]]:
+def _analysis(images: list[Image], masks: dict[LabelsLayer, Labels]) -> tuple[Any, dict[str, Any]]:
     """The main result, and every layer that is not a part of it."""
     main: Any = next((layer for layer in reversed(masks) if _result(layer)), None)
     main = main or next((x for x in reversed(images) if _result(x) and _role(x) == "scan"), None)
@@ -151,15 +151,15 @@ def _analysis(images: list[Image], masks: dict[Labels, Mask]) -> tuple[Any, dict
     result = _result(main)
     if main in masks:
         scan = masks[main].scan
-        thing = corrected(result, masks[main]) if result else masks[main]
+        thing = result.corrected(masks[main]) if result else masks[main]
     else:
         scan = scan_of(main)
-        thing = replace(result, scan=scan) if kind_of(result) == "reconstruction" else scan
+        thing = replace(result, scan=scan) if result and not isinstance(result, Labels) else scan
     names = [layer.name for layer in (*images, *(open_layers() or ())) if _role(layer) == "scan"]
     others: dict[str, Any] = {}
     for layer in (*images, *masks):
         is_part = isinstance(layer, Image) and result is not None and _result(layer) is result
-        if layer is main or (is_part and kind_of(thing) == kind_of(result)):
+        if layer is main or (is_part and type(thing) is type(result)):
             continue
         item = masks[layer] if layer in masks else scan_of(layer)
         if isinstance(item, Scan) and item.data is scan.data:

@@ -1,7 +1,7 @@
 """What a reconstruction returns."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
@@ -53,6 +53,8 @@ class Reconstruction:
         psf: The blur that was undone (the middle one, if it varies with depth), or None.
         options: The settings used.
     """
+
+    kind: ClassVar[str] = "reconstruction"  # its name in a stored analysis
 
     scan: Scan
     noise_variance: float

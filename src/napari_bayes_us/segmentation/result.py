@@ -1,24 +1,33 @@
 """What a segmentation returns."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
+from typing import ClassVar, Self
 
 import numpy as np
 
-from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us import __version__
+from napari_bayes_us.core.labels import Labels, Provenance, Record
+from napari_bayes_us.core.scan import Array, as_array, is_lazy
 from napari_bayes_us.segmentation.diagnostics import Diagnostics
 from napari_bayes_us.segmentation.options import SegmentOptions
 
+# These names are keys of the stored format.
+_STORED = ("status", "iterations", "rhat", "ess", "dynamic_range", "restarts")
+_STORED_TUPLES = ("voxels", "speckle_size")
 
-@dataclass(frozen=True, eq=False)
-class Segmentation:
-    """Tissue labels with their probabilities.
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Segmentation(Labels):
+    """Tissue `Labels` with their probabilities and the sampler's draws.
 
     Attributes:
         scan: The scan that was segmented.
         labels: uint8 on the scan's grid: 1..K by rising brightness, 0 outside. Scribbled classes
             keep their numbers.
+        probabilities: float32 of shape (K, *shape), made on first use; 0 outside. Voxel by voxel
+            they are posterior frequencies. On cells of speckle they are smoothed and corrected
+            by empirical steps, which are calibrated on simulations.
         draws: Parameters after burn-in. "alpha" and "gamma" (or those of another law) have shape
             (chain, draw, K); "beta" has shape (chain, draw). With log odds for evidence there is
             no law, and "size" holds each class's number of voxels.
@@ -34,12 +43,14 @@ class Segmentation:
         dynamic_range: Decibels from black to white, for a display image.
         class_evidence: With `classes="auto"`, each candidate's log evidence less the best one's.
         restarts: How often a chain in a worse mode was restarted during burn-in.
+        version: The release of this package that ran it.
         scribbles: The marks that pinned voxels to a class.
     """
 
-    scan: Scan
-    labels: Array = field(repr=False)
-    make_probabilities: Callable[[], Array] = field(repr=False)
+    kind: ClassVar[str] = "segmentation"
+
+    provenance: Provenance = field(init=False, repr=False)
+    notes: tuple[str, ...] = field(init=False, repr=False)
     draws: dict[str, np.ndarray] = field(repr=False)
     options: SegmentOptions = field(repr=False)
     status: str
@@ -52,7 +63,25 @@ class Segmentation:
     dynamic_range: float | None = None
     class_evidence: dict[int, float] = field(default_factory=dict)
     restarts: int = 0
-    scribbles: Array | None = field(default=None, repr=False)
+    version: str = field(default=__version__, repr=False)
+
+    def __post_init__(self) -> None:
+        options = asdict(self.options)
+        del options["checkpoint"]  # a path can hold a patient's name
+        tissues = self.tissues or range(1, self.classes + 1)
+        super().__init__(
+            self.labels,
+            self.scan,
+            {value: f"Class {value}" for value in tissues} | self.names,
+            self.colours,
+            self.overlaps,
+            self.tags,
+            self._caveats(),
+            tissues=tissues,
+            scribbles=self.scribbles,
+            provenance=Provenance("Potts", self.version, options, self.options.seed, self.status),
+            make_probabilities=self.make_probabilities,
+        )
 
     @property
     def classes(self) -> int:
@@ -62,9 +91,7 @@ class Segmentation:
     def converged(self) -> bool:
         return self.status == "converged"
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        """What a reader should know before trusting the numbers."""
+    def _caveats(self) -> tuple[str, ...]:
         mixed = Diagnostics(self.rhat, self.ess).converged(with_beta=False)
         if self.converged or (self.status == "completed" and mixed):
             return ()
@@ -72,15 +99,6 @@ class Segmentation:
             f"The segmentation had not converged after {self.iterations} iterations, "
             "so doubt its labels and intervals.",
         )
-
-    @cached_property
-    def probabilities(self) -> Array:
-        """float32 of shape (K, *shape), made on first use; 0 outside.
-
-        Voxel by voxel they are posterior frequencies. On cells of speckle they are smoothed and
-        corrected by empirical steps, which are calibrated on simulations.
-        """
-        return self.make_probabilities()
 
     @property
     def uncertainty(self) -> Array:
@@ -90,8 +108,8 @@ class Segmentation:
     def table(self) -> list[dict[str, float | str]]:
         """One row per class: its size, each parameter's posterior mean and deviation, caveats."""
         rows, notes = [], " ".join((*self.notes, *self.scan.notes))
-        for index, voxels in enumerate(self.voxels):
-            row: dict[str, float | str] = {"class": index + 1, "voxels": voxels}
+        for index, (value, voxels) in enumerate(zip(self.tissues, self.voxels, strict=True)):
+            row: dict[str, float | str] = {"class": value, "voxels": voxels}
             for name, draws in self.draws.items():
                 if draws.ndim == 3:
                     values = draws[..., index] if voxels else np.array([np.nan])
@@ -113,3 +131,50 @@ class Segmentation:
             ending += f" (R-hat {rhat:.2f}, {ess:.0f} effective draws)"
         empty = [f"Class {k} is empty." for k, size in enumerate(self.voxels, 1) if not size]
         return " ".join([f"{ending}.", f"β = {self.draws['beta'].mean():.2f}.", *empty])
+
+    def corrected(self, painted: Labels) -> Labels:
+        after, chances, voxels = painted.labels, self.probabilities, self.voxels
+        if not self.equals(after):
+            certain = np.stack([after == value for value in self.tissues])
+            chances = np.where(after != self.labels, certain, chances)
+            voxels = tuple(np.asarray(certain.sum(axis=tuple(range(1, certain.ndim)))).tolist())
+        return replace(
+            self,
+            labels=after,
+            scan=painted.scan,
+            names=painted.names,
+            colours=painted.colours,
+            voxels=voxels,
+            make_probabilities=partial(as_array, chances),
+        )
+
+    def stored(self) -> tuple[dict[str, Array], Record]:
+        arrays = super().stored()[0] | {"gain_db": self.gain_db}
+        arrays |= {f"draws/{name}": draws for name, draws in self.draws.items()}
+        names = (*_STORED, *_STORED_TUPLES, "class_evidence")
+        values = {name: getattr(self, name) for name in names}
+        return arrays, values | {"options": self.provenance.options}
+
+    @classmethod
+    def restored(cls, plain: Labels, arrays: dict[str, Array], values: Record) -> Self:
+        draws = [key.removeprefix("draws/") for key in arrays if key.startswith("draws/")]
+        options = {each.name for each in fields(SegmentOptions)} & values["options"].keys()
+        held = as_array if is_lazy(plain.labels) else np.asarray
+        return cls(
+            plain.labels,
+            plain.scan,
+            plain.names,
+            plain.colours,
+            plain.overlaps,
+            plain.tags,
+            plain.tissues,
+            arrays.get("scribbles"),
+            make_probabilities=partial(held, arrays["probabilities"]),
+            draws={name: np.asarray(arrays[f"draws/{name}"]) for name in draws},
+            options=SegmentOptions(**{name: values["options"][name] for name in options}),
+            gain_db=np.asarray(arrays["gain_db"]),
+            class_evidence={int(k): each for k, each in values["class_evidence"].items()},
+            version=plain.provenance.model_version,
+            **{name: values[name] for name in _STORED},
+            **{name: tuple(values[name]) for name in _STORED_TUPLES},
+        )

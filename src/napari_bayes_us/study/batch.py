@@ -15,7 +15,6 @@ from napari_bayes_us.io.registry import ZARR, files_of, is_scan_file, reader_for
 from napari_bayes_us.study.case import Case
 from napari_bayes_us.study.lesions import clear_of, label_for
 from napari_bayes_us.study.local import computing_locally
-from napari_bayes_us.study.run import Run
 from napari_bayes_us.study.settings import Settings, read_settings, write_settings
 from napari_bayes_us.study.store import AUTOMATIC, BY_A_PERSON, FAILED, CaseStore, Work
 from napari_bayes_us.study.worklist import Worklist, problem_text, read_scan
@@ -185,10 +184,16 @@ def _analyse(scan: Scan, case: Case, settings: Settings, threads: int | None) ->
     if "checkpoint" in options:
         options["checkpoint"] = str(Path(options["checkpoint"]) / case.id)
     result = segment(image, **options)
-    names = {label: f"Class {label}" for label in range(1, result.classes + 1)}
-    run = Run(result.status, (*result.notes, *_added_notes(scan, image)))
-    work = Work(scan, result.labels, names, tissues=tuple(names), run=run)
-    return work, " ".join([result.summary(), *run.notes])
+    notes = (*result.notes, *_added_notes(scan, image))
+    work = Work(
+        scan,
+        result.labels,
+        result.names,
+        tissues=result.tissues,
+        provenance=result.provenance,
+        notes=notes,
+    )
+    return work, " ".join([result.summary(), *notes])
 
 
 def _added_notes(scan: Scan, reconstructed: Scan) -> list[str]:

@@ -5,26 +5,24 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy import ndimage
 
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io.files import stem, write
-from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.measuring.lesions import measure_lesions
 from napari_bayes_us.speckle.envelope import envelope
 from napari_bayes_us.speckle.field_of_view import field_of_view, shows_text, tissue_only
 from napari_bayes_us.study.case import Case
 from napari_bayes_us.study.folder import MANIFEST
-from napari_bayes_us.study.lesions import lesions_in
 from napari_bayes_us.study.nnunet import Datasets
 from napari_bayes_us.study.store import (
     AUTOMATIC,
@@ -39,7 +37,6 @@ from napari_bayes_us.study.store import (
 from napari_bayes_us.study.worklist import Worklist, problem_text
 
 KEY = "key.csv"
-MOST_LESIONS = 100  # a label in more pieces than this is a tissue, and gets one row
 TEXT_MAY_REMAIN = (
     "Burnt-in text that lies on tissue may remain in the images. Look at them before sharing."
 )
@@ -162,19 +159,12 @@ def _with_earlier(key: list[dict[str, str]], path: Path) -> list[dict[str, str]]
     return list(dict(zip(names, rows, strict=True)).values())
 
 
-def _rows(work: Work, mask: Mask) -> Iterator[dict[str, Any]]:
-    numbers = count(1)
-    for label in mask.values():
-        lesions: Iterable[Any] = lesions_in(work.labels, label, work.outlines)
-        if label in work.tissues or _pieces(work.labels == label) > MOST_LESIONS:
-            lesions = filter(np.any, [work.labels == label])
-        for lesion in lesions:
-            which = {"lesion": next(numbers), "label": mask.name(label), "label_value": label}
-            yield which | work.measured(lesion, label).row()
-
-
-def _pieces(mask: np.ndarray) -> int:
-    return int(ndimage.label(mask, np.ones((3,) * mask.ndim))[1])
+def _rows(work: Work, mask: Labels) -> Iterator[dict[str, Any]]:
+    surface = np.concatenate(work.surface) if work.surface else None
+    for number, value, name, sizes in measure_lesions(
+        mask, outlines=work.outlines, surface=surface
+    ):
+        yield {"lesion": number, "label": name, "label_value": value} | sizes.row()
 
 
 def _shared_image(scan: Scan) -> Scan:

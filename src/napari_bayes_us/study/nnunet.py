@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import FileGrid, Scan
 from napari_bayes_us.io.files import write
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.study.text import folded
 
 _RESERVED = ("background", "ignore")  # nnU-Net gives these label names a meaning of its own
@@ -33,7 +33,7 @@ class Datasets:
         self._datasets: dict[tuple[int, bool], _Dataset] = {}
         self._labels: dict[int, dict[str, tuple[str, int]]] = {2: {}, 3: {}}
 
-    def add(self, name: str, mask: Mask, image: Scan) -> Mask:
+    def add(self, name: str, mask: Labels, image: Scan) -> Labels:
         """Write a case, and return its mask with the numbers that its labels have here."""
         labels = np.asarray(mask.labels)
         numbered, names = np.zeros(labels.shape, np.uint16), {}
@@ -46,9 +46,10 @@ class Datasets:
         for case, part, marks in _in_space(name, image, numbered):
             write(dataset.folder / "imagesTr" / f"{case}_0000.nii.gz", part)
             target = dataset.folder / "labelsTr" / f"{case}.nii.gz"
-            write(target, Mask(marks, part), label_table=False)
+            write(target, Labels(marks, part), label_table=False)
             dataset.cases += 1
-        return Mask(numbered, mask.scan, names, notes=mask.notes)
+        tissues = [n for n, name in names.items() if name in map(mask.name, mask.tissues)]
+        return Labels(numbered, mask.scan, **mask.record() | {"names": names, "tissues": tissues})
 
     def number(self, name: str, scan: Scan) -> int:
         name = f"{name} label" if folded(name) in _RESERVED else name

@@ -10,10 +10,10 @@ import re
 import uuid
 import zlib
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from zipfile import BadZipFile
 
 import numpy as np
@@ -22,14 +22,14 @@ from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.budget import memory_budget, size_text
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.core.labels import Labels, Provenance
+from napari_bayes_us.core.scan import Array, Scan, is_lazy
+from napari_bayes_us.io import analysis
 from napari_bayes_us.io.files import load, write
-from napari_bayes_us.io.mask import Mask
-from napari_bayes_us.measuring.measurement import Measurements
+from napari_bayes_us.io.volume import to_json
 from napari_bayes_us.outlining.lesion import Lesion
-from napari_bayes_us.study.run import Run
 
-VERSION = 1
+VERSION = 2
 BYTES_PER_VOXEL = 16  # labels, marks, an outline with its probability, and their copies
 TO_DO, IN_PROGRESS, DONE, NO_LESION = "to do", "in progress", "done", "no lesion"
 AUTOMATIC, FAILED = "automatic", "failed"
@@ -67,7 +67,8 @@ class Work:
         tissues: The labels that are classes of a segmentation, each measured as a whole.
         surface: Lines along the skin, as points in voxels, if a person has corrected it.
         revision: Which saved labels this started from.
-        run: How the segmentation that made the `tissues` ended.
+        provenance: Of the segmentation that made the `tissues`.
+        notes: Its caveats.
     """
 
     scan: Scan
@@ -78,25 +79,25 @@ class Work:
     tissues: tuple[int, ...] = ()
     surface: list[Any] = field(default_factory=list)
     revision: str | None = None
-    run: Run = field(default_factory=Run)
+    provenance: Provenance = field(default_factory=Provenance)
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def blank(cls, scan: Scan) -> "Work":
         _require_room(scan)
         return cls(scan, np.zeros(scan.shape, np.uint8))
 
-    def mask(self) -> Mask:
+    def mask(self) -> Labels:
         """The labels with their names, and the caveats of whatever made them."""
-        notes = [*self.run.notes, *(note for lesion in self.outlines for note in lesion.notes)]
-        return Mask(self.labels, self.scan, self.names, notes=tuple(dict.fromkeys(notes)))
-
-    def measured(self, part: Lesion | np.ndarray, label: int) -> Measurements:
-        """One lesion of `label`, or all of it, from the corrected skin and with its caveats."""
-        from napari_bayes_us.measuring.measure import measure
-
-        surface = np.concatenate(self.surface) if self.surface else None
-        measured = measure(part, scan=self.scan, surface=surface)
-        return self.run.qualify(measured) if label in self.tissues else measured
+        notes = [*self.notes, *(note for lesion in self.outlines for note in lesion.notes)]
+        return Labels(
+            self.labels,
+            self.scan,
+            self.names,
+            notes=notes,
+            tissues=self.tissues,
+            provenance=self.provenance,
+        )
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -138,17 +139,18 @@ class CaseStore:
         """Store `work`, along with other `entries` of the record."""
         self.folder.mkdir(parents=True, exist_ok=True)
         mask = work.mask()
-        identity = (work.names, work.scan.spacing, mask.notes)
+        identity = (work.scan.spacing, mask.record())
         labels = self._put("labels", ".seg.nrrd", partial(write, thing=mask), work.labels, identity)
-        outlines = [self._put_parts("outline", lesion) for lesion in work.outlines]
-        draft = self._put_parts("draft", work.draft)
+        outlines = [self._put_outline(lesion) for lesion in work.outlines]
+        draft = self._put_draft(work.draft)
         self.note(
             labels=labels,
             names=work.names,
             outlines=outlines,
             draft=draft,
             tissues=work.tissues,
-            run=asdict(work.run),
+            provenance=to_json(asdict(work.provenance)),
+            notes=work.notes,
             shape=work.scan.shape,
             likeness=_likeness(work.scan),
             slices=_slice_likeness(work.scan),
@@ -186,18 +188,24 @@ class CaseStore:
             scan,
             np.array(load(self.folder / record["labels"]).labels).reshape(scan.shape),
             {int(label): name for label, name in record["names"].items()},
-            [Lesion(scan, **_read_parts(self.folder / name, scan)) for name in record["outlines"]],
+            [_read_outline(self.folder / name, scan) for name in record["outlines"]],
             Draft(**_read_parts(self.folder / record["draft"], scan)),
             tuple(record["tissues"]),
             record.get("surface", []),
             record["labels"],
-            _run_of(record),
+            *_run_of(record),
         )
 
-    def _put_parts(self, kind: str, thing: Lesion | Draft) -> str:
-        parts = {each.name: getattr(thing, each.name) for each in fields(thing)}
-        parts["box"] = thing.box and [[int(side.start), int(side.stop)] for side in thing.box]
-        parts = {name: part for name, part in parts.items() if name != "scan" and part is not None}
+    def _put_outline(self, lesion: Lesion) -> str:
+        arrays, record = analysis.pack_result(lesion)
+        return self._put_parts("outline", arrays | {"record": json.dumps(to_json(record))})
+
+    def _put_draft(self, draft: Draft) -> str:
+        box = draft.box and [[int(side.start), int(side.stop)] for side in draft.box]
+        parts = vars(draft) | {"box": box}
+        return self._put_parts("draft", {n: part for n, part in parts.items() if part is not None})
+
+    def _put_parts(self, kind: str, parts: dict[str, Any]) -> str:
         return self._put(kind, ".npz", partial(_write_parts, parts), [*parts], *parts.values())
 
     def _put(self, kind: str, suffix: str, writer: Callable[[Path], Any], *content: Any) -> str:
@@ -206,21 +214,28 @@ class CaseStore:
             if isinstance(part, np.ndarray):
                 digest.update(np.ascontiguousarray(part).data)
             else:  # hashing a lazy array would compute it twice
-                digest.update(uuid.uuid4().bytes if hasattr(part, "dtype") else repr(part).encode())
+                digest.update(uuid.uuid4().bytes if is_lazy(part) else repr(part).encode())
         path = self.folder / f"{kind}-{digest.hexdigest()[:12]}{suffix}"
         if not path.exists():
             writer(path)
         return path.name
 
 
-def _run_of(record: dict[str, Any]) -> Run:
-    if "run" in record:
-        return Run(record["run"]["status"], tuple(record["run"]["notes"]))
+def _read_outline(path: Path, scan: Scan) -> Lesion:
+    parts = _read_parts(path, scan)
+    if "record" not in parts:  # version 1 kept the lesion's fields by name
+        return Lesion(scan, **parts)
+    return cast(Lesion, analysis.unpack(parts, json.loads(parts["record"]), scan).thing)
+
+
+def _run_of(record: dict[str, Any]) -> tuple[Provenance, tuple[str, ...]]:
+    if "provenance" in record:
+        return Provenance(**record["provenance"]), tuple(record["notes"])
     # The first release kept only the summary of a segmentation.
     summary = record.get("remark", "")
     endings = {"Converged": "converged", "Not": "capped", "Ran": "completed"}
     status = endings.get(summary.partition(" ")[0], "")
-    return Run(status, (summary,) if status in ("capped", "completed") else ())
+    return Provenance(status=status), (summary,) if status in ("capped", "completed") else ()
 
 
 def _require_room(scan: Scan) -> None:

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 import napari_bayes_us as bus
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.io.analysis import FORMAT_VERSION
-from napari_bayes_us.io.mask import Mask
 
 AFFINE = [[0, 0.06, 0.16, 7], [0, -0.08, 0.12, 8], [1, 0, 0, 9], [0, 0, 0, 1]]
 
@@ -24,11 +24,11 @@ def things():
     marks = np.zeros_like(square)
     marks[15, 18:22] = 1
     settings = {"classes": 2, "beta": 1.0, "iterations": 20, "burn_in": 10, "chains": 2, "seed": 7}
-    edge = Mask(np.eye(32, 40, dtype=int), scan, {1: "edge"})
+    edge = Labels(np.eye(32, 40, dtype=int), scan, {1: "edge"})
     lesion = bus.outline(scan, box=(slice(7, 25), slice(11, 29)), scribbles=marks)
     return {
         "scan": replace(scan, data=values * np.complex64(1j), signal="iq"),
-        "mask": Mask(square, scan, {1: "lésion"}, {1: (1, 0, 0.5)}, overlaps=(edge,)),
+        "mask": Labels(square, scan, {1: "lésion"}, {1: (1, 0, 0.5)}, overlaps=(edge,)),
         "segmentation": bus.segment(scan, scribbles=marks, speckle="independent", **settings),
         "lesion": replace(lesion, notes=("Check it.",)),
         "reconstruction": bus.reconstruct(scan),

@@ -12,7 +12,7 @@ from pydicom.dataset import Dataset
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array
-from napari_bayes_us.io import registry as known
+from napari_bayes_us.io import registry
 from napari_bayes_us.io.formats import dicom_geometry, dicom_regions, dicom_vendors
 from napari_bayes_us.io.formats.dicom_geometry import Frame
 from napari_bayes_us.io.formats.dicom_pixels import (
@@ -44,8 +44,8 @@ def holds_image(path: Path) -> bool:
 
 def read_medium(folder: Path, variable: str | None) -> Volume:
     """The files at any depth. The DICOMDIR's own list is not used, since mounting changes case."""
-    paths = [path for path in folder.rglob("[!.]*") if path.is_file() and known.is_dicom(path)]
-    return read_series(sorted(paths, key=known.natural_order), variable)
+    paths = [path for path in folder.rglob("[!.]*") if path.is_file() and registry.is_dicom(path)]
+    return read_series(sorted(paths, key=registry.natural_order), variable)
 
 
 def read_series(paths: list[Path], variable: str | None) -> Volume:

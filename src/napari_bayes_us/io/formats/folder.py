@@ -8,7 +8,7 @@ import numpy as np
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Spacing
-from napari_bayes_us.io import registry as known
+from napari_bayes_us.io import registry
 from napari_bayes_us.io.formats.stack import stack
 from napari_bayes_us.io.geometry import same_scale
 from napari_bayes_us.io.volume import Volume
@@ -18,15 +18,17 @@ from napari_bayes_us.io.voxels import grey
 def read(path: Path, variable: str | None = None) -> Volume:
     files = [each for each in path.iterdir() if not each.name.startswith(".") and each.is_file()]
     if any(each.name.upper() == "DICOMDIR" for each in files):
-        return known.DICOM.module.read_medium(path, variable)
-    files = [each for each in files if known.is_dicom(each) or known.is_scan_file(each)]
-    return read_slices(sorted(files, key=known.natural_order), variable)
+        return registry.DICOM.module.read_medium(path, variable)
+    files = [each for each in files if registry.is_dicom(each) or registry.is_scan_file(each)]
+    return read_slices(sorted(files, key=registry.natural_order), variable)
 
 
 def read_slices(paths: list[Path], variable: str | None = None) -> Volume:
-    if dicoms := [path for path in paths if known.reader_for(path) is known.DICOM]:
-        return known.DICOM.module.read_series(dicoms, variable)
-    paths = [path for path in paths if known.reader_for(path) in (known.PICTURE, known.TIFF)]
+    if dicoms := [path for path in paths if registry.reader_for(path) is registry.DICOM]:
+        return registry.DICOM.module.read_series(dicoms, variable)
+    paths = [
+        path for path in paths if registry.reader_for(path) in (registry.PICTURE, registry.TIFF)
+    ]
     if not paths:
         raise InputError("It holds no DICOM, PNG, JPEG, BMP or TIFF slices. Open a file in it.")
     stems = {path.stem for path in paths}
@@ -55,8 +57,8 @@ def read_slices(paths: list[Path], variable: str | None = None) -> Volume:
 
 
 def _read(path: Path) -> Volume:
-    with known.naming(Path(path.name)):
-        return known.reader_for(path).module.read(path)
+    with registry.naming(Path(path.name)):
+        return registry.reader_for(path).module.read(path)
 
 
 def _slice(paths: list[Path], colour: bool, spacing: Spacing | None, index: int) -> np.ndarray:

@@ -10,14 +10,14 @@ from skimage.measure import marching_cubes
 from napari_bayes_us.core import budget
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array
-from napari_bayes_us.io.mask import Mask
 
 _MARGIN = 3
 _SPACE = b"SPACE=LPS"  # 3D Slicer looks for this in the header
 
 
-def write(path: Path, mask: Mask) -> None:
+def write(path: Path, mask: Labels) -> None:
     import trimesh
 
     scan = mask.scan
@@ -26,12 +26,7 @@ def write(path: Path, mask: Mask) -> None:
             "A surface is in mm, so it needs a 3D scan with a spacing on every axis. Give the "
             "spacing, or save the labels as .seg.nrrd."
         )
-    meshes = [
-        _mesh(layer, value)
-        for layer in (mask, *mask.overlaps)
-        for value in layer.values()
-        if (layer.labels == value).any()
-    ]
+    meshes = [_mesh(layer, value) for layer, value in mask.segments()]
     if not meshes:
         raise InputError("No voxel has a label, so there is no surface.")
     kind = path.suffix.lower()[1:]
@@ -45,7 +40,7 @@ def write(path: Path, mask: Mask) -> None:
         draft.write_bytes(content)
 
 
-def _mesh(mask: Mask, value: int) -> Any:
+def _mesh(mask: Labels, value: int) -> Any:
     import trimesh
 
     mesh = trimesh.Trimesh(*voxel_mesh(mask.labels == value), process=False)

@@ -12,13 +12,13 @@ import numpy as np
 
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.io import voxels
 from napari_bayes_us.io.axes import set_components
 from napari_bayes_us.io.formats import plus
 from napari_bayes_us.io.formats.detached import named_files, read_files, write_pair
 from napari_bayes_us.io.geometry import affine_from, grid_in_file, millimetres
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import (
     HEADER_KEY,
     Volume,
@@ -106,7 +106,7 @@ def _affine(header: dict[str, str], ndim: int) -> np.ndarray | None:
     return affine_from(steps[::-1] * unit, () if origin is None else origin[:3] * unit)
 
 
-def write(path: Path, item: Scan | Mask) -> None:
+def write(path: Path, item: Scan | Labels) -> None:
     data, scan = parts(item)
     shape, affine = grid_in_file(scan)
     ndim = len(shape)

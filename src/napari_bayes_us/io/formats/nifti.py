@@ -11,11 +11,11 @@ import numpy as np
 
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import FileGrid, Scan
 from napari_bayes_us.io import voxels
 from napari_bayes_us.io.axes import set_channels, set_components
 from napari_bayes_us.io.geometry import RAS_TO_LPS, affine_from, grid_in_file
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import (
     MARK,
     Legend,
@@ -110,7 +110,7 @@ def _read_table(path: Path) -> list[Legend]:
     return []
 
 
-def _table_text(mask: Mask) -> str:
+def _table_text(mask: Labels) -> str:
     lines = [_TABLE_TITLE, "# IDX R G B A VIS MSH LABEL", '0 0 0 0 0 0 0 "Clear Label"']
     for value in mask.listed():
         colour = " ".join(str(round(255 * part)) for part in mask.colour(value))
@@ -118,7 +118,7 @@ def _table_text(mask: Mask) -> str:
     return "\n".join([*lines, ""])
 
 
-def write(path: Path, item: Scan | Mask, label_table: bool = True) -> None:
+def write(path: Path, item: Scan | Labels, label_table: bool = True) -> None:
     data, scan = parts(item)
     header = nibabel.Nifti1Header() if max(scan.shape) < 2**15 else nibabel.Nifti2Header()
     shape, affine = grid_in_file(scan)
@@ -134,12 +134,12 @@ def write(path: Path, item: Scan | Mask, label_table: bool = True) -> None:
     wrapper = voxels.GZIP if path.suffix.lower() == ".gz" else None
     table = _table_paths(path)[0]
     has_table = table.is_file() and table.read_bytes().startswith(_TABLE_TITLE.encode())
-    if isinstance(item, Mask) and label_table and table.exists() and not has_table:
+    if isinstance(item, Labels) and label_table and table.exists() and not has_table:
         raise InputError(f"{table} is not a label table, and would be lost. Choose another name.")
     with replacing(path) as draft:
         with draft.open("wb") as file:
             voxels.write_voxels(file, data, wrapper, lead.getvalue())
-        if isinstance(item, Mask) and label_table:
+        if isinstance(item, Labels) and label_table:
             with replacing(table) as table_draft:
                 table_draft.write_text(_table_text(item), "utf-8")
         elif has_table:

@@ -11,9 +11,9 @@ from numpy.lib import format as npy
 
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io import voxels
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import MARK, Volume, header_text, parts
 
 
@@ -35,7 +35,7 @@ def read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
     return (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
 
 
-def write(path: Path, item: Scan | Mask) -> None:
+def write(path: Path, item: Scan | Labels) -> None:
     data, scan = parts(item)
     header = {"descr": data.dtype.newbyteorder("<").str, "fortran_order": False}
     with replacing(path) as draft, draft.open("wb") as file:

@@ -10,6 +10,7 @@ import numpy as np
 
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.io import voxels
@@ -17,7 +18,6 @@ from napari_bayes_us.io.axes import set_channels, set_components
 from napari_bayes_us.io.formats import plus, segments
 from napari_bayes_us.io.formats.detached import named_files, read_files, write_pair
 from napari_bayes_us.io.geometry import affine_from, grid_in_file, millimetres
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import (
     HEADER_KEY,
     Volume,
@@ -213,12 +213,12 @@ def _read_file(header: dict[str, Any], start: int, path: Path, shape: tuple[int,
         return nrrd.read_data(share | {"byte skip": skip}, file, index_order="C")
 
 
-def write(path: Path, item: Scan | Mask) -> None:
+def write(path: Path, item: Scan | Labels) -> None:
     data, scan = parts(item)
     is_segmentation = path.name.lower().endswith(".seg.nrrd")
     pairs = {HEADER_KEY: header_text(item)}
     extra = "complex" if data.dtype.kind == "c" else None
-    if isinstance(item, Mask) and is_segmentation:
+    if isinstance(item, Labels) and is_segmentation:
         pairs |= segments.fields(item)
         if item.overlaps:
             data, extra = np.stack([layer.labels for layer in (item, *item.overlaps)], -1), "list"
@@ -227,7 +227,7 @@ def write(path: Path, item: Scan | Mask) -> None:
     header = partial(_header, data, scan, is_segmentation, extra, pairs)
     if path.suffix.lower() == ".nhdr":
         return write_pair(path, lambda name: header({"encoding": "raw", "data file": name}), data)
-    packed = isinstance(item, Mask)  # speckle hardly compresses, and raw data open lazily
+    packed = isinstance(item, Labels)  # speckle hardly compresses, and raw data open lazily
     with replacing(path) as draft, draft.open("wb") as file:
         file.write(header({"encoding": "gzip" if packed else "raw"}))
         voxels.write_voxels(file, data, voxels.GZIP if packed else None)

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.io.axes import set_channels
 from napari_bayes_us.io.geometry import affine_from, millimetres
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import Legend, Volume
 
 VERSION = "0.5"
@@ -34,7 +34,7 @@ def image(scan: Scan, classes: bool = False) -> dict[str, Any]:
 
 
 def label_image(scan: Scan, legend: dict[str, Any]) -> dict[str, Any]:
-    mask = Mask(np.zeros((1, 1), np.uint8), None, legend.get("names"), legend.get("colours"))
+    mask = Labels(np.zeros((1, 1), np.uint8), None, legend.get("names"), legend.get("colours"))
     label: dict[str, Any] = {"source": {"image": "../../"}}
     if values := sorted({*mask.names, *mask.colours}):
         label["colors"] = [

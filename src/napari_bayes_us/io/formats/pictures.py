@@ -7,9 +7,9 @@ from PIL import ExifTags, Image, PngImagePlugin
 
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import HEADER_KEY, Legend, Volume, header_text, parts
 from napari_bayes_us.io.voxels import looked_up
 
@@ -53,7 +53,7 @@ def from_palette(indices: np.ndarray, palette: np.ndarray) -> Volume:
     return Volume(looked_up(palette[:, 0], indices))
 
 
-def write(path: Path, item: Scan | Mask) -> None:
+def write(path: Path, item: Scan | Labels) -> None:
     data, scan = parts(item)
     if scan.ndim == 3 and scan.shape[0] > 1:
         raise InputError("A PNG holds one 2D image, and this is 3D. Use .tif, .nrrd or .nii.gz.")
@@ -63,7 +63,7 @@ def write(path: Path, item: Scan | Mask) -> None:
         )
     data = np.asarray(data).reshape(scan.shape[-2:])
     # One bit reads back as 0 and 1, and still shows as black and white.
-    image = Image.fromarray(data > 0 if isinstance(item, Mask) and data.max() <= 1 else data)
+    image = Image.fromarray(data > 0 if isinstance(item, Labels) and data.max() <= 1 else data)
     text = PngImagePlugin.PngInfo()
     text.add_text(HEADER_KEY, header_text(item))
     with replacing(path) as draft:

@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.io.geometry import grid_in_file
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.volume import Legend
 
 _TISSUE = "SCT^85756007^Tissue"
@@ -32,7 +32,7 @@ def legends(header: dict[str, Any]) -> list[Legend]:
     return layers
 
 
-def fields(mask: Mask) -> dict[str, str]:
+def fields(mask: Labels) -> dict[str, str]:
     header = {
         "Segmentation_ContainedRepresentationNames": "Binary labelmap|",
         "Segmentation_MasterRepresentation": "Binary labelmap",  # its name before Slicer 5.4
@@ -40,9 +40,7 @@ def fields(mask: Mask) -> dict[str, str]:
         "Segmentation_ReferenceImageExtentOffset": "0 0 0",
     }
     entries = [
-        (index, layer, value)
-        for index, layer in enumerate((mask, *mask.overlaps))
-        for value in layer.listed()
+        (index, layer, value) for index, layer in enumerate(mask.layers) for value in layer.listed()
     ]
     # The extent only bounds a segment, so the whole grid is a true one for each.
     extent = " ".join(f"0 {size - 1}" for size in grid_in_file(mask.scan, solid=True)[0][::-1])

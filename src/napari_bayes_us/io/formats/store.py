@@ -16,13 +16,13 @@ from napari_bayes_us.core import budget
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.budget import cores
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.core.labels import Labels
+from napari_bayes_us.core.scan import Array, Scan, is_lazy
 from napari_bayes_us.io import analysis, interpret, voxels
 from napari_bayes_us.io.analysis import IMAGE, PROBABILITIES, Analysis
 from napari_bayes_us.io.axes import one_volume
 from napari_bayes_us.io.formats import ome
 from napari_bayes_us.io.labels import mask_from
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.variables import choose
 from napari_bayes_us.io.volume import HEADER_KEY, Volume, parts, require_version
 
@@ -139,13 +139,13 @@ def _record_at(path: Path) -> Any:
     return None
 
 
-def layers_in(path: Path, source: Path | None) -> dict[str, Scan | Mask]:
+def layers_in(path: Path, source: Path | None) -> dict[str, Scan | Labels]:
     """The further layers of an analysis that is saved over itself, which `load` left there."""
     record = source == path.resolve() and _record_at(path)
     return load(path).layers if record and record["layers"] else {}
 
 
-def kind_held(path: Path, item: Scan | Mask | None, is_source: bool) -> str:
+def kind_held(path: Path, item: Scan | Labels | None, is_source: bool) -> str:
     """What writing `item` over a folder would replace, in the terms of `check_destination`."""
     record = _record_at(path)
     if record is None:
@@ -158,9 +158,9 @@ def kind_held(path: Path, item: Scan | Mask | None, is_source: bool) -> str:
     return "mask" if analysis.LABELS in record["arrays"] else "scan"
 
 
-def write(path: Path, whole: Analysis, item: Scan | Mask) -> None:
-    arrays, record = analysis.pack(whole, item)
-    scan = parts(item)[1]
+def write(path: Path, whole: Analysis) -> None:
+    arrays, record = analysis.pack(whole)
+    scan = parts(analysis.item_of(whole.thing))[1]
     earlier = scan.source == path.resolve() and _record_at(path)
     if earlier and earlier["kind"] == "scan" and not earlier["layers"] and whole.layers:
         # With other layers it becomes an analysis, which keeps only the tissue area.
@@ -185,7 +185,7 @@ def write(path: Path, whole: Analysis, item: Scan | Mask) -> None:
                 root.create_group(key, attributes={"ome": metadata})
             elif _is_image(key) and key != IMAGE:
                 root.create_group(key, attributes={"ome": ome.image(scan, classes)})
-            if hasattr(array, "dask"):
+            if is_lazy(array):
                 array = array.rechunk(tuple(max(sizes) for sizes in array.chunks))
             target = root.create_array(
                 _place(key),
@@ -196,7 +196,7 @@ def write(path: Path, whole: Analysis, item: Scan | Mask) -> None:
                 config={"write_empty_chunks": True},  # looking for them costs more than it saves
                 dimension_names=ome.axis_names(scan, classes) if _is_image(key) else None,
             )
-            if hasattr(array, "dask"):
+            if is_lazy(array):
                 lazy.append((array, target))
             elif array.size:
                 target[...] = array
@@ -217,7 +217,7 @@ def _store_together(arrays: list[Array], targets: list[Any]) -> None:
 
 def _chunks(array: Array) -> tuple[int, ...]:
     """Thin slabs, so that a slice is cheap to show. Each lies within one block of a Dask array."""
-    blocks = array.chunksize if hasattr(array, "dask") else array.shape
+    blocks = array.chunksize if is_lazy(array) else array.shape
     chunks: list[int] = []
     for axis in reversed(range(array.ndim)):
         block, in_plane = max(blocks[axis], 1), len(chunks) < 2

@@ -11,13 +11,13 @@ import tifffile
 
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.io import voxels
 from napari_bayes_us.io.axes import set_channels
 from napari_bayes_us.io.formats.pictures import from_palette, orient
 from napari_bayes_us.io.formats.stack import stack
 from napari_bayes_us.io.geometry import millimetres
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.io.variables import SeveralArrays, name_in
 from napari_bayes_us.io.volume import Volume, header_text, parts
 
@@ -126,7 +126,7 @@ def _steps(tiff: tifffile.TiffFile, page: Any, number: int) -> dict[str, float]:
     return steps
 
 
-def write(path: Path, item: Scan | Mask) -> None:
+def write(path: Path, item: Scan | Labels) -> None:
     data, scan = parts(item)
     axes = ("TYX" if scan.time_axis == 0 else "ZYX")[-scan.ndim :]
     steps = {axis: step for axis, step in zip(axes, scan.spacing or (), strict=False) if step}
@@ -153,7 +153,7 @@ def write(path: Path, item: Scan | Mask) -> None:
             photometric="minisblack",
             resolution=resolution,
             metadata=metadata,
-            compression="zlib" if isinstance(item, Mask) else None,
+            compression="zlib" if isinstance(item, Labels) else None,
             compressionargs={"level": 1},
             maxworkers=1,
             extratags=[(_OUR_TAG, "s", 0, header_text(item), True)],

@@ -89,7 +89,8 @@ class OpenCase:
             saved.tissues,
             self._surface(),
             saved.revision,
-            saved.run,
+            saved.provenance,
+            saved.notes,
         )
         if work.surface != saved.surface:
             self.worklist.store(self.case).note(surface=work.surface)

@@ -1,30 +1,30 @@
 """The Labels layer that holds a scan's accepted lesions.
 
-Its names are in `features`. Its `metadata` holds the accepted outlines, the draft and the run
-behind each tissue's label, which is how the Annotate, Worklist and Measure docks share them.
+Its names are in `features`. Its `metadata` holds the accepted outlines and the draft, which is
+how the Annotate, Worklist and Measure docks share them.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.io.mask import Mask
+from napari_bayes_us.measuring.lesions import lesions_in
 from napari_bayes_us.outlining.lesion import Lesion
-from napari_bayes_us.plugin.layers.conversion import layers_of, to_world
+from napari_bayes_us.plugin.layers.conversion import layers_of, names_in, to_world
 from napari_bayes_us.plugin.layers.draft import TEMPORARY
-from napari_bayes_us.study.lesions import clear_of, label_for, lesions_in, voxels_of
+from napari_bayes_us.study.lesions import clear_of, label_for, voxels_of
 from napari_bayes_us.study.store import Work
 
-OUTLINES, DRAFT, OWNER, RUNS = "lesions", "draft", "annotates", "runs"
+OUTLINES, DRAFT, OWNER = "lesions", "draft", "annotates"
 _SPARE_OUTLINES = 5  # undone or replaced ones, kept so that redo brings their intervals back
 
 
 def add_labels(viewer: Any, image: Any, work: Work) -> Any:
-    mask = Mask(work.labels, work.scan, work.names, notes=work.run.notes)
+    mask = replace(work.mask(), notes=work.notes)  # an outline keeps its own notes
     data, keywords, _ = layers_of(mask, "Lesions", over=image)[0]
     keywords["metadata"] |= {OUTLINES: work.outlines, DRAFT: work.draft, OWNER: image.unique_id}
-    keywords["metadata"][RUNS] = dict.fromkeys(work.tissues, work.run)
     return viewer.add_labels(data, **keywords | {"opacity": 0.35})
 
 
@@ -38,14 +38,6 @@ def can_hold(labels: Any, image: Any) -> bool:
         and labels.data.shape == image.data.shape[: image.ndim]
         and np.allclose(to_world(labels), to_world(image))
     )
-
-
-def names_in(labels: Any) -> dict[int, str]:
-    table = labels.features
-    if "name" not in table:
-        return {}
-    pairs = zip(table.get("index", table.index), table["name"], strict=True)
-    return {int(value): name for value, name in pairs if value and isinstance(name, str)}
 
 
 def standing_outlines(labels: Any) -> list[Lesion]:

@@ -8,14 +8,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels, regrid
 from napari_bayes_us.core.scan import Array, Scan, as_array
-from napari_bayes_us.io import files as formats
+from napari_bayes_us.io import files
+from napari_bayes_us.io.analysis import Result, item_of
 from napari_bayes_us.io.interpret import scan_from
-from napari_bayes_us.io.mask import Mask, regrid
-from napari_bayes_us.io.results import item_of, kind_of
 from napari_bayes_us.io.volume import Volume
+from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin.layers import looks
 from napari_bayes_us.plugin.links import LINK, Link, link_of, link_scan
+from napari_bayes_us.segmentation.result import Segmentation
 
 LayerData: TypeAlias = tuple[Any, dict[str, Any], str]
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
@@ -72,7 +74,7 @@ def _foreign_scan(layer: Any) -> Scan:
     if shown.source is None:
         return shown
     with suppress(InputError):
-        known = formats.read(shown.source)
+        known = files.read(shown.source)
         if known.shape == shown.shape and (known.spacing or not shown.spacing):
             ours, theirs = (np.asarray(each.data[len(each.data) // 2]) for each in (known, shown))
             return replace(known, data=shown.data) if np.array_equal(ours, theirs) else shown
@@ -139,82 +141,75 @@ def on_grid(labels: Any, image: Any) -> Array:
     return regrid(data, np.linalg.solve(world, to_world(image)), shape)
 
 
-def layers_of(thing: Any, name: str, over: Any = None) -> list[LayerData]:
-    """The layers that show a Scan, a Mask or a result, main one first. Lazy arrays stay lazy.
+def layers_of(thing: Result, name: str, over: Any = None) -> list[LayerData]:
+    """The layers that show a scan, labels or a reconstruction, main one first. Lazy arrays stay lazy.
 
     Args:
         thing: What to show. A result's layers leave out the scan that it came from.
         name: The scan's name; each layer of a result adds its own ending.
         over: An Image layer to lay them over. By default they are placed by the scan's spacing.
     """
-    kind, item = kind_of(thing), item_of(thing)
-    scan = item.scan if isinstance(item, Mask) else item
+    item = item_of(thing)
+    scan = item.scan if isinstance(item, Labels) else item
     geometry = placement(scan) if over is None else geometry_of(over)
 
     def layer(data: Array, ending: str, role: str, look: dict[str, Any], **more: Any) -> LayerData:
-        link = Link(scan, role, None if kind in ("scan", "mask") else thing, **more)
+        link = Link(scan, role, None if type(thing) in (Scan, Labels) else thing, **more)
         if role == "scan":
             link.scale, link.shown = tuple(geometry["scale"]), data
         metadata = {LINK: link, "derived": role != "scan"}
         keywords = geometry | look | {"name": f"{name} {ending}".strip(), "metadata": metadata}
         return data, keywords, "labels" if "mask" in more else "image"
 
-    def labels(mask: Mask, ending: str, role: str, **look: Any) -> LayerData:
+    def labels(mask: Labels, ending: str) -> LayerData:
         # A copy, so that painting on the layer leaves the result as it was.
         data = np.array(mask.labels) if isinstance(mask.labels, np.ndarray) else mask.labels
-        return layer(data, ending, role, looks.labels(mask) | look, mask=mask)
+        return layer(data, ending, "labels", looks.labels(mask), mask=mask)
 
-    if isinstance(item, Scan):
-        shown, look = looks.scan(item)
-        if kind == "scan":
+    def chance(mask: Labels, value: int, ending: str) -> LayerData:
+        look = looks.chance(mask.colour(value))
+        return layer(mask.probability_of(value), ending, "probability", look)
+
+    match thing:
+        case Scan():
+            shown, look = looks.scan(thing)
             return [layer(shown, "", "scan", look)]
-        residual = abs(thing.residual)
-        layers = [
-            layer(shown, "reconstructed", "scan", look),
-            layer(thing.std, "std", "std", looks.deviation(thing.std)),
-            layer(residual, "residual", "residual", looks.deviation(residual)),
-        ]
-        return layers if residual.shape == scan.shape else layers[:2]
-    if kind == "mask":
-        more = enumerate(item.overlaps, 2)
-        return [labels(item, "", "labels"), *(labels(m, f"layer {n}", "labels") for n, m in more)]
-    if kind == "lesion":
-        chance = layer(
-            thing.probability, "probability", "probability", looks.chance(item.colour(1))
-        )
-        return [labels(item, "lesion", "labels"), chance]
-    chances = [
-        layer(
-            thing.probabilities[k - 1],
-            f"probability {k}",
-            "probability",
-            looks.chance(item.colour(k)),
-        )
-        for k in item.names
+        case Lesion():
+            return [labels(thing, "lesion"), chance(thing, 1, "probability")]
+        case Segmentation():
+            chances = [chance(thing, k, f"probability {k}") for k in thing.tissues]
+            doubt = layer(thing.uncertainty, "uncertainty", "uncertainty", looks.UNCERTAINTY)
+            return [labels(thing, "labels"), *chances, doubt]
+        case Labels():
+            more = enumerate(thing.overlaps, 2)
+            return [labels(thing, ""), *(labels(each, f"layer {n}") for n, each in more)]
+    (shown, look), residual = looks.scan(scan), abs(thing.residual)
+    layers = [
+        layer(shown, "reconstructed", "scan", look),
+        layer(thing.std, "std", "std", looks.deviation(thing.std)),
+        layer(residual, "residual", "residual", looks.deviation(residual)),
     ]
-    uncertainty = layer(thing.uncertainty, "uncertainty", "uncertainty", looks.UNCERTAINTY)
-    return [labels(item, "labels", "labels"), *chances, uncertainty]
+    return layers if residual.shape == scan.shape else layers[:2]
 
 
-def mask_of(labels: Any, image: Any) -> Mask:
+def mask_of(labels: Any, image: Any) -> Labels:
     """A Labels layer on the scan of an Image layer, with the names and colours that it shows."""
     return painted(on_grid(labels, image), scan_of(image), labels)
 
 
-def painted(data: Array, scan: Scan | None, labels: Any) -> Mask:
+def painted(data: Array, scan: Scan | None, labels: Any) -> Labels:
     """`data` as a mask with the legend of the Labels layer `labels`."""
-    table, link = labels.features, link_of(labels)
-    names = {}
-    if "name" in table:
-        values = table.get("index", table.index)
-        names = {
-            v: name
-            for v, name in zip(values, table["name"], strict=True)
-            if v and isinstance(name, str)
-        }
-    mask = Mask(data, scan, names)
-    if link and link.mask:
-        mask = replace(mask, tags=link.mask.tags, notes=link.mask.notes)
+    link = link_of(labels)
+    first = link.mask.record() if link and link.mask else {}
+    mask = Labels(data, scan, **first | {"names": names_in(labels)})
     values = mask.listed()
     colours = labels.colormap.map(np.array(values, np.int64)) if values else []
     return replace(mask, colours=dict(zip(values, colours, strict=True)))
+
+
+def names_in(labels: Any) -> dict[int, str]:
+    table = labels.features
+    if "name" not in table:
+        return {}
+    pairs = zip(table.get("index", table.index), table["name"], strict=True)
+    return {int(value): name for value, name in pairs if value and isinstance(name, str)}

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from napari_bayes_us.core.labels import PALETTE, Colour, Labels
 from napari_bayes_us.core.scan import Array, Scan
-from napari_bayes_us.io.mask import PALETTE, Colour, Mask
 from napari_bayes_us.io.voxels import glimpse
 
 _OVERLAY = {"rgb": False, "visible": False, "blending": "additive"}
@@ -63,7 +63,7 @@ def chance(colour: Colour) -> dict[str, Any]:
     return _OVERLAY | {"colormap": colormap, "contrast_limits": (0.0, 1.0)}
 
 
-def labels(mask: Mask) -> dict[str, Any]:
+def labels(mask: Labels) -> dict[str, Any]:
     """The mask's colours, with more for labels yet to be painted, and names for the status bar."""
     from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Layer
 
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.plugin.layers import looks
 from napari_bayes_us.plugin.layers.conversion import LayerData, geometry_of, to_world
 
@@ -66,7 +66,7 @@ class Outputs:
         """Put one sample in the Labels layer, which is read-only until the run ends."""
         written = self._reusable(LABELS)
         if written is None:
-            look = looks.labels(Mask(np.zeros((1, 1), np.uint8))) | geometry_of(self.image)
+            look = looks.labels(Labels(np.zeros((1, 1), np.uint8))) | geometry_of(self.image)
             self._add(LABELS, (labels, look, "labels"))
         else:
             if not self._live:

@@ -5,11 +5,12 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Labels, Layer
+from napari.layers import Image, Layer
+from napari.layers import Labels as LabelsLayer
 
 from napari_bayes_us.core import budget
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.io.mask import Mask
 from napari_bayes_us.plugin.layers import looks
 from napari_bayes_us.plugin.layers.conversion import (
     geometry_of,
@@ -94,7 +95,7 @@ def replace_data(viewer: Any, image: Image, scan: Scan) -> Image:
     return layer
 
 
-def edit_valid(viewer: Any, image: Image) -> Labels:
+def edit_valid(viewer: Any, image: Image) -> LabelsLayer:
     """Select the layer in which the validity mask is painted, making it if need be."""
     scan, layer = scan_of(image), _valid_layer(viewer, image)
     if layer is None:
@@ -106,7 +107,7 @@ def edit_valid(viewer: Any, image: Image) -> Labels:
             valid = valid.max(axis=0)
             geometry = {name: geometry[name][1:] for name in ("scale", "translate", "units")}
         link = image.metadata[LINK]
-        look = looks.labels(Mask(valid, None, {1: "Tissue"}, {1: (0.0, 0.62, 0.45)}))
+        look = looks.labels(Labels(valid, None, {1: "Tissue"}, {1: (0.0, 0.62, 0.45)}))
         keywords = geometry | look | {"opacity": 0.3, "metadata": {LINK: Link(scan, "valid")}}
         layer = viewer.add_labels(valid.copy(), name=f"{image.name} tissue area", **keywords)
 

@@ -1,11 +1,13 @@
 """One label of a lesion, a segmentation, a mask or an array, in the one form that is measured."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from os import PathLike
+from typing import Self
 
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels, require_grid
 from napari_bayes_us.core.scan import Array, Scan, as_array, as_scan
 from napari_bayes_us.measuring.extent import Region
 from napari_bayes_us.measuring.measurement import Measurement
@@ -15,8 +17,8 @@ from napari_bayes_us.segmentation.result import Segmentation
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
-    """What `measure` works on.
+class Structure:
+    """The one label that `measure` works on.
 
     Attributes:
         has_image: False when `scan` gives the geometry alone.
@@ -72,16 +74,42 @@ class Subject:
         return replace(self, labels=labels, scan=scan, probability=probability)
 
 
-def subject_of(source: Any, label: int | None, scan: Scan | Array | None, budget: int) -> Subject:
-    if isinstance(source, Scan | str) or hasattr(source, "__fspath__"):
+def structure_of(
+    source: Labels | Array, label: int | None, scan: Scan | Array | None, budget: int
+) -> Structure:
+    if isinstance(source, Scan | str | PathLike):
         raise InputError(
             "measure takes a lesion, a segmentation or labels. Outline or segment the scan "
             "first, or open a mask with `load`."
         )
-    notes, status = getattr(source, "notes", ()), getattr(source, "status", "")
-    if scan is not None and not isinstance(source, Lesion | Segmentation) and hasattr(source, "on"):
-        source = source.on(as_scan(scan))  # a loaded mask may be cropped or turned
-    labels = source.mask if isinstance(source, Lesion) else getattr(source, "labels", source)
+    scan = None if scan is None else as_scan(scan)
+    if not isinstance(source, Labels):
+        return _of_array(source, label, scan, budget)
+    if scan is not None:  # a mask may be cropped or turned, whereas a result keeps its voxels
+        source = source.on(scan) if source.probabilities is None else replace(source, scan=scan)
+    bare = _of_array(source.labels, label, source.scan, budget)
+    structure = replace(
+        bare,
+        has_image=source.has_image,
+        probability=source.probability_of(bare.label),
+        notes=tuple(dict.fromkeys((*source.notes, *bare.notes))),
+        status=source.provenance.status,
+    )
+    if isinstance(source, Lesion):
+        return replace(structure, doubt=DOUBT[source.model])
+    if isinstance(source, Segmentation) and bare.label in source.tissues:
+        index = source.tissues.index(bare.label)
+        law: dict[str, Measurement] = {
+            name: _posterior(source.draws[name][..., index])
+            for name in ("alpha", "gamma")
+            if name in source.draws and source.draws[name].size
+        }
+        return replace(structure, law=law)
+    return structure
+
+
+def _of_array(labels: Array, label: int | None, scan: Scan | None, budget: int) -> Structure:
+    """Not made into `Labels`, which would read all of a large array just to check it."""
     if not hasattr(labels, "nchunks"):  # Zarr is read directly: Dask would choose large chunks
         labels = as_array(labels)
     if labels.dtype.kind not in "buif" or labels.ndim not in (2, 3) or 0 in labels.shape:
@@ -89,28 +117,10 @@ def subject_of(source: Any, label: int | None, scan: Scan | Array | None, budget
             f"Labels must be a 2D or 3D array of numbers, not {labels.dtype} of shape "
             f"{labels.shape}."
         )
-    has_image = scan is not None or getattr(source, "has_image", hasattr(source, "scan"))
-    scan = getattr(source, "scan", None) if scan is None else scan
-    scan = Scan(labels, "display") if scan is None else as_scan(scan)
-    if labels.shape != scan.shape:
-        raise InputError(
-            f"The labels have shape {labels.shape}, but the scan has shape {scan.shape}. "
-            "Pass the scan that they were drawn on."
-        )
-    label = label or _only_label(Region(labels, 0, scan.depth_axis, budget))
-    notes = tuple(dict.fromkeys((*notes, *scan.notes)))
-    subject = Subject(labels, label, scan, has_image, notes=notes, status=status)
-    if isinstance(source, Lesion):
-        return replace(subject, doubt=DOUBT[source.model], probability=source.probability)
-    if isinstance(source, Segmentation) and subject.label <= source.classes:
-        index = subject.label - 1
-        law: dict[str, Measurement] = {
-            name: _posterior(source.draws[name][..., index])
-            for name in ("alpha", "gamma")
-            if name in source.draws and source.draws[name].size
-        }
-        return replace(subject, probability=source.probabilities[index], law=law)
-    return subject
+    grid = scan or Scan(labels, "display")
+    require_grid(labels.shape, grid)
+    label = label or _only_label(Region(labels, 0, grid.depth_axis, budget))
+    return Structure(labels, label, grid, scan is not None, notes=grid.notes)
 
 
 def _posterior(draws: np.ndarray) -> Measurement:
