@@ -14,7 +14,6 @@ from studies import BOX, BOX_TEXT, FIRST, SECOND, make_study, picture
 import napari_bayes_us as bus
 from napari_bayes_us.cli import main
 from napari_bayes_us.measuring.lesions import lesions_in
-from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.study.store import Draft, Work
 
 
@@ -170,13 +169,22 @@ def test_work_on_a_single_slice_that_was_taken_for_a_volume_opens(study):
     worklist = bus.Worklist(study)
     case, slab = worklist[0], FIRST[None]
     scan = bus.Scan(bus.read(case.path).data[None])
-    lesion = Lesion(scan, slab, slab.astype("f4"), (slice(0, 1), *BOX))
-    draft = Draft(marks=slab.astype("u1"))
-    worklist.save(case, Work(scan, slab.astype("u1"), outlines=[lesion], draft=draft))
+    draft = Draft((slice(0, 1), *BOX), slab.astype("u1"), slab)
+    worklist.save(case, Work(scan, slab.astype("u1"), draft=draft))
+    saved, box = worklist.store(case), [[side.start, side.stop] for side in draft.box]
+    np.savez(saved.folder / "version1.npz", mask=slab, probability=slab.astype("f4"), box=box)
+    saved.note(outlines=["version1.npz"])
     work = worklist.load(case)
-    for part in (work.labels, work.outlines[0].mask, work.draft.marks):
+    (outline,) = work.outlines
+    for part in (
+        work.labels,
+        outline.mask,
+        outline.probability,
+        work.draft.marks,
+        work.draft.start,
+    ):
         assert np.array_equal(part, FIRST)
-    assert work.outlines[0].box == BOX
+    assert outline.box == work.draft.box == BOX
 
 
 def test_a_scanners_medium_has_only_its_scans_as_cases(tmp_path):

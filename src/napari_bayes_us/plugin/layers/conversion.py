@@ -142,7 +142,7 @@ def on_grid(labels: Any, image: Any) -> Array:
 
 
 def layers_of(thing: Result, name: str, over: Any = None) -> list[LayerData]:
-    """The layers that show a scan, labels or a reconstruction, main one first. Lazy arrays stay lazy.
+    """The layers that show a scan or a result, main one first. Lazy arrays stay lazy.
 
     Args:
         thing: What to show. A result's layers leave out the scan that it came from.
