@@ -10,6 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FIRST_MANUAL = ROOT / "tests/first_manual"  # `script_of` each page at commit 7b0bee0; never edited
 
 
 def script_of(page):
@@ -28,14 +29,19 @@ def script_of(page):
     return "\n".join(parts)
 
 
-@pytest.mark.parametrize(
-    "script",
-    [
-        pytest.param(script, id=page.stem, marks=[pytest.mark.window] * ("Viewer(" in script))
-        for page in PAGES
-        if (script := script_of(page))
-    ],
-)
+def scripts():
+    """Today's pages, and those of the first manual that differ: its programs must keep working."""
+    names = {script_of(page): page.stem for page in PAGES}
+    for page in sorted(FIRST_MANUAL.glob("*.txt")):
+        names.setdefault(page.read_text(encoding="utf-8"), f"first-{page.stem}")
+    return [
+        pytest.param(script, id=name, marks=[pytest.mark.window] * ("Viewer(" in script))
+        for script, name in names.items()
+        if script
+    ]
+
+
+@pytest.mark.parametrize("script", scripts())
 def test_examples_run(script, tmp_path, monkeypatch):
     monkeypatch.setenv("NAPARI_CONFIG", str(tmp_path / "napari.yaml"))
     (tmp_path / "page.py").write_text(script, encoding="utf-8")
