@@ -4,7 +4,7 @@ import pytest
 from scipy import ndimage
 
 import napari_bayes_us as bus
-from napari_bayes_us.core.boxes import bounds, extent, grown
+from napari_bayes_us.core.boxes import bounds, grown, sides
 from napari_bayes_us.outlining.prompts import parse_box
 
 
@@ -28,7 +28,7 @@ def prompted(truth, margin=0.3):
     marks = np.zeros(truth.shape, np.uint8)
     *plane, row, column = np.argwhere(truth).mean(0).astype(int)
     marks[(*plane, slice(row - 2, row + 3), slice(column - 2, column + 3))] = 1
-    return grown(box, margin * extent(box), truth.shape), marks
+    return grown(box, np.multiply(margin, sides(box)), truth.shape), marks
 
 
 FLAT = ellipse((160, 220), (70, 100), (25, 45)) | ellipse((160, 220), (88, 120), (20, 18))

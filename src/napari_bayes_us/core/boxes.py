@@ -1,6 +1,7 @@
-"""Boxes of an array, and going through one in slabs."""
+"""Boxes of an array, and going through one in tiles or slabs."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from math import ceil, prod
 from typing import TYPE_CHECKING
 
@@ -33,6 +34,16 @@ def within(box: Box, outer: Box) -> Box:
     return tuple(slice(side.start - edge.start, side.stop - edge.start) for side, edge in pairs)
 
 
+def along(axis: int, side: slice) -> Box:
+    """The index that takes `side` of one axis, and all of the others."""
+    return (*[slice(None)] * axis, side)
+
+
+def on_axis(values: np.ndarray, axis: int, ndim: int) -> np.ndarray:
+    """A vector shaped to broadcast along `axis` of an array with `ndim` axes."""
+    return values.reshape(-1, *[1] * (ndim - axis - 1))
+
+
 def bounds(mask: np.ndarray) -> Box:
     """The smallest box around what is not zero in an array; empty sides if all of it is."""
     box = whole(mask.shape)
@@ -42,10 +53,6 @@ def bounds(mask: np.ndarray) -> Box:
             return whole([0] * mask.ndim)
         box = with_side(box, axis, int(used[0]), int(used[-1]) + 1)
     return box
-
-
-def extent(box: Box) -> np.ndarray:
-    return np.array(sides(box))
 
 
 def grown(box: Box, margins: "ArrayLike", shape: Shape) -> Box:
@@ -61,6 +68,15 @@ def union(first: Box, second: Box) -> Box:
         slice(min(a.start, b.start), max(a.stop, b.stop))
         for a, b in zip(first, second, strict=True)
     )
+
+
+def tiles(box: Box, shape: Sequence[int]) -> Iterator[Box]:
+    """Parts of that shape (smaller at the far faces) that cover `box`, in C order."""
+    cuts = (
+        [slice(at, min(at + step, side.stop)) for at in range(side.start, side.stop, step)]
+        for side, step in zip(box, shape, strict=True)
+    )
+    return product(*cuts)
 
 
 def slabs(box: Box, axis: int, size: int, multiple: int = 1) -> Iterator[Box]:

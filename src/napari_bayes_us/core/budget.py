@@ -9,10 +9,14 @@ import psutil
 from napari_bayes_us.core.errors import InputError
 
 
+def free_memory() -> int:
+    return int(psutil.virtual_memory().available)
+
+
 def memory_budget(memory: str | None) -> int:
     """The bytes that `memory` (such as "2GB") allows; by default half of what is free."""
     if memory is None:
-        return int(psutil.virtual_memory().available // 2)
+        return free_memory() // 2
     from dask.utils import parse_bytes
 
     try:
@@ -30,11 +34,14 @@ def size_text(size: float) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"
 
 
-def require_memory(needed: int, budget: int) -> None:
+def require_memory(needed: float, budget: int | None = None, remedy: str | None = None) -> None:
+    """Refuse a job that needs more bytes than its `budget`; without one, half of what is free."""
+    remedy = remedy or ("Crop the scan." if budget is None else "Raise `memory`, or crop the scan.")
+    budget = memory_budget(None) if budget is None else budget
     if needed > budget:
         raise InputError(
-            f"This job needs at least {size_text(needed)} of memory, but its budget is "
-            f"{size_text(budget)}. Raise `memory`, or crop the scan."
+            f"This job needs at least {size_text(needed)} of memory, but only "
+            f"{size_text(budget)} can be used. {remedy}"
         )
 
 

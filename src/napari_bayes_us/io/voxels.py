@@ -76,11 +76,9 @@ def require_room(shape: tuple[int, ...], dtype: Any) -> None:
     """Refuse an array that has to be read whole and cannot fit in memory."""
     require_possible(shape)
     needed = prod(shape) * np.dtype(dtype).itemsize
-    if needed > LAZY_BYTES and needed > 2 * budget.memory_budget(None):
-        raise InputError(
-            f"Its header claims a size of {budget.size_text(needed)}, more than the free memory. "
-            "If that is true, save it as uncompressed NRRD or as OME-Zarr, which open lazily."
-        )
+    if needed > LAZY_BYTES:
+        remedy = "If its header is right, save it as raw NRRD or as OME-Zarr, which open lazily."
+        budget.require_memory(needed, budget.free_memory(), remedy)
 
 
 def read_raw(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype) -> Array:

@@ -7,7 +7,7 @@ from math import prod
 import numpy as np
 from scipy import ndimage, sparse, spatial
 
-from napari_bayes_us.core.boxes import Box, bounds
+from napari_bayes_us.core.boxes import Box, bounds, sides, slabs, whole, with_side
 from napari_bayes_us.core.budget import require_memory
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array
@@ -33,26 +33,25 @@ class Region:
 
     @property
     def everywhere(self) -> Box:
-        return tuple(slice(0, n) for n in self.labels.shape)
+        return whole(self.labels.shape)
 
     def read(self, box: Box) -> np.ndarray:
         return np.asarray(self.labels[box]) == self.label
 
     def slabs(self, box: Box, overlap: int = 0) -> Iterator[Box]:
         """`box` in parts that fit the budget, each sharing `overlap` slices with the last."""
-        axis, sides = self.slab_axis, [side.stop - side.start for side in box]
-        per_slice = prod(sides) // sides[axis]
+        axis, shape = self.slab_axis, sides(box)
+        per_slice = prod(shape) // shape[axis]
         slice_bytes = per_slice * (3 * self.labels.dtype.itemsize + 20)
-        line_bytes = BYTES_PER_LINE * prod(sides) // sides[self.depth_axis]
+        line_bytes = BYTES_PER_LINE * prod(shape) // shape[self.depth_axis]
         require_memory(line_bytes + 2 * slice_bytes, self.budget)
         fitting = (self.budget - line_bytes) // slice_bytes - 1
         step = max(1, min(fitting, LARGEST_SLAB // per_slice))
         chunk = int(np.max(getattr(self.labels, "chunks", (1,) * len(box))[axis]))
         step -= step % chunk if step > chunk else 0
-        first, last = box[axis].start, box[axis].stop
-        for start in range(first, last, step):
-            side = slice(max(first, start - overlap), min(last, start + step))
-            yield (*box[:axis], side, *box[axis + 1 :])
+        for slab in slabs(box, axis, step * per_slice):
+            side = slab[axis]
+            yield with_side(slab, axis, max(box[axis].start, side.start - overlap), side.stop)
 
     def profiles(self) -> list[np.ndarray]:
         """For each axis, how many of the voxels lie at each index."""

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.core.boxes import bounds, extent, grown
+from napari_bayes_us.core.boxes import bounds, grown, sides
 from napari_bayes_us.measuring.measurement import Measurement
 from napari_bayes_us.speckle.fitting import Echoes
 
@@ -43,7 +43,7 @@ def clues_to(
 ) -> dict[str, float]:
     """How well the edge of `mask` can be known: the `CLUES`, all but the last two as logarithms."""
     box, widths = bounds(mask), np.maximum(echoes.widths, 1)
-    reach = np.ceil(np.maximum(2 * widths, 0.1 * extent(box)))
+    reach = np.ceil(np.maximum(2 * widths, np.multiply(0.1, sides(box))))
     box = grown(box, 2 * reach, mask.shape)
     mask, known, size = mask[box], echoes.inside[box], np.count_nonzero(mask)
     faces = np.array([np.count_nonzero(np.diff(mask, axis=axis)) for axis in range(mask.ndim)])

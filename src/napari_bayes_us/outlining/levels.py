@@ -7,9 +7,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from napari_bayes_us.core.boxes import Box, extent, grown, sides, within
-from napari_bayes_us.core.budget import memory_budget, size_text
-from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.boxes import Box, grown, sides, within
+from napari_bayes_us.core.budget import require_memory
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.outlining.windows import Window, resampled
 from napari_bayes_us.speckle.envelope import detect
@@ -65,14 +64,9 @@ class Reader:
             kept, levels = self._kept
             if all(a.start >= b.start and a.stop <= b.stop for a, b in zip(box, kept, strict=True)):
                 return levels[within(box, kept)]
-        solid = min(extent(box)) > 2
-        wider = grown(box, 0.1 * extent(box) * solid, self.scan.shape)
-        needed, budget = BYTES_PER_VOXEL * prod(sides(wider)), memory_budget(None)
-        if needed > budget:
-            raise InputError(
-                f"This outline needs {size_text(needed)} of memory, and {size_text(budget)} can be "
-                "spared. Draw a smaller box."
-            )
+        solid = min(sides(box)) > 2
+        wider = grown(box, np.multiply(0.1 * solid, sides(box)), self.scan.shape)
+        require_memory(BYTES_PER_VOXEL * prod(sides(wider)), remedy="Draw a smaller box.")
         levels = self._read(wider)
         if solid:
             self._kept = wider, levels

@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import numpy as np
 from scipy import ndimage, special
 
-from napari_bayes_us.core.boxes import Box, extent, union, within
+from napari_bayes_us.core.boxes import Box, sides, union, within
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.keywords import OutlineKeywords
 from napari_bayes_us.core.options import takes
@@ -160,13 +160,12 @@ class _Result:
             box = union(box, _marked_box(task.prompts.marks))
         box = box if start is None else union(box, start.box)
         window, marks = Window.of(box), task.prompts.marks.on(box)
-        odds = last.on(window, extent(box)).odds
-        odds[window.covered_by(task.limits, extent(box)) < 0.5] = -CERTAIN
+        odds = last.on(window, sides(box)).odds
+        odds[window.covered_by(task.limits, sides(box)) < 0.5] = -CERTAIN
         chance = np.where(odds > 1 - CERTAIN, special.expit(odds), 0)
         if start is not None and task.guide is not None:
             untouched = (
-                np.abs(last.on(window, extent(box)).odds - first.on(window, extent(box)).odds)
-                < 0.05
+                np.abs(last.on(window, sides(box)).odds - first.on(window, sides(box)).odds) < 0.05
             )
             chance = self._with_start(box, chance, untouched, start.on(box), marks)
         chance *= self.axes.array(self.reader.allowed(self.axes.scan_box(box))) | self.is_kept
@@ -231,7 +230,7 @@ def _checked_presence(task: Task, found: Estimate) -> tuple[str, ...]:
     if task.prompts.start is not None or task.contours or painted or NOT_LESION in marks:
         return ()
     box, crop = (each.box(levels.shape) for each in (searched, searched.grown(0.35)))
-    level, mask = levels.read(crop), found.on(Window.of(crop), extent(crop)).inside
+    level, mask = levels.read(crop), found.on(Window.of(crop), sides(crop)).inside
     inner = within(box, crop)
     if level.ndim == 3:  # the test wants depth last but one
         level, mask, inner = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.core.boxes import Box, extent
+from napari_bayes_us.core.boxes import Box, sides
 from napari_bayes_us.outlining.windows import resized
 from napari_bayes_us.speckle.lines import sample_lines
 from napari_bayes_us.speckle.size import grains
@@ -60,7 +60,7 @@ def presence(level: np.ndarray, box: Box, mask: np.ndarray) -> Presence:
     step = np.vdot(share, cells - cells.mean()) / (np.linalg.norm(share) + 1e-3)
     contrast = abs(step) * np.sqrt(level.size / cells.size / variance)
 
-    parts = resized(inside, np.minimum(extent(box), 6 if level.ndim == 2 else 4))
+    parts = resized(inside, np.minimum(sides(box), 6 if level.ndim == 2 else 4))
     structure = parts.var(beside).mean() * inside.size / parts.size / variance
 
     count = inside.size / grain_size

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.core.boxes import Box, Shape, bounds, extent, sides, union, within
+from napari_bayes_us.core.boxes import Box, Shape, bounds, sides, union, within
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array, as_array
 from napari_bayes_us.outlining.strokes import LESION, NOT_LESION
@@ -86,7 +86,7 @@ def checked_prompts(
             )
         return Prompts(None, marks, given)
     box = checked_box(box, shape)
-    if marks.values.size >= extent(box).prod() and (marks.on(box) == NOT_LESION).all():
+    if marks.values.size >= np.prod(sides(box)) and (marks.on(box) == NOT_LESION).all():
         raise InputError(
             "The scribbles contradict the box: all of it is marked as not lesion. "
             "Erase some marks, or move the box."
@@ -177,9 +177,9 @@ def _clipped(box: Any, shape: Shape) -> Box:
     clipped = tuple(
         slice(max(low, 0), min(high, size)) for (low, high), size in zip(ends, shape, strict=True)
     )
-    if (extent(clipped) >= SMALLEST_SIDE).sum() < 2:
+    if sum(side >= SMALLEST_SIDE for side in sides(clipped)) < 2:
         raise InputError(
-            f"The box has almost no area on the image ({' × '.join(map(str, extent(clipped)))}). "
+            f"The box has almost no area on the image ({' × '.join(map(str, sides(clipped)))}). "
             f"Draw one at least {SMALLEST_SIDE} pixels each way."
         )
     return clipped

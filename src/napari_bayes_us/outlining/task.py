@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from napari_bayes_us.core.boxes import Box, extent
+from napari_bayes_us.core.boxes import Box, sides
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.outlining import contours, image, loop
 from napari_bayes_us.outlining.estimate import Estimate
@@ -175,9 +175,9 @@ class Task:
         if self.is_loop:
             return 0
         if box is not None:
-            if 1 in extent(box):
-                return int(extent(box).argmin())
-            (unbounded,) = np.nonzero(extent(box) == self.levels.shape)
+            if 1 in sides(box):
+                return sides(box).index(1)
+            (unbounded,) = np.nonzero(np.equal(sides(box), self.levels.shape))
             if len(unbounded) == 1:
                 return int(unbounded[0])
         flat = contours.slice_axis(marked) if marked.any() else None
@@ -189,7 +189,7 @@ class Task:
         marked = {
             float(np.median(stroke.points[:, axis])) for stroke in self.strokes if stroke.is_target
         }
-        if box is not None and extent(box)[axis] == 1:
+        if box is not None and sides(box)[axis] == 1:
             if not marked or box[axis].start + 0.5 in marked:
                 return [box[axis].start + 0.5]
         if marked:

@@ -11,9 +11,10 @@ from typing import TypeVar
 import numpy as np
 from scipy import fft
 
+from napari_bayes_us.core.boxes import IN_CACHE, on_axis, slabs, whole
+
 T = TypeVar("T")
 ALL = slice(None)
-SLAB = 1 << 17  # coefficients handled at once, so that temporaries stay in the cache
 
 
 def centred(kernel: np.ndarray) -> np.ndarray:
@@ -31,7 +32,7 @@ def _cubic(values: np.ndarray, turns: np.ndarray, axis: int) -> np.ndarray:
         return values
     position = turns * values.shape[axis]
     below = np.floor(position + 1e-9).astype(int)
-    t = (position - below).reshape(-1, *[1] * (values.ndim - axis - 1))
+    t = on_axis(position - below, axis, values.ndim)
     if t.max() < 1e-9:
         return values.take(below, axis, mode="wrap")
     u = 1 - t
@@ -88,12 +89,11 @@ class Basis:
 
     def each_slab(self, function: Callable[[slice], T]) -> list[T]:
         """Call `function` with slices that cover the first axis of the coefficients."""
-        step = max(1, SLAB // prod(self.modes[1:]))
-        slabs = [slice(start, start + step) for start in range(0, self.modes[0], step)]
-        if self.workers == 1 or len(slabs) < 8:
-            return [function(rows) for rows in slabs]
+        parts = [slab[0] for slab in slabs(whole(self.modes), 0, IN_CACHE)]
+        if self.workers == 1 or len(parts) < 8:
+            return [function(rows) for rows in parts]
         with ThreadPoolExecutor(self.workers) as pool:
-            return list(pool.map(function, slabs))
+            return list(pool.map(function, parts))
 
     def diagonalises(self, kernel: np.ndarray) -> bool:
         """Whether blur by `kernel` is diagonal. Cosines need symmetry along each axis."""

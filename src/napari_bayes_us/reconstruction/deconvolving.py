@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import fft
 
-from napari_bayes_us.core.boxes import Box
+from napari_bayes_us.core.boxes import Box, along
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.reconstruction import blind, psf
@@ -63,7 +63,7 @@ def _blind(model: Model, scan: Scan, fields: Fields, effort: Effort) -> Model:
         return _with_noise(overall, fields, effort)
     zones = {}
     for start, stop in pairwise(np.linspace(0, scan.shape[axis], count + 1).astype(int)):
-        part = {name: a[(*[slice(None)] * axis, slice(start, stop))] for name, a in fields.items()}
+        part = {name: a[along(axis, slice(start, stop))] for name, a in fields.items()}
         with suppress(InputError):  # a zone with no echoes takes its neighbours' models
             kernel, carrier = blind.speckle_psf(
                 replace(scan, data=part["data"], valid=part.get("valid"))

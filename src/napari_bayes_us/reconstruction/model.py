@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_bayes_us.core.boxes import Box, Shape
+from napari_bayes_us.core.boxes import Box, Shape, on_axis
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.reconstruction.basis import Basis
 from napari_bayes_us.reconstruction.conjugate import Effort
@@ -101,7 +101,7 @@ class Model:
         depths = first_depth + np.arange(values.shape[self.depth_axis])
         wave = np.exp(sign * 2j * np.pi * self.carrier * depths)
         wave = wave.astype(np.result_type(values.dtype, np.complex64))
-        return values * wave.reshape(-1, *[1] * (values.ndim - 1 - self.depth_axis))
+        return values * on_axis(wave, self.depth_axis, values.ndim)
 
     def to_domain(self, values: np.ndarray, first_depth: int) -> np.ndarray:
         values = np.asarray(values, self.dtype)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
+from napari_bayes_us.core.boxes import Box, along, on_axis
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.reconstruction.basis import ALL, Basis, centred
 
@@ -78,12 +79,12 @@ class Blur(Operator):
 
 def depth_shares(
     depths: list[float], reaches: list[int], basis: Basis, axis: int
-) -> list[tuple[tuple[slice, ...], np.ndarray] | None]:
+) -> list[tuple[Box, np.ndarray] | None]:
     """For each depth, its share in linear blends along `axis`, or None if it has none.
 
     A share comes with the rows that it covers: where it is positive, and its reach beyond.
     """
-    result: list[tuple[tuple[slice, ...], np.ndarray] | None] = []
+    result: list[tuple[Box, np.ndarray] | None] = []
     n = basis.shape[axis]
     for peak, reach in zip(np.eye(len(depths)), reaches, strict=True):
         share = np.interp(np.arange(n), depths, peak).astype(basis.real_dtype)
@@ -95,8 +96,7 @@ def depth_shares(
         length = fft.next_fast_len(min(int(held[-1]) + reach + 1, n) - start)
         start = min(start, n - length)
         rows = ALL if basis.periodic or length >= n else slice(start, start + length)
-        share = share[rows].reshape(-1, *[1] * (len(basis.shape) - axis - 1))
-        result.append(((*[ALL] * axis, rows), share))
+        result.append((along(axis, rows), on_axis(share[rows], axis, len(basis.shape))))
     return result
 
 

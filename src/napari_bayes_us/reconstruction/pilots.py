@@ -11,7 +11,7 @@ from math import prod
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.core.boxes import Box, sides
+from napari_bayes_us.core.boxes import Box, on_axis, sides
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.diagonal import Diagonal
@@ -76,7 +76,7 @@ def tapered(problem: Problem) -> Problem:
             edge = np.minimum(np.arange(n), np.arange(n)[::-1]) + 0.5
             fade = np.sin(np.pi / 2 * np.minimum(6 * edge / n, 1)) ** 2
             fade = (fade / np.sqrt(np.mean(fade**2))).astype(problem.basis.real_dtype)
-            data = data * fade.reshape(-1, *[1] * (data.ndim - axis - 1))
+            data = data * on_axis(fade, axis, data.ndim)
     return replace(problem, data=data)
 
 

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from napari_bayes_us.core.boxes import Box, Shape, sides, whole
+from napari_bayes_us.core.boxes import Box, Shape, sides, tiles, whole, within
 from napari_bayes_us.core.budget import require_memory
 from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.diagonal import Diagonal
 from napari_bayes_us.reconstruction.model import Fields, Model, behind
-from napari_bayes_us.reconstruction.windows import core_shape, cut
+from napari_bayes_us.reconstruction.windows import core_shape
 
 LOST = 2e-4  # the share of the filter that may lie beyond the halo
 BEST_TILE = 1 << 24  # voxels; larger tiles are no faster
@@ -110,10 +110,7 @@ class Tiling:
         for index, core in enumerate(cores):
             window = self._window(core)
             corner = tuple(side.start for side in window)
-            inside = tuple(
-                slice(c.start - at, c.stop - at) for c, at in zip(core, corner, strict=True)
-            )
-            tile = _Tile(task, self._effort, corner, inside)
+            tile = _Tile(task, self._effort, corner, within(core, window))
             if self._remote:  # the workers hold the chunks, and pass each other the halos
                 pieces = {name: _cropped(array, window) for name, array in fields.items()}
                 tasks.append(dask.delayed(tile.solve)(pieces))
@@ -127,14 +124,14 @@ class Tiling:
         """The results of `task` on tiles that cover `regions`."""
         import dask
 
-        cores = [core for region in regions for core in cut(region, self.core)]
+        cores = [core for region in regions for core in tiles(region, self.core)]
         return list(dask.compute(*self._tasks(task, fields, cores)))
 
     def array(self, task: Task, fields: Fields, dtype: np.dtype) -> Array:
         """The lazy array whose tiles `task` returns."""
         import dask.array
 
-        cores = cut(whole(self._shape), self.core)
+        cores = list(tiles(whole(self._shape), self.core))
         grid = np.empty([-(-n // c) for n, c in zip(self._shape, self.core, strict=True)], object)
         tasks = self._tasks(task, fields, cores)
         for at, core, tile in zip(np.ndindex(grid.shape), cores, tasks, strict=True):

@@ -73,12 +73,3 @@ def core_shape(shape: Shape, halo: Shape, voxels: int, least: int) -> Shape:
             break
         *_, axis, counts[axis] = min(choices)
     return tuple(map(side, shape, counts))
-
-
-def cut(box: Box, core: Shape) -> list[Box]:
-    """Tiles of shape `core` (smaller at the far faces) that cover `box`, in C order."""
-    along = [
-        [slice(at, min(at + step, side.stop)) for at in range(side.start, side.stop, step)]
-        for side, step in zip(box, core, strict=True)
-    ]
-    return list(product(*along))

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import optimize, special, stats
 
+from napari_bayes_us.core.boxes import IN_CACHE, slabs, whole
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.speckle.inversion import LEAST_ALPHA, log_density, log_odds
 from napari_bayes_us.speckle.laws import log_moment
 
-BLOCK = 2**17  # points at a time, to stay in the processor's cache
 FIT_BIN = 2e-3  # of log r; it moves the estimates by about its square
 
 
@@ -112,10 +112,8 @@ class AlphaRayleigh(stats.rv_continuous):
 
     def _munp(self, order: int, alpha: np.ndarray) -> np.ndarray:
         rayleigh = 2.0**order * special.gamma(1 + order / 2)
-        finite = order < alpha
-        heavy = np.exp(
-            log_moment(np.ones(()), np.where(finite, alpha, 2)).real
-        )  # only order 1 can be
+        finite = order < alpha  # as only the first moment of a heavy tail can be
+        heavy = np.exp(log_moment(np.ones(()), np.where(finite, alpha, 2)).real)
         return np.where(alpha == 2, rayleigh, np.where(finite, heavy, np.inf))
 
     def _stats(self, alpha: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -138,7 +136,7 @@ def _each_alpha(function: Callable[[float, np.ndarray], np.ndarray], x: Any, alp
     one = np.size(alpha) > 0 and np.min(alpha) == np.max(alpha)
     x, alpha = np.broadcast_arrays(x, alpha)
     points, result = x.ravel(), np.empty(x.size)
-    groups: list[Any] = [slice(start, start + BLOCK) for start in range(0, x.size, BLOCK)]
+    groups: list[Any] = [part for (part,) in slabs(whole([x.size]), 0, IN_CACHE)]
     if x.size and not one:
         order = np.argsort(alpha, axis=None)
         groups = np.split(order, np.flatnonzero(np.diff(alpha.flat[order])) + 1)

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import fft
 
+from napari_bayes_us.core.boxes import IN_CACHE, tiles, whole
 from napari_bayes_us.core.scan import Array, Scan, as_scan
 
 STRETCH = 64  # samples
-IN_CACHE = 1 << 17  # samples detected at once, as the temporaries are ten times their size
 
 
 def detect(block: np.ndarray, signal: str, depth_axis: int) -> np.ndarray:
@@ -54,14 +54,12 @@ def envelope(scan: Scan | Array) -> Array:
     if isinstance(scan.data, np.ndarray):
         amplitude = np.empty(scan.shape, np.float32)
         source, target = (np.moveaxis(each, scan.depth_axis, -1) for each in (scan.data, amplitude))
-        step = max(1, IN_CACHE // source.shape[-1])
-        for plane in np.ndindex(source.shape[:-2]):
-            for start in range(0, source.shape[-2], step):
-                lines = (*plane, slice(start, start + step))
-                target[lines] = detect(source[lines], scan.signal, -1)
+        part = (1, max(1, IN_CACHE // source.shape[-1]), source.shape[-1])[-scan.ndim :]
+        for lines in tiles(whole(source.shape), part):
+            target[lines] = detect(source[lines], scan.signal, -1)
         return amplitude
-    whole = scan.data
+    data = scan.data
     if scan.signal == "rf":
-        chunks = dict.fromkeys(range(scan.ndim), "auto") | {scan.depth_axis % scan.ndim: -1}
-        whole = whole.rechunk(chunks, block_size_limit=8 * IN_CACHE * whole.dtype.itemsize)
-    return whole.map_blocks(detect, scan.signal, scan.depth_axis, meta=np.empty(0, np.float32))
+        chunks = dict.fromkeys(range(scan.ndim), "auto") | {scan.depth_axis: -1}
+        data = data.rechunk(chunks, block_size_limit=8 * IN_CACHE * data.dtype.itemsize)
+    return data.map_blocks(detect, scan.signal, scan.depth_axis, meta=np.empty(0, np.float32))

@@ -8,6 +8,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.optimize import isotonic_regression
 
+from napari_bayes_us.core.boxes import bounds
+
 SOLID = 3  # black patches narrower than this are speckle
 RUN = 13  # speckle does not keep one grey level for this many pixels
 DIM = 10  # grey levels above the surround that noise and compression reach
@@ -204,8 +206,7 @@ def _hull(pane: np.ndarray) -> np.ndarray:
 
 def _is_strip(grey: np.ndarray, pane: np.ndarray, inside: np.ndarray) -> bool:
     """Whether an island is a toolbar or a banner: a long rectangle, flat between upright edges."""
-    rows, columns = (np.flatnonzero(pane.any(axis=axis)) for axis in (1, 0))
-    box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+    box = bounds(pane)
     thickness, length = sorted(grey[box].shape)
     if thickness < 2 or length < 4 * thickness or inside[box].mean() < 0.8:
         return False

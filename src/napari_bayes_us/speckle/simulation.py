@@ -5,7 +5,7 @@ from numbers import Integral
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.core.budget import memory_budget, require_memory
+from napari_bayes_us.core.budget import require_memory
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
 
@@ -53,7 +53,7 @@ def simulate_skin(
         raise InputError(f"shape must be two or three positive whole numbers, not {shape}.")
     margins = [int(3 * sigma) + 1 for sigma in PSF_SIGMA[-len(shape) :]]
     padded = np.prod(np.add(shape, 2.0 * np.array(margins)))
-    require_memory(BYTES_PER_VOXEL * padded, memory_budget(None))
+    require_memory(BYTES_PER_VOXEL * padded, remedy="Choose a smaller shape.")
     rng = np.random.default_rng(seed)
     truth = _anatomy(rng, shape, gel)
     # Tissue goes on beyond the faces, and its echoes reach in.

@@ -20,7 +20,7 @@ import numpy as np
 
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.boxes import Box
-from napari_bayes_us.core.budget import memory_budget, size_text
+from napari_bayes_us.core.budget import free_memory, require_memory
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels, Provenance
 from napari_bayes_us.core.scan import Array, Scan, is_lazy
@@ -84,7 +84,7 @@ class Work:
 
     @classmethod
     def blank(cls, scan: Scan) -> "Work":
-        _require_room(scan)
+        require_memory(BYTES_PER_VOXEL * scan.data.size, free_memory(), "Crop the scan.")
         return cls(scan, np.zeros(scan.shape, np.uint8))
 
     def mask(self) -> Labels:
@@ -178,7 +178,7 @@ class CaseStore:
         record = self.record()
         if "labels" not in record:
             return replace(Work.blank(scan), surface=record.get("surface", []))
-        _require_room(scan)
+        require_memory(BYTES_PER_VOXEL * scan.data.size, free_memory(), "Crop the scan.")
         if not _is_same_scan(scan, record):
             raise InputError(
                 "This is not the scan that the saved labels were drawn on. Put the original "
@@ -236,15 +236,6 @@ def _run_of(record: dict[str, Any]) -> tuple[Provenance, tuple[str, ...]]:
     endings = {"Converged": "converged", "Not": "capped", "Ran": "completed"}
     status = endings.get(summary.partition(" ")[0], "")
     return Provenance(status=status), (summary,) if status in ("capped", "completed") else ()
-
-
-def _require_room(scan: Scan) -> None:
-    needed, free = BYTES_PER_VOXEL * scan.data.size, 2 * memory_budget(None)
-    if needed > free:
-        raise InputError(
-            f"Annotating or exporting this scan needs {size_text(needed)} of memory, and "
-            f"{size_text(free)} is free. Crop the scan."
-        )
 
 
 def _write_parts(parts: dict[str, Any], path: Path) -> None:

@@ -57,7 +57,7 @@ def voxel_mesh(inside: Array) -> tuple[np.ndarray, np.ndarray]:
     others = ((1, 2), (0, 2), (0, 1))
     spans = [np.flatnonzero(np.asarray(inside.any(axis=axes))) for axes in others]
     inside = inside[tuple(slice(span[0], span[-1] + 1) for span in spans)]
-    budget.require_memory(16 * inside.size, budget.memory_budget(None))
+    budget.require_memory(16 * inside.size)
     inside = np.pad(np.asarray(inside), _MARGIN)
     # Blurring takes out the staircase, which adds a fifth to an area. Holding each voxel on its
     # own side of the level keeps thin parts and narrow gaps.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from qtpy.QtCore import QTimer
 
-from napari_bayes_us.core.boxes import Box, extent, union
+from napari_bayes_us.core.boxes import Box, sides, union
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.measuring.measurement import Measurement
@@ -263,7 +263,7 @@ class Annotator:
 
 def _cross(first: Box, second: Box) -> bool:
     """Whether two rectangles lie in different planes and meet, and so make one 3D box."""
-    flat = [np.flatnonzero(extent(box) == 1).tolist() for box in (first, second)]
+    flat = [np.flatnonzero(np.equal(sides(box), 1)).tolist() for box in (first, second)]
     meet = all(a.start < b.stop and b.start < a.stop for a, b in zip(first, second, strict=True))
     return all(flat) and flat[0] != flat[1] and meet
 

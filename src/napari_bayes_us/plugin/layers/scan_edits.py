@@ -99,7 +99,7 @@ def edit_valid(viewer: Any, image: Image) -> LabelsLayer:
     """Select the layer in which the validity mask is painted, making it if need be."""
     scan, layer = scan_of(image), _valid_layer(viewer, image)
     if layer is None:
-        budget.require_memory(4 * scan.data.size, budget.memory_budget(None))
+        budget.require_memory(4 * scan.data.size)
         found = field_of_view(scan)
         valid = np.ones(scan.shape, np.uint8) if found is None else np.asarray(found, np.uint8)
         geometry = geometry_of(image)
