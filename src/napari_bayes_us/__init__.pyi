@@ -19,7 +19,7 @@ from .speckle.comparison import compare_laws as compare_laws
 from .speckle.distribution import alpha_rayleigh as alpha_rayleigh
 from .speckle.envelope import envelope as envelope
 from .speckle.simulation import simulate_skin as simulate_skin
-from .speckle.size import speckle_size as speckle_size
+from .speckle.echoes import speckle_size as speckle_size
 from .study.batch import batch as batch
 from .study.export import export as export
 from .study.worklist import Worklist as Worklist

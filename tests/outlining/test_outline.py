@@ -4,8 +4,7 @@ import pytest
 from scipy import ndimage
 
 import napari_bayes_us as bus
-from napari_bayes_us.core.boxes import bounds, grown, sides
-from napari_bayes_us.outlining.prompts import parse_box
+from napari_bayes_us.core.boxes import bounds, grown, parse_box, sides
 
 
 def dice(mask, truth):

@@ -55,7 +55,7 @@ def test_arrays_come_from_files(scan, psf):
         ("rf.nrrd", "named twice"),
         ("out.nrrd --std out.nrrd", "named twice"),
         ("out.nrrd --noise-variance 0", "positive"),
-        ("out.nrrd --wire 2:9", "2 slices"),
+        ("out.nrrd --wire 2:9", "for each axis"),
         ("out.nrrd --lesion -1", "positive"),
     ],
 )

@@ -4,7 +4,7 @@ from screens import b_mode
 
 import napari_bayes_us as bus
 from napari_bayes_us.plugin.layers import looks
-from napari_bayes_us.speckle.display import log_amplitude
+from napari_bayes_us.speckle.echoes import log_amplitude
 
 
 @pytest.mark.parametrize("stored", [np.float32, np.int16, lambda grey: grey / 255])

@@ -2,10 +2,13 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from itertools import count
 from pathlib import Path
 
 from napari_bayes_us.cli.arguments import add_options, add_scheduler, cluster, given_options
+from napari_bayes_us.cli.progress import Bar
 from napari_bayes_us.core.names import legible
+from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.segmentation.options import SegmentOptions
 
 
@@ -23,8 +26,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from tqdm import tqdm
-
     from napari_bayes_us.study.batch import Outcome, batch
     from napari_bayes_us.study.settings import read_settings
     from napari_bayes_us.study.worklist import Worklist
@@ -36,12 +37,14 @@ def run(arguments: Namespace) -> int:
     if worklist.left_out:
         print(worklist.left_out_text())
 
+    ended = count(1)
+
     def show(outcome: Outcome) -> None:
         line = f"{outcome.case.name}: {outcome.result}. {outcome.message}".strip()
         bar.write(legible(line), sys.stderr if outcome.result == "failed" else sys.stdout)
-        bar.update()
+        bar.show(Progress("Running cases", next(ended), len(worklist)))
 
-    with cluster(arguments), tqdm(total=len(worklist), disable=None, leave=False) as bar:
+    with cluster(arguments), Bar() as bar:
         report = batch(worklist, settings=settings, progress=show)
     print(f"{report.summary()} Saved in {worklist.work}.")
     if arguments.export is None:

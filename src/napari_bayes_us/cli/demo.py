@@ -6,7 +6,8 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
-from napari_bayes_us.cli.segment import check_overview, save_overview, segment_with_bar
+from napari_bayes_us.cli.figures import check_figure
+from napari_bayes_us.cli.segment import save_overview, segment_with_bar
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.segmentation.options import SegmentOptions
 
@@ -32,7 +33,7 @@ def run(arguments: Namespace) -> None:
         _require_window()
     folder = arguments.folder
     folder.mkdir(parents=True, exist_ok=True)
-    check_overview(folder / "overview.png")
+    check_figure(folder / "overview.png", "overview", ".png")
     scan, truth = simulate_skin(SegmentOptions(seed=arguments.seed).seed)
     result = segment_with_bar(scan)
     write(folder / "scan.nrrd", scan)

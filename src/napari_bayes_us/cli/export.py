@@ -3,7 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+from napari_bayes_us.cli.progress import Bar
+
+if TYPE_CHECKING:
+    from napari_bayes_us.study.worklist import Worklist
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,16 +25,15 @@ def run(arguments: Namespace) -> int:
     return export_with_progress(arguments.cases, arguments.output, arguments.file_names)
 
 
-def export_with_progress(worklist: Any, folder: Path, file_names: bool = False) -> int:
-    from tqdm import tqdm
-
+def export_with_progress(
+    worklist: "Worklist | Path", folder: Path, file_names: bool = False
+) -> int:
     from napari_bayes_us.core.names import legible
     from napari_bayes_us.study.export import exporting
 
     steps = exporting(worklist, folder, file_names=file_names)
-    with closing(steps), tqdm(disable=None, leave=False) as bar:
+    with closing(steps), Bar() as bar:
         for report in steps:
-            bar.total = report.total
-            bar.update(report.iteration - bar.n)
+            bar.show(report)
     print(legible(f"{report.summary()}\nThe key to the case names is {report.key}."))
     return int(bool(report.failed))

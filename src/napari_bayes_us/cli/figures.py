@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from napari_bayes_us.cli.outputs import require_suffix
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
 
@@ -10,8 +11,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-def check_figure(path: Path, kind: str) -> None:
-    """Refuse to write over a picture that is not an earlier figure of this `kind`."""
+def check_figure(path: Path, kind: str, *suffixes: str) -> None:
+    """Refuse another format, and a picture in the way that is no earlier figure of this `kind`."""
+    require_suffix(path, f"--{kind}", *suffixes)
     if not path.parent.is_dir():
         raise InputError(f"There is no folder {path.parent} for the {kind}. Make it first.")
     is_picture = path.suffix.lower() == ".png" and path.exists()

@@ -5,10 +5,8 @@ from pathlib import Path
 
 from napari_bayes_us.cli.arguments import add_options, add_scan, given_options, read_scan
 from napari_bayes_us.cli.figures import check_figure, save_figure
-from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.cli.outputs import require_distinct, require_suffix
 from napari_bayes_us.speckle.comparison_options import LawsOptions
-
-PICTURES = (".png", ".svg", ".pdf")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,14 +24,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     options = given_options(arguments, LawsOptions)
     table, plot = arguments.output, arguments.plot
-    if table and table.suffix.lower() != ".csv":
-        raise InputError(f"The table is saved as .csv, unlike {table}. Name a picture with --plot.")
-    if plot and plot.suffix.lower() not in PICTURES:
-        raise InputError(f"--plot must end in {' or '.join(PICTURES)}, unlike {plot}.")
-    if plot and plot.resolve() in [p.resolve() for p in (arguments.input, arguments.region) if p]:
-        raise InputError(f"The plot would replace the input {plot}. Give it another name.")
+    require_suffix(table, "The table (name a picture with --plot)", ".csv")
+    require_distinct(arguments, ("input", "region"), ("output", "plot"))
     if plot:
-        check_figure(plot, "plot")
+        check_figure(plot, "plot", ".png", ".svg", ".pdf")
 
     from napari_bayes_us.io.files import check_destination, load, write
     from napari_bayes_us.speckle.comparison import compare_laws

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from napari_bayes_us.cli.arguments import add_options, add_scan, given_options, read_scan
+from napari_bayes_us.cli.outputs import require_distinct
 from napari_bayes_us.cli.segment import read_mask
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.outlining.options import OutlineOptions
@@ -38,13 +39,11 @@ def run(arguments: Namespace) -> None:
     files = {name: getattr(arguments, name) for name in MASKS}
     if not (arguments.box or any(files.values())):
         raise InputError("Show where the lesion is with --box, --scribbles or --start.")
-    for name, path in files.items():
-        if path and path.resolve() == arguments.output.resolve():
-            raise InputError(f"The output would replace --{name}, {path}. Give it another name.")
+    require_distinct(arguments, MASKS, ("output",))
 
+    from napari_bayes_us.core.boxes import parse_box
     from napari_bayes_us.io.files import check_destination, write
     from napari_bayes_us.outlining.outline import outline
-    from napari_bayes_us.outlining.prompts import parse_box
 
     box = arguments.box and parse_box(",".join(part.strip(",;") for part in arguments.box))
     check_destination(arguments.output, arguments.input, labels=True)

@@ -1,6 +1,6 @@
 """`bayes-us reconstruct`: sharpen or denoise a scan, with uncertainty."""
 
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,8 @@ from napari_bayes_us.cli.arguments import (
     given_options,
     read_scan,
 )
+from napari_bayes_us.cli.outputs import require_distinct
+from napari_bayes_us.cli.progress import Bar
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 
@@ -30,14 +32,6 @@ ARRAYS = {
 EXTRAS = {"std": "the posterior standard deviation", "residual": "the data less the fit"}
 
 
-def _side(text: str) -> slice:
-    try:
-        start, stop = text.split(":")
-        return slice(int(start) if start else None, int(stop) if stop else None)
-    except ValueError:
-        raise ArgumentTypeError(f"{text!r} is not a range of indices such as 20:45") from None
-
-
 def add_arguments(parser: ArgumentParser) -> None:
     add_scan(parser)
     parser.add_argument(
@@ -47,7 +41,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     for name, text in files.items():
         parser.add_argument("--" + name.replace("_", "-"), type=Path, metavar="FILE", help=text)
     parser.add_argument(
-        "--wire", type=_side, nargs="+", metavar="START:STOP",
+        "--wire", nargs="+", metavar="START:STOP",
         help="a box around a wire target, one range per axis; its echo is the blur",
     )  # fmt: skip
     parser.add_argument(
@@ -67,10 +61,15 @@ def run(arguments: Namespace) -> None:
     options = given_options(arguments, ReconstructOptions)
     ReconstructOptions(**options)  # a mistake here should not wait for the imports below
 
-    from napari_bayes_us.io.files import write
+    from napari_bayes_us.core.boxes import parse_box
+    from napari_bayes_us.io.files import check_destination, write
     from napari_bayes_us.reconstruction.reconstruct import reconstruct
 
-    _check_outputs(arguments)
+    outputs = ("output", *EXTRAS)
+    require_distinct(arguments, ("input", *ARRAYS), outputs)
+    for path in filter(None, (getattr(arguments, name) for name in outputs)):
+        check_destination(path, arguments.input)
+    wire = arguments.wire and parse_box(",".join(arguments.wire))
     scan = read_scan(arguments)
     options |= {name: _array(path) for name in ARRAYS if (path := getattr(arguments, name))}
     if "noise_map" in options:
@@ -80,12 +79,12 @@ def run(arguments: Namespace) -> None:
     factors = arguments.subsampling
     if factors:
         options["subsampling"] = factors if len(factors) > 1 else factors[0]
-    with cluster(arguments):  # a lazy result is computed as it is written
+    with cluster(arguments), Bar(arguments.quiet) as bar:  # tiles are solved as they are written
         if arguments.scheduler:
             import dask.array
 
             scan = replace(scan, data=dask.array.asarray(scan.data))
-        result = reconstruct(scan, wire=arguments.wire, **options)
+        result = reconstruct(scan, wire=wire, progress=bar.show, **options)
         lines = [result.summary(), *map(result.lesion_summary, arguments.lesion)]
         write(arguments.output, result)
         if arguments.std:
@@ -94,17 +93,6 @@ def run(arguments: Namespace) -> None:
             write(arguments.residual, replace(result.scan, data=result.residual))
     if not arguments.quiet:
         print(*lines, f"Wrote {arguments.output}", sep="\n")
-
-
-def _check_outputs(arguments: Namespace) -> None:
-    from napari_bayes_us.io.files import check_destination
-
-    used = {path.resolve() for name in ("input", *ARRAYS) if (path := getattr(arguments, name))}
-    for path in filter(None, (getattr(arguments, name) for name in ("output", *EXTRAS))):
-        if path.resolve() in used:
-            raise InputError(f"{path} is named twice, and would be replaced. Choose another name.")
-        used.add(path.resolve())
-        check_destination(path, arguments.input)
 
 
 def _array(path: Path) -> "Array":

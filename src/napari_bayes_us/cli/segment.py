@@ -1,6 +1,5 @@
 """`bayes-us segment`: label every tissue in a scan."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from pathlib import Path
@@ -15,6 +14,8 @@ from napari_bayes_us.cli.arguments import (
     read_scan,
 )
 from napari_bayes_us.cli.figures import check_figure, save_figure
+from napari_bayes_us.cli.outputs import require_distinct, require_suffix
+from napari_bayes_us.cli.progress import Bar
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.segmentation.options import SegmentOptions
 
@@ -64,25 +65,14 @@ def run(arguments: Namespace) -> None:
 
 
 def _check_outputs(arguments: Namespace) -> None:
-    names = ("input", "roi", "scribbles", "output", "table", "overview")
-    given = {name: path for name in names if (path := getattr(arguments, name))}
-    first_use: dict[Path, str] = {}
-    for name, path in given.items():
-        other = first_use.setdefault(path.resolve(), name)
-        if other != name and name in names[3:] and (other, name) != ("input", "output"):
-            raise InputError(f"The {name} would replace the {other}, {path}. Give it another name.")
-    if arguments.table and arguments.table.suffix.lower() != ".csv":
-        raise InputError(f"--table must end in .csv, unlike {arguments.table}.")
+    # The output may be the input: an analysis holds its scan.
+    require_distinct(arguments, ("roi", "scribbles"), ("output", "table", "overview"))
+    require_distinct(arguments, ("input",), ("table", "overview"))
+    require_suffix(arguments.table, "--table", ".csv")
     if arguments.output.suffix.lower() == ".csv":
         raise InputError("The output holds the labels. Save the parameters with --table.")
     if arguments.overview:
-        check_overview(arguments.overview)
-
-
-def check_overview(path: Path) -> None:
-    if path.suffix.lower() != ".png":
-        raise InputError(f"--overview must end in .png, unlike {path}.")
-    check_figure(path, "overview")
+        check_figure(arguments.overview, "overview", ".png")
 
 
 def read_mask(path: Path | None, scan: "Scan") -> "Array | None":
@@ -101,22 +91,12 @@ def read_mask(path: Path | None, scan: "Scan") -> "Array | None":
 
 def segment_with_bar(scan: "Scan", quiet: bool = False, **keywords: Any) -> "Segmentation":
     """`segment`, with a progress bar on the standard error stream."""
-    from tqdm import tqdm
-
     from napari_bayes_us.segmentation.sampler import sample
 
-    pause = 0.1 if sys.stderr.isatty() else 10  # a log needs no animation
-    layout = "{desc} {bar} {n_fmt}/{total_fmt} [{elapsed}]"
-    look: dict[str, Any] = {"leave": False, "bar_format": layout, "dynamic_ncols": True}
-    with (
-        tqdm(total=1, disable=quiet, mininterval=pause, **look) as bar,
-        closing(sample(scan, **keywords)) as states,  # Ctrl+C then saves any checkpoint
-    ):
+    # Closing the states saves any checkpoint, after Ctrl+C too.
+    with Bar(quiet) as bar, closing(sample(scan, **keywords)) as states:
         for state in states:
-            bar.update(state.iteration - bar.n)
-            if not quiet and state.message != bar.desc:  # at once: the next step may be long
-                bar.total = state.iteration if state.phase == "done" else state.total
-                bar.set_description_str(state.message)
+            bar.show(state)
         return state.result()
 
 

@@ -1,11 +1,15 @@
 """Boxes of an array, and going through one in tiles or slabs."""
 
+import re
 from collections.abc import Iterator, Sequence
+from importlib import import_module
 from itertools import product
 from math import ceil, prod
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from napari_bayes_us.core.errors import InputError
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -68,6 +72,28 @@ def union(first: Box, second: Box) -> Box:
         slice(min(a.start, b.start), max(a.stop, b.stop))
         for a, b in zip(first, second, strict=True)
     )
+
+
+def parse_box(text: str) -> Box:
+    """A box from text such as "10:80, 20:90": one range per axis, with ":" for a whole axis."""
+    ranges = [
+        re.fullmatch(r"\s*(-?\d+)?\s*:\s*(-?\d+)?\s*", part)
+        for part in re.split("[,;]", text.strip().strip("[]()"))
+    ]
+    if len(ranges) not in (2, 3) or not all(ranges):
+        raise InputError(
+            f"The box {text!r} cannot be read. Give start:stop for each axis, as in 10:80,20:90."
+        )
+    return tuple(slice(*(end and int(end) for end in each.groups())) for each in ranges if each)
+
+
+def box_mask(box: Box, shape: Shape, lazy: bool = False) -> np.ndarray:
+    """True in `box`, as a Dask array if `lazy`."""
+    if len(box) != len(shape):
+        raise InputError(f"The box has {len(box)} slices; give one for each of {len(shape)} axes.")
+    mask = import_module("dask.array" if lazy else "numpy").zeros(shape, dtype=bool)
+    mask[box] = True
+    return mask
 
 
 def tiles(box: Box, shape: Sequence[int]) -> Iterator[Box]:

@@ -16,7 +16,7 @@ from scipy import ndimage
 
 from napari_bayes_us.core.boxes import bounds, grown, sides
 from napari_bayes_us.measuring.measurement import Measurement
-from napari_bayes_us.speckle.fitting import Echoes
+from napari_bayes_us.speckle.echoes import Echoes
 
 CALIBRATION = Path(__file__).with_name("intervals.json")
 DEPTHS = ("top_depth", "deepest_depth")

@@ -19,7 +19,8 @@ from napari_bayes_us.measuring.rays import along_rays, face_points
 from napari_bayes_us.measuring.skin_surface import find_surface, given_surface, surface_rows
 from napari_bayes_us.measuring.structure import Structure, structure_of
 from napari_bayes_us.speckle.beam import Beam, beam_of
-from napari_bayes_us.speckle.fitting import Echoes, fit_law, part_of
+from napari_bayes_us.speckle.echoes import Echoes, part_of
+from napari_bayes_us.speckle.fitting import Histogram, fit_law
 from napari_bayes_us.speckle.probe_search import locate_probe
 
 LARGEST_WINDOW = 2**22  # voxels in which the echoes are judged
@@ -235,7 +236,7 @@ def _leaves_view(mask: np.ndarray, inside: np.ndarray) -> bool:
 def _fitted_law(echoes: Echoes, mask: np.ndarray, intervals: bool) -> dict[str, Measurement]:
     """α and γ inside the mask; nothing if it has too little speckle to tell."""
     try:
-        fit = fit_law("alpha-rayleigh", echoes.histogram(_core(mask, echoes.widths)))
+        fit = fit_law("alpha-rayleigh", Histogram.of(echoes, _core(mask, echoes.widths)))
     except InputError:
         return {}
     alpha, gamma = fit.parameters["alpha"], fit.parameters["gamma"]

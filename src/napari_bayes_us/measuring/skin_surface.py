@@ -13,8 +13,8 @@ from scipy import ndimage
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.measuring.extent import Extent
-from napari_bayes_us.speckle.display import DB_PER_NEPER, log_amplitude
-from napari_bayes_us.speckle.fitting import part_of
+from napari_bayes_us.speckle.display import DB_PER_NEPER
+from napari_bayes_us.speckle.echoes import log_amplitude, part_of
 
 GEL_DB = 11  # gel is at least this much darker than the tissue below it
 CLUTTER_DB = 6  # and whatever floats in it, this much

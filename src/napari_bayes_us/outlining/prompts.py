@@ -1,6 +1,5 @@
 """The box, scribbles and starting mask of `outline`, checked against the scan and each other."""
 
-import re
 from dataclasses import dataclass
 from functools import reduce
 from math import ceil, floor
@@ -100,19 +99,6 @@ def checked_prompts(
         marks,
         given,
     )
-
-
-def parse_box(text: str) -> Box:
-    """A box from text such as "10:80, 20:90": one range per axis, with ":" for a whole axis."""
-    ranges = [
-        re.fullmatch(r"\s*(-?\d+)?\s*:\s*(-?\d+)?\s*", part)
-        for part in re.split("[,;]", text.strip().strip("[]()"))
-    ]
-    if len(ranges) not in (2, 3) or not all(ranges):
-        raise InputError(
-            f"The box {text!r} cannot be read. Give start:stop for each axis, as in 10:80,20:90."
-        )
-    return tuple(slice(*(end and int(end) for end in each.groups())) for each in ranges if each)
 
 
 def _on_grid(name: str, values: Any, shape: Shape) -> Patch:

@@ -11,7 +11,7 @@ from napari_bayes_us.outlining.estimate import CERTAIN, Estimate
 from napari_bayes_us.outlining.levels import Levels
 from napari_bayes_us.outlining.tissue_levels import Tissue, smoothed
 from napari_bayes_us.outlining.windows import Window, resized, signed_distance
-from napari_bayes_us.speckle.display import log_amplitude
+from napari_bayes_us.speckle.echoes import log_amplitude
 
 EDGE_WIDTHS = (1.8, 1.5, 1.2, 1.0, 0.75, 0.6, 0.6)  # in cells; wide first, to catch a far edge
 ALONG_SURFACE = 1.55  # the shift's pooling, as a multiple of the region's

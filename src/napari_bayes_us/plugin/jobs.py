@@ -26,8 +26,9 @@ from qtpy.compat import isalive
 from qtpy.QtCore import QCoreApplication, QEventLoop, QTimer
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.plugin.window import qt_window, unwrapped
-from napari_bayes_us.plugin.worker import Progress, Worker
+from napari_bayes_us.plugin.worker import Worker
 
 POLL_MS = 10
 FRAME_SECONDS = 0.1

@@ -14,6 +14,7 @@ from napari.layers import Image, Layer
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.keywords import SegmentKeywords
 from napari_bayes_us.core.options import takes
+from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import layers_of, scan_of
@@ -21,7 +22,6 @@ from napari_bayes_us.plugin.layers.outputs import Outputs
 from napari_bayes_us.plugin.layers.regions import marks_of, region_of
 from napari_bayes_us.plugin.layers.shown_plane import ShownPlane, shown_place
 from napari_bayes_us.plugin.window import guard_canvas, unwrapped
-from napari_bayes_us.plugin.worker import Progress
 from napari_bayes_us.segmentation.options import SegmentOptions
 
 if TYPE_CHECKING:

@@ -12,6 +12,7 @@ from magicgui import widgets as mg
 from napari.layers import Image, Shapes
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.plugin.docks.forms import (
     Dock,
@@ -44,12 +45,12 @@ class _Stage:
 def _stages(scan: Scan, keywords: dict[str, Any], stop: threading.Event) -> Iterator[_Stage]:
     """The image comes first where its uncertainty takes many more solves."""
 
-    def pulse() -> None:
+    def stop_if_asked(_: Progress) -> None:
         if stop.is_set():
             raise CancelledError
 
     yield _Stage("Reconstructing…")
-    result = reconstruct(scan, pulse=pulse, **keywords)
+    result = reconstruct(scan, progress=stop_if_asked, **keywords)
     summary = result.summary()
     if result.solver == "cg" and isinstance(result.mean, np.ndarray):
         stopped = f"{summary} Stopped before the uncertainty was known."

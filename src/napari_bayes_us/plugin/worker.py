@@ -3,17 +3,11 @@
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, NamedTuple
+from typing import Any
+
+from napari_bayes_us.core.progress import Progress
 
 FRAME_SHARE = 0.2  # the most of its time that a worker spends on making frames
-
-
-class Progress(NamedTuple):
-    """Read from the attributes of these names on each state, where it has them."""
-
-    message: str = ""
-    iteration: int = 0
-    total: int = 0
 
 
 class Worker(threading.Thread):
@@ -61,8 +55,7 @@ class Worker(threading.Thread):
                 return None
             if self.stopping.is_set():
                 break
-            blanks = Progress._field_defaults.items()
-            self.progress = Progress._make(getattr(state, name, blank) for name, blank in blanks)
+            self.progress = Progress.of(state)
             start = time.monotonic()
             if start < rested or not self.frame_wanted.is_set():
                 continue

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.progress import Progress
 
 
 class ConvergenceError(InputError):
@@ -14,11 +15,11 @@ class ConvergenceError(InputError):
 
 @dataclass(frozen=True)
 class Effort:
-    """How hard a solver may work. `pulse` is called at every step, and may raise to stop it."""
+    """How hard a solver may work. `progress` is called at each step, and may raise to stop it."""
 
     workers: int = 1
     max_iterations: int = 10_000
-    pulse: Callable[[], None] | None = None
+    progress: Callable[[Progress], None] | None = None
 
 
 def inner(a: np.ndarray, b: np.ndarray) -> float:
@@ -58,8 +59,8 @@ def conjugate_gradients(
         if abs(size) <= tolerance**2 * reference:
             solution *= scale
             return solution
-        if effort.pulse:
-            effort.pulse()
+        if effort.progress:
+            effort.progress(Progress("Solving…", done))
         change = apply(direction)
         curvature = inner(direction, change)
         if done == effort.max_iterations or not curvature > 0:

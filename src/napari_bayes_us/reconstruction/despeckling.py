@@ -15,7 +15,7 @@ from napari_bayes_us.reconstruction.model import Fields, Model
 from napari_bayes_us.reconstruction.pilots import block_modes, pilot_problems, usable_blocks
 from napari_bayes_us.reconstruction.resolution import widths
 from napari_bayes_us.reconstruction.tuning import Modes
-from napari_bayes_us.speckle.size import speckle_size
+from napari_bayes_us.speckle.echoes import speckle_size
 
 MAIN_LOBE = 0.1  # of the speckle spectrum's peak
 WIDEST_SHOWN = 12  # voxels; a wider grain in a display image is more likely layered anatomy

@@ -9,6 +9,7 @@ import numpy as np
 from napari_bayes_us.core.budget import cores, memory_budget
 from napari_bayes_us.core.keywords import ReconstructKeywords
 from napari_bayes_us.core.options import takes
+from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.core.scan import Array, Scan, as_scan
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.inputs import Arrays, prepare
@@ -35,7 +36,7 @@ def reconstruct(
     noise_covariance: Any = None,
     prior_spectrum: Array | None = None,
     prior_mean: float | Array | None = None,
-    pulse: Callable[[], None] | None = None,
+    progress: Callable[[Progress], None] | None = None,
     **options: Unpack[ReconstructKeywords],
 ) -> Reconstruction:
     """The Gaussian posterior of the image x behind a scan y = A x + noise.
@@ -64,7 +65,7 @@ def reconstruct(
         noise_covariance: The covariance of the flattened noise over σ².
         prior_spectrum: The power spectrum of the image over τ², which gives the Wiener filter.
         prior_mean: The image expected before seeing the data.
-        pulse: Called often during a long solve. It may raise an exception to stop the run.
+        progress: Called often during a long solve. It may raise an exception to stop the run.
         **options: The other fields of `ReconstructOptions`, such as `frequency`, `zones`,
             `domain`, `memory` and `seed`.
 
@@ -89,7 +90,7 @@ def reconstruct(
         noise_spectrum, noise_covariance, prior_spectrum, prior_mean,
     )  # fmt: skip
     budget = memory_budget(settings.memory)
-    effort = Effort(settings.workers or cores(), settings.max_iterations, pulse)
+    effort = Effort(settings.workers or cores(), settings.max_iterations, progress)
     model, fields, geometry = prepare(as_scan(scan), arrays, settings, effort)
     posterior, solver = fitted_posterior(model, fields, effort, budget)
     result = replace(geometry, data=posterior.mean, source=None, notes=())

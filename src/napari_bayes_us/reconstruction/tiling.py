@@ -1,7 +1,8 @@
 """Running a function over overlapping tiles within a memory budget, locally or on a cluster."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from math import prod
 from typing import Any
 
@@ -11,6 +12,7 @@ from scipy import fft
 from napari_bayes_us.core.boxes import Box, Shape, sides, tiles, whole, within
 from napari_bayes_us.core.budget import require_memory
 from napari_bayes_us.core.cluster import active_client
+from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.diagonal import Diagonal
@@ -72,7 +74,7 @@ class Tiling:
         if client is not None:
             for worker in client.scheduler_info()["workers"].values():
                 budget = min(budget, worker["memory_limit"] // (2 * worker["nthreads"]) or budget)
-            effort = replace(effort, workers=1, pulse=None)
+            effort = replace(effort, workers=1, progress=None)
         # A tile should not be mostly halo, unless the budget leaves no choice.
         roomy = prod(min(n, 6 * h + 1) for n, h in zip(shape, halo, strict=True))
         voxels = min(max(BEST_TILE, roomy), budget // per_voxel)
@@ -110,7 +112,8 @@ class Tiling:
         for index, core in enumerate(cores):
             window = self._window(core)
             corner = tuple(side.start for side in window)
-            tile = _Tile(task, self._effort, corner, within(core, window))
+            step = Progress("Solving tiles…", index, len(cores))
+            tile = _Tile(task, self._effort, corner, within(core, window), step)
             if self._remote:  # the workers hold the chunks, and pass each other the halos
                 pieces = {name: _cropped(array, window) for name, array in fields.items()}
                 tasks.append(dask.delayed(tile.solve)(pieces))
@@ -164,15 +167,19 @@ class _Reader:
         return pieces
 
 
+@dataclass(eq=False)
 class _Tile:
-    def __init__(self, task: Task, effort: Effort, corner: Shape, core: Box):
-        self._task, self._effort, self._corner, self._core = task, effort, corner, core
+    task: Task
+    effort: Effort
+    corner: Shape
+    core: Box
+    step: Progress
 
     def solve(self, fields: Fields) -> Any:
-        if self._effort.pulse:
-            self._effort.pulse()
-        return self._task(fields, self._effort, self._corner, self._core)
+        if self.effort.progress:
+            self.effort.progress(self.step)
+        return self.task(fields, self.effort, self.corner, self.core)
 
-    def read_and_solve(self, reader: _Reader, window: Box, lock: Any) -> Any:
+    def read_and_solve(self, reader: _Reader, window: Box, lock: AbstractContextManager) -> Any:
         with lock:
             return self.solve(reader.read(window))

@@ -6,12 +6,14 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from napari_bayes_us.core.boxes import Box, Shape, bounds, box_mask, sides
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.keywords import LawsKeywords
 from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.scan import Array, Scan, as_array, as_scan
 from napari_bayes_us.speckle.comparison_options import LawsOptions
-from napari_bayes_us.speckle.fitting import Echoes, Histogram, LawFit, fit_law, part_of
+from napari_bayes_us.speckle.echoes import Echoes, part_of
+from napari_bayes_us.speckle.fitting import Histogram, LawFit, fit_law
 from napari_bayes_us.speckle.laws import LAWS
 
 MOST_VOXELS = 2**23
@@ -128,21 +130,19 @@ def compare_laws(
     inside = _inside(region, settings.label, scan.shape)
     window = _window(inside, scan.depth_axis)
     echoes = Echoes.of(part_of(scan, window), settings.dynamic_range)
-    histogram = echoes.histogram(np.asarray(inside[window]))
+    histogram = Histogram.of(echoes, np.asarray(inside[window]))
     fits = sorted((fit_law(name, histogram) for name in LAWS), key=lambda fit: fit.bic)
     dynamic_range = echoes.grey_map.range_db if echoes.grey_map else None
     return LawComparison(tuple(fits), histogram, dynamic_range)
 
 
-def _inside(region: Any, label: int | None, shape: tuple[int, ...]) -> Array:
+def _inside(region: Any, label: int | None, shape: Shape) -> Array:
     if region is None and label is not None:
         raise InputError("A label needs labels to be found in. Give them as the region.")
     if region is None:
         return np.broadcast_to(True, shape)
     if isinstance(region, tuple) and all(isinstance(side, slice) for side in region):
-        if len(region) != len(shape):
-            raise InputError(f"A box needs one slice for each of the scan's {len(shape)} axes.")
-        return _box_mask(region, shape)
+        return box_mask(region, shape, lazy=np.prod(shape) > MOST_VOXELS)
     if not hasattr(region, "dtype"):
         region = getattr(region, "labels", getattr(region, "mask", region))
     labels = as_array(region)
@@ -151,27 +151,15 @@ def _inside(region: Any, label: int | None, shape: tuple[int, ...]) -> Array:
     return labels != 0 if label is None else labels == label
 
 
-def _box_mask(box: tuple[slice, ...], shape: tuple[int, ...]) -> Array:
-    if np.prod(shape) <= MOST_VOXELS:
-        inside = np.zeros(shape, bool)
-    else:
-        import dask.array
-
-        inside = dask.array.zeros(shape, dtype=bool)
-    inside[box] = True
-    return inside
-
-
-def _window(inside: Array, depth_axis: int) -> tuple[slice, ...]:
+def _window(inside: Array, depth_axis: int) -> Box:
     """All of a small scan; of a large one, evenly spread beam lines through the region."""
     if inside.size <= MOST_VOXELS:
         return (slice(None),) * inside.ndim
-    axes = range(inside.ndim)
-    used = [np.flatnonzero(np.asarray(inside.any(tuple(set(axes) - {axis})))) for axis in axes]
-    if not used[0].size:
+    box = bounds(inside)
+    size, steps = np.array(sides(box)), np.ones(inside.ndim, int)
+    if not size.all():
         raise InputError("The region is empty. Choose another region or label.")
-    sides, steps = np.array([each[-1] + 1 - each[0] for each in used]), np.ones(inside.ndim, int)
     across = np.arange(inside.ndim) != depth_axis
-    while np.prod(-(-sides // steps)) > MOST_VOXELS and (steps < sides)[across].any():
-        steps[np.argmax(across * sides / steps)] += 1
-    return tuple(slice(a[0], a[-1] + 1, step) for a, step in zip(used, steps, strict=True))
+    while np.prod(-(-size // steps)) > MOST_VOXELS and (steps < size)[across].any():
+        steps[np.argmax(across * size / steps)] += 1
+    return tuple(slice(side.start, side.stop, step) for side, step in zip(box, steps, strict=True))

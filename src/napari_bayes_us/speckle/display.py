@@ -5,11 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.core.scan import Array, Scan, as_scan
-from napari_bayes_us.speckle.envelope import envelope
-from napari_bayes_us.speckle.field_of_view import field_of_view
-from napari_bayes_us.speckle.lines import sample_lines
-from napari_bayes_us.speckle.size import RAYLEIGH_SPREAD, Grain, grains
+from napari_bayes_us.speckle.size import RAYLEIGH_SPREAD, Grain
 
 DB_PER_NEPER = 20 / np.log(10)
 USUAL_RANGE = 60.0  # dB
@@ -82,20 +78,3 @@ def _bright_speckle(lines: np.ndarray, width: float) -> tuple[float, float]:
     if differences.size < 30 or high == low:
         return 0.0, 0.0
     return float(differences.mean()), float((high + low - 2 * middle) / (high - low))
-
-
-def log_amplitude(scan: Scan | Array) -> np.ndarray:
-    """The natural log of echo amplitude as float32; NaN where the scan is not finite.
-
-    A display image goes through its fitted range. Zeros are raised to the faintest echo's level.
-    """
-    scan = as_scan(scan)
-    data = np.asarray(envelope(scan))
-    if scan.signal == "display":
-        lines = sample_lines(data, field_of_view(scan))
-        level = fit_grey_map(lines, grains(lines, True)).log_amplitude(data)
-    else:
-        amplitude = data.astype(np.result_type(data.dtype, np.float32), copy=False)
-        faintest = np.min(amplitude, where=amplitude > 0, initial=np.inf)
-        level = np.log(np.maximum(amplitude, faintest if faintest < np.inf else 1))
-    return np.where(np.isfinite(data), level, np.nan).astype(np.float32, copy=False)

@@ -8,14 +8,9 @@ import numpy as np
 from scipy import optimize, special
 
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.speckle import laws
-from napari_bayes_us.speckle.display import GreyMap, fit_grey_map
-from napari_bayes_us.speckle.envelope import envelope
-from napari_bayes_us.speckle.field_of_view import field_of_view
+from napari_bayes_us.speckle.echoes import Echoes, require_non_negative
 from napari_bayes_us.speckle.interpolation import table_cdf
-from napari_bayes_us.speckle.lines import sample_lines
-from napari_bayes_us.speckle.size import grains
 
 BIN = 1 / 32  # of log amplitude
 FEWEST_VOXELS = 20
@@ -34,62 +29,20 @@ class Histogram:
     counts: np.ndarray
     independent: float
 
-    def quantile(self, share: float) -> float:
-        return float(np.interp(share * self.counts.sum(), self.counts.cumsum()[:-1], self.edges))
-
-
-@dataclass(frozen=True, eq=False)
-class Echoes:
-    """A scan that fits in memory, with its speckle judged.
-
-    Attributes:
-        values: The envelope, or the grey levels of a display image.
-        inside: Where the values are finite and in the field of view.
-        widths: Of a speckle grain per axis, in voxels; 0 where neighbours are independent.
-        grey_map: For a display image.
-    """
-
-    values: np.ndarray
-    inside: np.ndarray
-    widths: np.ndarray
-    grey_map: GreyMap | None
-
     @classmethod
-    def of(cls, scan: Scan, dynamic_range: float | None = None) -> Self:
-        values, view = np.asarray(envelope(scan)), field_of_view(scan)
-        inside = np.isfinite(values) & (True if view is None else np.asarray(view))
-        lines, grey_map = sample_lines(values, inside), None
-        speckle = grains(lines, scan.signal == "display")
-        if scan.signal == "display":
-            grey_map = fit_grey_map(lines, speckle, range_db=dynamic_range)
-        return cls(values, inside, np.array([grain.width for grain in speckle]), grey_map)
-
-    def levels(self, box: tuple[slice, ...]) -> np.ndarray:
-        """Log amplitude in `box`, up to a factor and an offset; its mean where it is unknown."""
-        values, known = self.values[box], self.inside[box]
-        if self.grey_map is None:
-            known = known & (values > 0)
-            values = np.log(np.where(known, values, 1))
-        values = values.astype(np.float32, copy=False)
-        return np.where(known, values, values.mean(where=known) if known.any() else 0)
-
-    def histogram(self, region: np.ndarray) -> Histogram:
-        values = self.values[region & self.inside]
+    def of(cls, echoes: Echoes, region: np.ndarray) -> Self:
+        values = echoes.values[region & echoes.inside]
         if values.size < FEWEST_VOXELS:
             raise InputError(
                 f"The region has {values.size} usable voxels, and a fit needs {FEWEST_VOXELS}. "
                 "Choose a larger one, inside the field of view. A constant image has none."
             )
         values.sort()
-        if self.grey_map is not None:
-            cuts = np.linspace(self.grey_map.black, self.grey_map.white, 511)[1::2]
-            edges = self.grey_map.log_amplitude(cuts).astype(float)
-        elif values[0] < 0:
-            raise InputError(
-                "An envelope cannot be negative. Set signal to 'rf' for raw echoes, or to "
-                "'display' for decibels."
-            )
+        if echoes.grey_map is not None:
+            cuts = np.linspace(echoes.grey_map.black, echoes.grey_map.white, 511)[1::2]
+            edges = echoes.grey_map.log_amplitude(cuts).astype(float)
         else:
+            require_non_negative(values[:1])
             cuts = _amplitude_cuts(values)
             edges = np.log(cuts)
         counts = np.diff(np.searchsorted(values, cuts), prepend=0, append=values.size)
@@ -100,14 +53,11 @@ class Echoes:
             np.count_nonzero(region.any(tuple(set(range(region.ndim)) - {axis})))
             for axis in range(region.ndim)
         )
-        grain = prod(np.clip(1.064 * w, 1, n) for w, n in zip(self.widths, spans, strict=True))
-        return Histogram(edges, counts, max(1.0, float(values.size / grain)))
+        grain = prod(np.clip(1.064 * w, 1, n) for w, n in zip(echoes.widths, spans, strict=True))
+        return cls(edges, counts, max(1.0, float(values.size / grain)))
 
-
-def part_of(scan: Scan, box: tuple[slice, ...]) -> Scan:
-    """The echoes in part of a scan, in memory."""
-    valid = None if scan.valid is None else np.asarray(scan.valid[box])
-    return Scan(np.asarray(scan.data[box]), scan.signal, depth_axis=scan.depth_axis, valid=valid)
+    def quantile(self, share: float) -> float:
+        return float(np.interp(share * self.counts.sum(), self.counts.cumsum()[:-1], self.edges))
 
 
 def _amplitude_cuts(ordered: np.ndarray) -> np.ndarray:

@@ -9,11 +9,6 @@ from functools import cache
 
 import numpy as np
 
-from napari_bayes_us.core.scan import Array, Scan, as_scan
-from napari_bayes_us.speckle.envelope import envelope
-from napari_bayes_us.speckle.field_of_view import field_of_view
-from napari_bayes_us.speckle.lines import sample_lines
-
 RAYLEIGH_SPREAD = np.log(2)  # mean |difference| between two independent Rayleigh log amplitudes
 WIDEST = 64  # voxels
 # At intensity correlation ρ that mean is log(1 + √(1 - ρ)). The variogram here is its square.
@@ -28,16 +23,6 @@ class Grain:
 
     width: float
     spread: float
-
-
-def speckle_size(scan: Scan | Array) -> tuple[float, ...]:
-    """The width of a speckle grain along each axis, in voxels, and at least 1.
-
-    It is the full width at half maximum of the autocorrelation of echo intensity.
-    """
-    scan = as_scan(scan)
-    lines = sample_lines(envelope(scan), field_of_view(scan))
-    return tuple(max(1.0, each.width) for each in grains(lines, scan.signal == "display"))
 
 
 def grains(lines: list[np.ndarray], compressed: bool) -> list[Grain]:

@@ -10,9 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from napari_bayes_us.core.boxes import parse_box
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.names import legible
-from napari_bayes_us.outlining.prompts import parse_box
 from napari_bayes_us.study.case import DEFAULT_LABEL, Case
 from napari_bayes_us.study.reading import MILLIMETRES, READING, checked_reading
 from napari_bayes_us.study.text import folded, keyword, plain, read_text, require_small

@@ -40,10 +40,10 @@ from qtpy.QtWidgets import (
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.names import legible
+from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.plugin.docks.options_form import OptionsForm, let_shrink
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
 from napari_bayes_us.plugin.window import drop_frame, guard_canvas, unwrapped
-from napari_bayes_us.plugin.worker import Progress
 
 __all__ = [
     "Dock",
