@@ -1,11 +1,13 @@
 # The public names. Editors read this file, and so does `lazy_loader`.
 from .core.errors import InputError as InputError
+from .core.labels import Labels as Labels
 from .core.probe import Probe as Probe
 from .core.scan import Scan as Scan
 from .evidence.log_odds import LogOdds as LogOdds
 from .io.files import load as load
 from .io.files import read as read
 from .io.files import write as write
+from .measuring.lesions import measure_lesions as measure_lesions
 from .measuring.measure import measure as measure
 from .outlining.lesion import Lesion as Lesion
 from .outlining.outline import outline as outline
@@ -25,5 +27,3 @@ from .study.export import export as export
 from .study.worklist import Worklist as Worklist
 
 __version__: str
-from .core.labels import Labels as Labels
-from .measuring.lesions import measure_lesions as measure_lesions

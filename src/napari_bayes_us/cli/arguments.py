@@ -39,16 +39,15 @@ def add_scan(parser: ArgumentParser, what: str = "the scan: a file, or a folder 
     group.add_argument("--variable", help="which array of a MAT, HDF5 or npz file")
 
 
+def scan_settings(arguments: Namespace) -> dict[str, Any]:
+    """What the flags say about the scan, as keywords of `read` and `Scan`."""
+    return {name: getattr(arguments, name) for name in ("signal", "spacing", "depth_axis")}
+
+
 def read_scan(arguments: Namespace) -> "Scan":
     from napari_bayes_us.io.files import read
 
-    return read(
-        arguments.input,
-        signal=arguments.signal,
-        spacing=arguments.spacing,
-        depth_axis=arguments.depth_axis,
-        variable=arguments.variable,
-    )
+    return read(arguments.input, variable=arguments.variable, **scan_settings(arguments))
 
 
 def add_scheduler(parser: ArgumentParser) -> None:
