@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.layers import adapter, is_layer
 from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.signal_kind import recognise
 
@@ -53,7 +54,7 @@ class Scan:
 
     Attributes:
         data: A NumPy or Dask array in the file's voxel order. Zarr and HDF5 arrays are wrapped
-            as Dask arrays.
+            as Dask arrays. A napari Image layer gives its data and the settings that are left out.
         signal: "rf", "iq", "envelope" or "display" (log-compressed). If left out, it is told
             from the values, whatever their type.
         spacing: Millimetres per axis (None on the time axis), or None without a calibration.
@@ -71,6 +72,17 @@ class Scan:
         aspect: A pixel's height over its width, where there is no spacing.
         file_grid: What else the file says of its grid.
         notes: What was assumed or set aside in reading it, for the user to check.
+
+    Raises:
+        InputError: The data are no 2D or 3D array of numbers, or a setting does not fit them.
+
+    Examples:
+        >>> import numpy as np
+        >>> import napari_bayes_us as bus
+        >>> echoes = np.random.default_rng(0).rayleigh(size=(60, 80))
+        >>> scan = bus.Scan(echoes, signal="envelope", spacing=(0.1, 0.2))
+        >>> scan.shape, scan.depth_axis, round(scan.voxel_size, 3)
+        ((60, 80), 0, 0.02)
     """
 
     kind: ClassVar[str] = "scan"  # its name in a stored analysis
@@ -89,6 +101,8 @@ class Scan:
     notes: tuple[str, ...] = field(default=(), kw_only=True)
 
     def __post_init__(self) -> None:
+        if is_layer(self.data):
+            self._take_settings(adapter().scan_in(self.data))
         data = _checked_data(self.data)
         time_axis = None if self.time_axis is None else _axis("time_axis", self.time_axis, data)
         affine = None if self.affine is None else _checked_affine(self.affine, data.ndim)
@@ -122,6 +136,22 @@ class Scan:
             source=None if self.source is None else Path(self.source),
             probe=_checked_probe(self.probe, data.ndim),
         )
+
+    def _take_settings(self, shown: "Scan") -> None:
+        """A layer's scan gives the data, and every setting that was left out."""
+        given = {
+            name: value
+            for name, value in vars(self).items()
+            if name != "data" and value is not getattr(Scan, name.lstrip("_"))
+        }
+        if given.get("depth_axis", shown.depth_axis) not in (
+            shown.depth_axis,
+            shown.depth_axis - shown.ndim,
+        ):
+            given.setdefault("probe", None)
+        if "affine" in given:
+            given.setdefault("spacing", None)
+        vars(self).update(vars(shown) | given)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -165,7 +195,7 @@ class Scan:
 
 
 def as_scan(data: Scan | Array) -> Scan:
-    """`data` itself, or a bare array as a scan with default settings."""
+    """`data` itself, or a napari layer or a bare array as a scan."""
     return data if isinstance(data, Scan) else Scan(data)
 
 
@@ -178,6 +208,8 @@ def as_array(data: Any) -> Array:
     """`data` as a NumPy array, or as a Dask array if it lives on disk or is computed on demand."""
     if isinstance(data, np.ndarray):
         return np.asarray(data)
+    if is_layer(data):
+        return adapter().array_in(data)
     if hasattr(data, "dims") and hasattr(data, "data"):  # xarray
         return as_array(data.data)
     if is_lazy(data):

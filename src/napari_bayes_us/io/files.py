@@ -8,42 +8,33 @@ from typing import Any
 from napari_bayes_us.core import budget
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Colour, Labels
-from napari_bayes_us.core.scan import Scan, as_array, as_scan
+from napari_bayes_us.core.layers import adapter, is_layer
+from napari_bayes_us.core.probe import Probe
+from napari_bayes_us.core.scan import Scan, Spacing, as_array, as_scan
 from napari_bayes_us.io import interpret
 from napari_bayes_us.io.analysis import Analysis, Result, item_of
 from napari_bayes_us.io.axes import one_volume
 from napari_bayes_us.io.destination import check_destination
-from napari_bayes_us.io.labels import looks_like_labels, mask_from
+from napari_bayes_us.io.masks import looks_like_labels, mask_from
 from napari_bayes_us.io.registry import (
     FOLDER,
+    MESH,
     NIFTI,
     PICTURE,
-    SURFACE,
     TABLE,
     TIFF,
     ZARR,
-    is_scan_file,
     located,
     naming,
     natural_order,
     reader_for,
-    stem,
     volume_in,
     writer_for,
 )
 from napari_bayes_us.io.volume import Volume, parts
 from napari_bayes_us.io.voxels import size_of
 
-__all__ = [
-    "check_destination",
-    "is_scan_file",
-    "load",
-    "open_any",
-    "open_slices",
-    "read",
-    "stem",
-    "write",
-]
+__all__ = ["check_destination", "load", "open_any", "open_slices", "read", "write"]
 
 
 def read(
@@ -52,6 +43,7 @@ def read(
     spacing: float | Sequence[float | None] | None = None,
     depth_axis: int | None = None,
     variable: str | None = None,
+    probe: Probe | None = None,
 ) -> Scan:
     """Open a scan. Settings that are left out come from the file.
 
@@ -63,19 +55,26 @@ def read(
         depth_axis: The array axis along the beam.
         variable: Which array of a MAT, HDF5 or npz file, which series of a DICOM folder or a
             TIFF, or the number of one channel, or of one volume in a series of volumes.
+        probe: The probe's place, such as `Probe(reversed=True)` for the far end of the depth axis.
 
     Returns:
         The scan, whose `notes` say what was assumed. Large files open as Dask arrays.
 
     Raises:
         InputError: The file cannot be used. The message names it and the cause.
+
+    Examples:
+        >>> import napari_bayes_us as bus
+        >>> path = bus.write("skin.nrrd", bus.simulate_skin(0, (60, 80))[0])
+        >>> bus.read(path, spacing=0.1).spacing
+        (0.1, 0.1)
     """
     path = located(path)
     with naming(path):
         volume = volume_in(path, variable)
         if volume.kind == "mask":
             raise InputError("It holds labels, not a scan. Open it with `load`.")
-        return interpret.scan_from(volume, path.resolve(), signal, spacing, depth_axis)
+        return interpret.scan_from(volume, path.resolve(), signal, spacing, depth_axis, probe)
 
 
 def load(path: str | Path, scan: Scan | None = None, variable: str | None = None) -> Any:
@@ -87,8 +86,18 @@ def load(path: str | Path, scan: Scan | None = None, variable: str | None = None
         variable: As for `read`.
 
     Returns:
-        What was written to a store (a Segmentation, Lesion, Reconstruction, Labels or Scan), or
-        else a Labels.
+        What was written to a store (a `Segmentation`, `Lesion`, `Reconstruction`, `Labels` or
+        `Scan`), or else `Labels`.
+
+    Raises:
+        InputError: The file holds a scan or cannot be used, or its labels lie outside `scan`.
+
+    Examples:
+        >>> import napari_bayes_us as bus
+        >>> scan, truth = bus.simulate_skin(0, (60, 80))
+        >>> path = bus.write("skin.seg.nrrd", truth, scan=scan, names={1: "lesion"})
+        >>> bus.load(path).name(1)
+        'lesion'
     """
     path = located(path)
     with naming(path):
@@ -127,7 +136,7 @@ def open_slices(paths: list[Path]) -> Analysis:
 
 def write(
     path: str | Path,
-    thing: Any,
+    thing: object,
     *,
     scan: Scan | None = None,
     names: dict[int, str] | None = None,
@@ -143,8 +152,8 @@ def write(
 
     Args:
         path: Where to write.
-        thing: A Scan, Labels, Segmentation, Lesion or Reconstruction; an array of labels; or, for
-            CSV, measurements or a list of rows.
+        thing: A `Scan`, any `Labels`, a `Reconstruction`, an array of labels, or a napari Image
+            or Labels layer; or, for CSV, measurements or a list of rows.
         scan: The scan to place labels on.
         names: Names by label value.
         colours: Red, green and blue from 0 to 1, by label value.
@@ -157,11 +166,18 @@ def write(
 
     Raises:
         InputError: The format cannot hold `thing`, or `path` is a scan or another's folder.
+
+    Examples:
+        >>> import napari_bayes_us as bus
+        >>> scan, truth = bus.simulate_skin(0, (60, 80))
+        >>> bus.write("lesion.nii.gz", truth, scan=scan, label=1).name
+        'lesion.nii.gz'
     """
     if isinstance(thing, str | Path):
         raise InputError("The path comes first, and then what to save: write(path, result).")
     path = located(path)
     form = writer_for(path)
+    thing = adapter().held_by(thing, scan) if is_layer(thing) else thing
     if form is TABLE:
         from napari_bayes_us.measuring.table import rows_of
 
@@ -178,7 +194,7 @@ def write(
         kept = ZARR.module.layers_in(path, grid.source) if layers is None else layers
         ZARR.module.write(path, Analysis(thing, kept))
         return path
-    holds_segments = path.name.lower().endswith(".seg.nrrd") or form is SURFACE
+    holds_segments = path.name.lower().endswith(".seg.nrrd") or form is MESH
     if holds_segments and not isinstance(item, Labels):
         raise InputError(f"{path.name} can hold only labels. Save a scan as .nrrd or .ome.zarr.")
     if isinstance(item, Labels) and item.overlaps and not holds_segments:
@@ -238,6 +254,6 @@ def _standing_alone(labels: Labels) -> Labels:
     return replace(labels.plain(), scan=scan, notes=(*labels.notes, *scan.notes))
 
 
-def _mask(path: Path, volume: Volume, spacing: Any = None) -> Labels:
+def _mask(path: Path, volume: Volume, spacing: Spacing | None = None) -> Labels:
     volume.spacing = volume.spacing if spacing is None else spacing
     return mask_from(volume, white_is_one=reader_for(path) in (PICTURE, TIFF, FOLDER))

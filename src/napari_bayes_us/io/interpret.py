@@ -22,6 +22,7 @@ def scan_from(
     signal: str | None = None,
     spacing: Any = None,
     depth_axis: int | None = None,
+    probe: Probe | None = None,
 ) -> Scan:
     """The user's settings first, then the file's, then defaults."""
     data = grey(volume.data) if volume.colour else volume.data
@@ -52,11 +53,15 @@ def scan_from(
         volume.valid,
         time_axis,
         source,
-        probe=volume.probe,
+        probe=probe or volume.probe,
         aspect=volume.aspect,
         file_grid=volume.file_grid,
     )
-    if volume.depth_axis is not None and volume.depth_axis % scan.ndim != scan.depth_axis:
+    if (
+        not probe
+        and volume.depth_axis is not None
+        and volume.depth_axis % scan.ndim != scan.depth_axis
+    ):
         vars(scan)["probe"] = None  # the user overruled the file's account of the beam
     # `replace` would work out a deferred validity mask.
     if depth_axis is None:

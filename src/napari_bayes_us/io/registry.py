@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from importlib import import_module
 from os.path import expanduser
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.io.axes import one_volume
 from napari_bayes_us.io.failures import naming
-from napari_bayes_us.io.labels import doubt_header
+from napari_bayes_us.io.masks import doubt_header
 from napari_bayes_us.io.volume import Volume
 
 
@@ -26,7 +26,7 @@ class Format:
     writes: tuple[str, ...] = ()
 
     @property
-    def module(self) -> Any:
+    def module(self) -> ModuleType:
         return import_module(f"{__package__}.formats.{self.module_name}")
 
 
@@ -37,14 +37,14 @@ FOLDER = Format("a folder of slices", "folder")
 PICTURE = Format("a picture", "pictures", (".png", ".jpg", ".jpeg", ".bmp"), (".png",))
 TIFF = Format("TIFF", "tiff", (".tif", ".tiff"), (".tif", ".tiff"))
 TABLE = Format("CSV", "table", writes=(".csv",))
-SURFACE = Format("a surface", "mesh", writes=(".stl", ".ply"))
+MESH = Format("a mesh", "mesh", writes=(".stl", ".ply"))
 NRRD = Format("NRRD", "nrrd_files", (".nrrd", ".nhdr"), (".seg.nrrd", ".nrrd", ".nhdr"))
 METAIMAGE = Format("MetaImage", "metaimage", (".mha", ".mhd"), (".mha", ".mhd"))
 MAT = Format("MAT", "matlab", (".mat",))
 HDF5 = Format("HDF5", "hdf5", (".h5", ".hdf5", ".hdf", ".uff"))
 NPY = Format("NumPy", "npy", (".npy",), (".npy",))
 NPZ = Format("NumPy", "npz", (".npz",))
-FORMATS = (NRRD, METAIMAGE, MAT, HDF5, NPY, NPZ, ZARR, NIFTI, DICOM, TIFF, PICTURE, SURFACE, TABLE)
+FORMATS = (NRRD, METAIMAGE, MAT, HDF5, NPY, NPZ, ZARR, NIFTI, DICOM, TIFF, PICTURE, MESH, TABLE)
 # How files begin. DICOM is first, because its preamble may be a TIFF header; old ones have none.
 _SIGNATURES = {
     DICOM: rb".{128}DICM|\x08\0[\0\x01\x05\x08\x16]\0(..\0\0|UL|CS|UI)",
@@ -108,8 +108,8 @@ def is_scan_file(path: Path) -> bool:
 
 def stem(path: Path) -> str:
     """The name without its format's suffixes."""
-    known = "|".join(map(re.escape, (*READ_SUFFIXES, ".ome", ".seg", ".igs", ".seq")))
-    return legible(re.sub(f"({known})+$", "", path.name, flags=re.IGNORECASE) or path.name)
+    suffixes = "|".join(map(re.escape, (*READ_SUFFIXES, ".ome", ".seg", ".igs", ".seq")))
+    return legible(re.sub(f"({suffixes})+$", "", path.name, flags=re.IGNORECASE) or path.name)
 
 
 def is_dicom(path: Path) -> bool:
@@ -131,7 +131,7 @@ def files_of(path: Path) -> list[Path]:
     return [path]
 
 
-def natural_order(path: Path) -> list[str | int]:
+def natural_order(path: str | Path) -> list[str | int]:
     """A key that puts slice2 before slice10."""
     pieces = re.split(r"(\d+)", str(path).casefold())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]

@@ -3,7 +3,7 @@
 import json
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +19,7 @@ from napari_bayes_us.io.voxels import glimpse
 HEADER_KEY = "bayes_us"
 HEADER_VERSION = 2
 MARK = f"{HEADER_KEY}=".encode()  # starts our header in a format that has no named fields
+PLACEHOLDER = "The file's spacing of 1 is a placeholder, so sizes are in pixels."
 _SAMPLED_WHOLE = 2**22  # voxels; of more, a fingerprint looks only at the middle
 
 
@@ -45,7 +46,7 @@ class Volume:
     depth_axis: int | None = None
     likely_depth_axis: int | None = None
     time_axis: int | None = None
-    valid: Any = None
+    valid: Array | Callable[[], Array] | None = None
     colour: bool = False
     kind: str | None = None
     ours: bool = False
@@ -125,8 +126,8 @@ class Volume:
         if self.affine is not None:
             stored, used = np.array(header["to_patient"]), slice(3 - len(header["shape"]), 4)
             if header["spacing"] is None:  # which way an uncalibrated axis runs means nothing
-                found, known = np.linalg.norm([self.affine[:3, used], stored[:3, used]], axis=1)
-                return np.allclose(found, known, rtol=1e-6, atol=1e-7)
+                found, ours = np.linalg.norm([self.affine[:3, used], stored[:3, used]], axis=1)
+                return np.allclose(found, ours, rtol=1e-6, atol=1e-7)
             return np.allclose(self.affine[:, used], stored[:, used], rtol=1e-6, atol=1e-7)
         pairs = zip(self.spacing or (), header["spacing"] or (1, 1, 1), strict=False)
         return all(np.isclose(a, b, rtol=1e-5, atol=0) for a, b in pairs if a and b)
@@ -182,8 +183,8 @@ def header_text(item: Scan | Labels) -> str:
     return json.dumps(header, separators=(",", ":"))
 
 
-def require_version(found: int, known: int) -> None:
-    if found > known:
+def require_version(found: int, newest: int) -> None:
+    if found > newest:
         raise InputError("A newer napari-bayes-us wrote it. Upgrade the package to open it.")
 
 
@@ -208,7 +209,7 @@ def doubt_unit_spacing(volume: Volume, declared: bool) -> Volume:
         volume.notes.append("The file gives a spacing of exactly 1 mm. Check that it is real.")
     else:
         volume.affine = volume.spacing = None
-        volume.notes.append("The file's spacing of 1 is a placeholder, so sizes are in pixels.")
+        volume.notes.append(PLACEHOLDER)
     return volume
 
 

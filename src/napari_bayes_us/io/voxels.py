@@ -13,10 +13,11 @@ from typing import IO, Any
 
 import numpy as np
 from isal import isal_zlib as zlib  # the same streams as zlib, two to five times as fast
+from numpy.typing import DTypeLike
 
 from napari_bayes_us.core import budget
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.scan import Array, require_possible
+from napari_bayes_us.core.scan import Array, is_lazy, require_possible
 
 LAZY_BYTES = 2**27  # larger arrays stay on disk; for smaller ones Dask costs more than it saves
 CHUNK_BYTES = 2**25
@@ -72,7 +73,7 @@ def lazy(source: OnDisk, chunks: tuple[int, ...] | None = None, most: int = CHUN
     return dask.array.from_array(source, tuple(block), name=False, fancy=False, meta=meta)
 
 
-def require_room(shape: tuple[int, ...], dtype: Any) -> None:
+def require_room(shape: tuple[int, ...], dtype: DTypeLike) -> None:
     """Refuse an array that has to be read whole and cannot fit in memory."""
     require_possible(shape)
     needed = prod(shape) * np.dtype(dtype).itemsize
@@ -166,9 +167,9 @@ def slabs(array: Array) -> Iterator[np.ndarray]:
     """`array` in C order and little-endian, a few slices at a time. No block is computed twice."""
     dtype = array.dtype.newbyteorder("<")
     most = max(1, SLAB_BYTES * array.shape[0] // size_of(array))
-    rows = array.chunks[0] if hasattr(array, "dask") else array.shape[:1]
+    rows = array.chunks[0] if is_lazy(array) else array.shape[:1]
     for start, stop in pairwise(accumulate(rows, initial=0)):
-        if hasattr(array, "dask") and stop - start > most and array.numblocks[1] > 1:
+        if is_lazy(array) and stop - start > most and array.numblocks[1] > 1:
             yield from _by_way_of_disk(array[start:stop].astype(dtype), most)
             continue
         for first in range(start, stop, most):

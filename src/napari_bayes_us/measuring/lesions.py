@@ -12,6 +12,7 @@ from napari_bayes_us.core.boxes import bounds
 from napari_bayes_us.core.budget import memory_budget
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
+from napari_bayes_us.core.layers import adapter, is_layer
 from napari_bayes_us.measuring.measure import measure
 from napari_bayes_us.measuring.measurement import Measurements
 from napari_bayes_us.outlining.lesion import Lesion
@@ -56,7 +57,7 @@ def measure_lesions(
     measured as a whole.
 
     Args:
-        labels: A loaded mask, a `Segmentation` or a `Lesion`.
+        labels: A loaded mask, a `Segmentation`, a `Lesion` or a napari Labels layer.
         label: Measure only the lesions of this label.
         outlines: The outlines that were painted into `labels`. Each keeps its intervals for as
             long as its voxels are unedited.
@@ -77,6 +78,7 @@ def measure_lesions(
         >>> [each.measurements["area"].value for each in bus.measure_lesions(bus.Labels(mask))]
         [100.0, 900.0]
     """
+    labels = adapter().held_by(labels) if is_layer(labels) else labels
     if not isinstance(labels, Labels):
         raise InputError("measure_lesions takes labels. Wrap an array as Labels(array, scan).")
     found: list[MeasuredLesion] = []
@@ -103,15 +105,16 @@ def _parts(
         yield layer, value
         return
     # What is said of a segmentation, or of one outline, is not said of the other lesions.
-    others = {note for outline in outlines for note in outline.notes}
-    notes = () if layer.tissues else [note for note in layer.notes if note not in others]
+    own = {note for outline in outlines for note in outline.notes}
+    notes = () if layer.tissues else [note for note in layer.notes if note not in own]
     for lesion in lesions_in(labels, value, outlines):
         if isinstance(lesion, Lesion):
             yield replace(lesion, scan=layer.scan), 1
         else:
             piece = lesion.view(np.uint8)
             scan = layer.scan if layer.has_image else replace(layer.scan, data=piece)
-            yield Labels(piece, scan, notes=notes), 1
+            edited = [o for o in outlines if o.shape == piece.shape and piece[o.mask].any()]
+            yield Labels(piece, scan, notes=[*notes, *(n for o in edited for n in o.notes)]), 1
 
 
 def _pieces(mask: np.ndarray) -> tuple[np.ndarray, int]:

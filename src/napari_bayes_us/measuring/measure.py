@@ -44,7 +44,8 @@ def measure(
     largest is measured.
 
     Args:
-        source: A `Lesion`, a `Segmentation`, a loaded mask, or an array of labels.
+        source: A `Lesion`, a `Segmentation`, other `Labels`, an array of labels, or a napari
+            Labels layer.
         label: The value to measure. It can be left out when there is only one.
         scan: Gives the spacing, the beam's direction and the echoes, if `source` has no scan of
             its own. Without any, sizes are in pixels and the beam runs along axis -2.
@@ -58,6 +59,13 @@ def measure(
 
     Raises:
         InputError: If the label is absent or ambiguous, or the shapes do not match.
+
+    Examples:
+        >>> import napari_bayes_us as bus
+        >>> scan, truth = bus.simulate_skin(0, (60, 80))
+        >>> area = bus.measure(truth, label=1, scan=scan)["area"]
+        >>> area.unit, round(area.value / scan.voxel_size) == int((truth == 1).sum())
+        ('mm²', True)
     """
     options = MeasureOptions(label=label, memory=memory)
     budget = memory_budget(options.memory)

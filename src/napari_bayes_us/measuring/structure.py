@@ -8,6 +8,7 @@ import numpy as np
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels, require_grid
+from napari_bayes_us.core.layers import adapter, is_layer
 from napari_bayes_us.core.scan import Array, Scan, as_array, as_scan
 from napari_bayes_us.measuring.extent import Region
 from napari_bayes_us.measuring.measurement import Measurement
@@ -77,6 +78,7 @@ class Structure:
 def structure_of(
     source: Labels | Array, label: int | None, scan: Scan | Array | None, budget: int
 ) -> Structure:
+    source = adapter().held_by(source, scan) if is_layer(source) else source
     if isinstance(source, Scan | str | PathLike):
         raise InputError(
             "measure takes a lesion, a segmentation or labels. Outline or segment the scan "
@@ -86,7 +88,9 @@ def structure_of(
     if not isinstance(source, Labels):
         return _of_array(source, label, scan, budget)
     if scan is not None:  # a mask may be cropped or turned, whereas a result keeps its voxels
-        source = source.on(scan) if source.probabilities is None else replace(source, scan=scan)
+        source = (
+            source.on(scan) if source.make_probabilities is None else replace(source, scan=scan)
+        )
     bare = _of_array(source.labels, label, source.scan, budget)
     structure = replace(
         bare,

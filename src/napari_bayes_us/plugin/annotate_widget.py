@@ -1,12 +1,14 @@
 """The Annotate dock: box, dab, correct, accept."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from magicgui import widgets as mg
+from napari.components import ViewerModel
 from napari.layers import Image, Labels
+from napari.utils.events import Event
 from qtpy.QtCore import QTimer
 
 from napari_bayes_us.core.errors import InputError
@@ -42,13 +44,13 @@ UNDO, REDO = "Control-Z", "Control-Shift-Z"
 class AnnotateWidget(Dock):
     """Outline lesions with a box and a few dabs, and collect them in a Labels layer."""
 
-    def __init__(self, napari_viewer: Any) -> None:
+    def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.annotator: Annotator | None = None
         self.status = Status(self)
         self._keys = Shortcuts(self.status)
         self._names = [DEFAULT_LABEL]
-        self._surface: Any = None
+        self._mesh: lesion_views.MeshView | None = None
         self._layers: DraftLayers | None = None
         self._wants_start = self._released = False
         self._later = QTimer(self.native)  # layers cannot come and go while napari is moving one
@@ -128,7 +130,7 @@ class AnnotateWidget(Dock):
             ]
         )
 
-    def start(self, image: Any, labels: Any = None) -> Annotator:
+    def start(self, image: Image, labels: Labels | None = None) -> Annotator:
         """Annotate an Image layer, into `labels` or a new layer."""
         image, labels, self._released = unwrapped(image), unwrapped(labels), False
         if self.annotator and self.annotator.image is image and self.annotator.labels is labels:
@@ -186,25 +188,25 @@ class AnnotateWidget(Dock):
 
     def toggle_surface(self) -> None:
         annotator = self._started()
-        if self._surface is not None:
+        if self._mesh is not None:
             self.viewer.dims.ndisplay = 2
             return
         self.surface_button.native.setChecked(False)
         mask = annotator.labels.data != 0 if annotator.lesion is None else annotator.lesion.mask
         if mask.ndim == 2 or not mask.any():
             raise InputError("This needs an outline in a volume. Box a lesion first.")
-        self._surface = lesion_views.SurfaceView(annotator, mask, self._surface_closed)
+        self._mesh = lesion_views.MeshView(annotator, mask, self._mesh_closed)
         self._refresh()
 
     def _options_changed(self) -> None:
         if self.annotator is not None:
             self.annotator.refine()
 
-    def _surface_closed(self) -> None:
-        self._surface = None
+    def _mesh_closed(self) -> None:
+        self._mesh = None
         self._refresh()
 
-    def _on_annotator(self, method: str) -> Any:
+    def _on_annotator(self, method: str) -> Callable[[], None]:
         return lambda: self.annotator and getattr(self.annotator, method)()
 
     def _started(self) -> Annotator:
@@ -214,9 +216,9 @@ class AnnotateWidget(Dock):
             return self.start(self.image.value, self.target.value)
         return self.annotator
 
-    def _layers_for(self, image: Any) -> DraftLayers:
-        if self._surface is not None:
-            self._surface.close()
+    def _layers_for(self, image: Image) -> DraftLayers:
+        if self._mesh is not None:
+            self._mesh.close()
         if self._layers is None or not self._layers.can_move_to(image):
             self._remove_layers()
             self._layers = layers = DraftLayers(self.viewer, image.ndim)
@@ -245,29 +247,29 @@ class AnnotateWidget(Dock):
         if self._wants_start and self.image.value is not None:
             self._started()
         elif self.annotator is None:
-            if self._surface is not None:
-                self._surface.close()
+            if self._mesh is not None:
+                self._mesh.close()
             self._remove_layers()
 
-    def _image_changed(self, *_: Any) -> None:
+    def _image_changed(self, *_: object) -> None:
         self.target.reset_choices()
         owner = getattr(self.image.value, "unique_id", None)
         own = [x for x in self.target.choices if x and x.metadata.get(accepted.OWNER) == owner]
         self.target.value = own[-1] if own else None
         self._choice_changed()
 
-    def _choice_changed(self, *_: Any) -> None:
+    def _choice_changed(self, *_: object) -> None:
         if not self._released:  # napari goes on updating the menus of a closed dock
             self._wants_start = True
             self._later.start(0)
 
-    def _layer_inserted(self, event: Any) -> None:
+    def _layer_inserted(self, event: Event) -> None:
         layer = event.value
         if isinstance(layer, Image) and is_scan(layer) and len(self.image.choices) > 1:
             self.image.value = layer  # it hides the earlier scan, so nothing is drawn on that
             self._stop()
 
-    def _layer_removed(self, event: Any) -> None:
+    def _layer_removed(self, event: Event) -> None:
         now = self.annotator
         if now is None or event.value in (now.image, now.labels, *now.layers.all):
             self._stop()
@@ -283,14 +285,14 @@ class AnnotateWidget(Dock):
         self.status.say(text, error)
         self._refresh()
 
-    def _refresh(self, *_: Any) -> None:
+    def _refresh(self, *_: object) -> None:
         now = self.annotator
         for tool, button in self.tools.items():
             button.native.setChecked(now is not None and now.layers.tool == tool)
         self.accept_button.enabled = self.discard_button.enabled = bool(now and now.draft)
         self.delete_button.native.setVisible(now is not None and now.draft.start is not None)
         self._volume_row.native.setVisible(now is not None and now.image.ndim == 3)
-        self.surface_button.native.setChecked(self._surface is not None)
+        self.surface_button.native.setChecked(self._mesh is not None)
 
     def release(self) -> None:
         """Give the viewer back its keys, and take the drawing layers away."""

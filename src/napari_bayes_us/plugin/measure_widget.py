@@ -1,15 +1,16 @@
 """The Measure dock."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from magicgui import widgets as mg
-from napari.layers import Image
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
 from napari.layers import Labels as LabelsLayer
+from napari.utils.events import Event
 from qtpy.QtCore import Qt, QTimer
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QAbstractItemView, QFileDialog, QHeaderView, QStyledItemDelegate
@@ -24,7 +25,7 @@ from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, RunStrip, row
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
 from napari_bayes_us.plugin.layers import calipers as drawn
 from napari_bayes_us.plugin.layers.accepted import OUTLINES
-from napari_bayes_us.plugin.layers.conversion import link_of, mask_of
+from napari_bayes_us.plugin.layers.conversion import link_of, on_grid, record_of, scan_of
 from napari_bayes_us.plugin.layers.draft import TEMPORARY
 from napari_bayes_us.segmentation.result import Segmentation
 
@@ -52,7 +53,7 @@ class MeasureWidget(Dock):
         results: The newest measurements: of the whole label, and of each lesion in it.
     """
 
-    def __init__(self, napari_viewer: Any) -> None:
+    def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.results: dict[str, Measurements] = {}
         self._measured: tuple[Image, int] | None = None
@@ -118,10 +119,10 @@ class MeasureWidget(Dock):
     def _job(self) -> Job:
         self._forget()
         image, layer, label = self.image.chosen(), self.mask.chosen(), self.value_picker.value
-        link, painted = link_of(layer), mask_of(layer, image)
+        link, data = link_of(layer), on_grid(layer, image).copy()  # the user may paint on meanwhile
         work = partial(
             _measure_parts,
-            replace(painted, labels=painted.labels.copy()),  # the user may paint on meanwhile
+            partial(Labels, data, scan_of(image), **record_of(layer)),
             label,
             [*layer.metadata.get(OUTLINES, ()), link and link.result],
             drawn.corrected_surface(self.viewer, image),
@@ -158,20 +159,20 @@ class MeasureWidget(Dock):
         self.find_button.enabled = measured.surface_source == "given"
         self._with_image(self._draw, measured)
 
-    def _draw(self, viewer: Any, image: Image, measured: Measurements) -> None:
+    def _draw(self, viewer: ViewerModel, image: Image, measured: Measurements) -> None:
         drawn.show_lines(viewer, image, measured)
         self._watch(drawn.own_layer(viewer, image, drawn.SURFACE), "data", self._surface_edited)
 
-    def _with_image(self, action: Any, *arguments: Any) -> None:
+    def _with_image(self, action: Callable[..., None], *arguments: object) -> None:
         if self._measured and self._measured[0] in self.viewer.layers:
             action(self.viewer, self._measured[0], *arguments)
 
-    def _watch(self, layer: Any, event: str, callback: Any) -> None:
+    def _watch(self, layer: Layer, event: str, callback: Callable[..., None]) -> None:
         emitter = getattr(layer.events, event)
         if (emitter, callback) not in self._listeners:
             self.listen(emitter, callback)
 
-    def _surface_edited(self, event: Any) -> None:
+    def _surface_edited(self, event: Event) -> None:
         if str(event.action).endswith("ed"):  # not while the mouse is still at it
             self._again.start()
 
@@ -179,7 +180,7 @@ class MeasureWidget(Dock):
         self._with_image(drawn.forget_surface)
         self.strip.run()
 
-    def _follow_label(self, *_: Any) -> None:
+    def _follow_label(self, *_: object) -> None:
         if (layer := self.mask.value) is not None:
             self.value_picker.value = int(np.clip(layer.selected_label, 1, self.value_picker.max))
             self._watch(layer, "selected_label", self._follow_label)
@@ -201,9 +202,10 @@ class MeasureWidget(Dock):
 
 
 def _measure_parts(
-    painted: Labels, label: int, results: Sequence[object], surface: np.ndarray | None
+    labels: Callable[[], Labels], label: int, results: Sequence[object], surface: np.ndarray | None
 ) -> dict[str, Measurements]:
     """A result stands in for its voxels, with its intervals, until they are edited."""
+    painted = labels()  # this may read all of a lazy layer
     for result in results:
         if isinstance(result, Segmentation) and result.equals(painted.labels, label):
             painted = replace(result, scan=painted.scan)

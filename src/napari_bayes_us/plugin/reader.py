@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+
+import napari
+from napari.layers import Image, Layer
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
@@ -17,7 +19,7 @@ from napari_bayes_us.plugin.links import LINK, link_of, open_layers, recent_scan
 from napari_bayes_us.plugin.window import guard_canvas, qt_window, unwrapped
 
 
-def get_reader(path: str | list[str]) -> Callable[[Any], list[LayerData]] | None:
+def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:
     first = Path(path[0] if isinstance(path, list) else path)
     if not first.suffix:
         try:
@@ -70,9 +72,6 @@ def _chosen_layers(path: Path, variable: str, choices: dict[str, str]) -> list[L
 
 def _ask(path: Path, choices: dict[str, str], shown: list[LayerData]) -> None:
     """Ask which array is meant while the likeliest shows, so that a script never has to wait."""
-    import napari
-    from napari.layers import Layer
-
     viewer = unwrapped(napari.current_viewer())
     if (window := qt_window(viewer)) is None:
         return
@@ -96,7 +95,7 @@ def _ask(path: Path, choices: dict[str, str], shown: list[LayerData]) -> None:
             guard_canvas(viewer)
             for layer in list(viewer.layers):
                 link = link_of(layer)
-                if hasattr(layer, "rgb") and link is not None and link.scan is first.scan:
+                if isinstance(layer, Image) and link is not None and link.scan is first.scan:
                     viewer.layers.remove(layer)
         for each in layers:
             viewer.add_layer(Layer.create(*each))
@@ -139,14 +138,14 @@ def _mask_layers(mask: Labels, name: str) -> list[LayerData]:
     return layers_of(mask, name)
 
 
-def _open_scans() -> list[tuple[Any, Scan]]:
+def _open_scans() -> list[tuple[Image | None, Scan]]:
     layers = open_layers()
     if layers is None:
         return [(None, link.scan) for link in recent_scans()]
-    scans = []
+    scans: list[tuple[Image | None, Scan]] = []
     for layer in sorted(layers, key=lambda layer: layer.visible)[::-1]:
         link = link_of(layer)
-        if hasattr(layer, "rgb") and (link is None or link.role == "scan"):
+        if isinstance(layer, Image) and (link is None or link.role == "scan"):
             with suppress(InputError):
                 scans.append((layer, scan_of(layer)))
     return scans

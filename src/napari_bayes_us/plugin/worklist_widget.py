@@ -3,9 +3,10 @@
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from magicgui import widgets as mg
+from napari.components import ViewerModel
+from napari.utils.events import Event
 from qtpy.QtWidgets import QFileDialog
 
 from napari_bayes_us.core.errors import InputError
@@ -26,13 +27,13 @@ from napari_bayes_us.study.worklist import Worklist, data_folder
 class WorklistWidget(Dock):
     """Go through a folder or table of cases. Every change is saved as it is made."""
 
-    def __init__(self, napari_viewer: Any) -> None:
+    def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.worklist: Worklist | None = None
         self.current: OpenCase | None = None
         self._remains: OpenCase | None = None
         self.position = 0
-        self._annotate: Any = None
+        self._annotate: AnnotateWidget | None = None
         self._units: tuple[str, ...] = ()
         self.status = Status(self)
         self._keys = Shortcuts(self.status)
@@ -199,7 +200,7 @@ class WorklistWidget(Dock):
         leaving, self.current = self.current, None
         leaving.remove()
 
-    def _layer_leaving(self, event: Any) -> None:
+    def _layer_leaving(self, event: Event) -> None:
         layer = self.viewer.layers[event.index]
         if self.current is not None and layer in (self.current.image, self.current.labels):
             leaving = self.current

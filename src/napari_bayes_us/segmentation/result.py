@@ -45,6 +45,13 @@ class Segmentation(Labels):
         restarts: How often a chain in a worse mode was restarted during burn-in.
         version: The release of this package that ran it.
         scribbles: The marks that pinned voxels to a class.
+
+    Examples:
+        >>> import napari_bayes_us as bus
+        >>> scan, _ = bus.simulate_skin(0, (60, 80))
+        >>> result = bus.segment(scan, classes=2, beta=1.0, iterations=20, seed=0)
+        >>> result.probabilities.shape, result.names, result.provenance.seed
+        ((2, 60, 80), {1: 'Class 1', 2: 'Class 2'}, 0)
     """
 
     kind: ClassVar[str] = "segmentation"

@@ -73,6 +73,20 @@ def batch(
             `{"segment": {"classes": 3}}`. Unless it names a step, a table with boxes is outlined
             and anything else is segmented.
         progress: Called as each case ends.
+
+    Returns:
+        The worklist, and how each case went.
+
+    Raises:
+        InputError: There are no cases, or the settings cannot be read.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> import napari_bayes_us as bus
+        >>> Path("study").mkdir(exist_ok=True)
+        >>> _ = bus.write("study/a.nrrd", bus.simulate_skin(0, (60, 80))[0])
+        >>> bus.batch("study", settings={"segment": {"classes": 2, "iterations": 20}}).summary()
+        'Cases: 1 computed.'
     """
     chosen = read_settings(settings)
     worklist = cases if isinstance(cases, Worklist) else Worklist(cases, work)

@@ -124,7 +124,7 @@ def _meaning(heading: str) -> str | None:
 
 
 def _columns(header: list[str], path: Path) -> dict[str, int]:
-    """Where each known column is. Others are ignored, unless they look like a slip."""
+    """Where each recognised column is. Others are ignored, unless they look like a slip."""
     columns: dict[str, int] = {}
     words = set(map(keyword, header))
     for at, heading in enumerate(header):

@@ -17,7 +17,8 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.io.files import stem, write
+from napari_bayes_us.io.files import write
+from napari_bayes_us.io.registry import stem
 from napari_bayes_us.measuring.lesions import measure_lesions
 from napari_bayes_us.speckle.envelope import envelope
 from napari_bayes_us.speckle.field_of_view import field_of_view, shows_text, tissue_only
@@ -88,6 +89,21 @@ def export(
         worklist: A `Worklist`, its work folder, or its folder or table of cases.
         folder: A new or empty folder, or an earlier export, which is replaced as a whole.
         file_names: Name the cases after their files, which may identify the patients.
+
+    Returns:
+        What was written, and which cases were left out and why.
+
+    Raises:
+        InputError: No case has work, or `folder` holds files that are not from an export.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> import napari_bayes_us as bus
+        >>> Path("scans").mkdir(exist_ok=True)
+        >>> _ = bus.write("scans/a.nrrd", bus.simulate_skin(0, (60, 80))[0])
+        >>> _ = bus.batch("scans", settings={"segment": {"classes": 2, "iterations": 20}})
+        >>> bus.export("scans", "exported").cases
+        ['case_001']
     """
     *_, report = exporting(worklist, folder, file_names=file_names)
     return report

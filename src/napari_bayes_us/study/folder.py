@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.io.registry import DICOM, is_scan_file, reader_for, stem
+from napari_bayes_us.io.registry import DICOM, is_scan_file, natural_order, reader_for, stem
 from napari_bayes_us.study.case import Case
 
 INDEX, MANIFEST = "worklist.json", "export.json"
@@ -45,7 +45,7 @@ def find_cases(root: Path) -> tuple[list[Case], list[Case]]:
             owner = _MASK.fullmatch(_stem(path))
             group = masks if owner and owner[1] in stems else scans
             group.append(Case(path.relative_to(root).as_posix(), path))
-    return sorted(scans, key=_natural), masks
+    return sorted(scans, key=lambda case: (natural_order(case.name), case.name)), masks
 
 
 def _is_hidden(name: str) -> bool:
@@ -59,8 +59,3 @@ def _is_viewer(folder: Path, names: list[str]) -> bool:
 
 def _stem(path: Path) -> str:
     return stem(path).casefold()
-
-
-def _natural(case: Case) -> tuple[list[int | str], str]:
-    parts = re.split(r"(\d+)", case.name.casefold())
-    return [int(part) if at % 2 else part for at, part in enumerate(parts)], case.name

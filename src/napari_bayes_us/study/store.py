@@ -197,7 +197,7 @@ class CaseStore:
         )
 
     def _put_outline(self, lesion: Lesion) -> str:
-        arrays, record = analysis.pack_result(lesion)
+        arrays, record = analysis.pack_result(lesion.in_memory())
         return self._put_parts("outline", arrays | {"record": json.dumps(to_json(record))})
 
     def _put_draft(self, draft: Draft) -> str:

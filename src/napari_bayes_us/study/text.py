@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from codecs import BOM_BE, BOM_LE
 from pathlib import Path
 
 from napari_bayes_us.core.errors import InputError
@@ -19,10 +20,12 @@ def require_small(path: Path) -> None:
 
 def read_text(path: Path) -> str:
     """A file's text, in any encoding that Excel and Notepad write."""
-    from bs4.dammit import UnicodeDammit
-
     require_small(path)
-    return UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    content = path.read_bytes()
+    try:
+        return content.decode("utf-16" if content[:2] in (BOM_LE, BOM_BE) else "utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252", "replace")
 
 
 def plain(text: str) -> str:

@@ -37,6 +37,18 @@ class Worklist:
         source: The folder or table.
         work: The work folder. It lists the scans' file names, so it is as private as they are.
         left_out: Files of the folder that were taken for masks, such as `a_mask.png` by `a.png`.
+
+    Raises:
+        InputError: There are no scans, or the work folder belongs to other scans.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> import napari_bayes_us as bus
+        >>> Path("cases").mkdir(exist_ok=True)
+        >>> _ = bus.write("cases/a.nrrd", bus.simulate_skin(0, (60, 80))[0])
+        >>> worklist = bus.Worklist("cases")
+        >>> [(case.id, worklist.status(case)) for case in worklist]
+        [('case_001', 'to do')]
     """
 
     def __init__(self, cases: str | Path, work: str | Path | None = None) -> None:

@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import trimesh
 from scipy.ndimage import gaussian_filter
 from skimage.measure import marching_cubes
 
 from napari_bayes_us.core import budget
 from napari_bayes_us.core.atomic import replacing
+from napari_bayes_us.core.boxes import bounds
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array
@@ -18,8 +20,6 @@ _SPACE = b"SPACE=LPS"  # 3D Slicer looks for this in the header
 
 
 def write(path: Path, mask: Labels) -> None:
-    import trimesh
-
     scan = mask.scan
     if scan.ndim != 3 or scan.spacing is None or scan.time_axis is not None:
         raise InputError(
@@ -40,9 +40,7 @@ def write(path: Path, mask: Labels) -> None:
         draft.write_bytes(content)
 
 
-def _mesh(mask: Labels, value: int) -> Any:
-    import trimesh
-
+def _mesh(mask: Labels, value: int) -> trimesh.Trimesh:
     mesh = trimesh.Trimesh(*voxel_mesh(mask.labels == value), process=False)
     mesh.apply_transform(mask.scan.to_patient)
     if mesh.volume < 0:
@@ -54,9 +52,8 @@ def _mesh(mask: Labels, value: int) -> Any:
 
 def voxel_mesh(inside: Array) -> tuple[np.ndarray, np.ndarray]:
     """The closed surface of a 3D boolean array: vertices in voxel indices, and triangles."""
-    others = ((1, 2), (0, 2), (0, 1))
-    spans = [np.flatnonzero(np.asarray(inside.any(axis=axes))) for axes in others]
-    inside = inside[tuple(slice(span[0], span[-1] + 1) for span in spans)]
+    box = bounds(inside)
+    inside = inside[box]
     budget.require_memory(16 * inside.size)
     inside = np.pad(np.asarray(inside), _MARGIN)
     # Blurring takes out the staircase, which adds a fifth to an area. Holding each voxel on its
@@ -64,4 +61,4 @@ def voxel_mesh(inside: Array) -> tuple[np.ndarray, np.ndarray]:
     level = gaussian_filter(inside.astype(np.float32), 0.8)
     level = np.where(inside, np.maximum(level, 0.55), np.minimum(level, 0.45))
     vertices, faces, _, _ = marching_cubes(level, 0.5)
-    return vertices + [span[0] - _MARGIN for span in spans], faces
+    return vertices + [side.start - _MARGIN for side in box], faces

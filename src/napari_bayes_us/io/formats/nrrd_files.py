@@ -221,7 +221,7 @@ def write(path: Path, item: Scan | Labels) -> None:
     if isinstance(item, Labels) and is_segmentation:
         pairs |= segments.fields(item)
         if item.overlaps:
-            data, extra = np.stack([layer.labels for layer in (item, *item.overlaps)], -1), "list"
+            data, extra = np.stack([layer.labels for layer in item.layers], -1), "list"
     elif extra:
         data = voxels.as_pairs(data)
     header = partial(_header, data, scan, is_segmentation, extra, pairs)

@@ -7,7 +7,7 @@ import numpy as np
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.probe import Probe
-from napari_bayes_us.io.volume import Volume
+from napari_bayes_us.io.volume import PLACEHOLDER, Volume
 from napari_bayes_us.io.voxels import as_complex
 
 
@@ -40,7 +40,7 @@ def interpret(volume: Volume, header: Mapping[str, Any]) -> Volume:
 def _mark_frames(volume: Volume) -> None:
     if volume.affine is not None and np.allclose(np.linalg.norm(volume.affine[:3, 1:3], axis=0), 1):
         volume.affine = None
-        volume.notes.append("The file's spacing of 1 is a placeholder, so sizes are in pixels.")
+        volume.notes.append(PLACEHOLDER)
     if volume.data.ndim - volume.colour < 3:
         return
     if len(volume.data) == 1:

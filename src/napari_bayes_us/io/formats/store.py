@@ -22,7 +22,7 @@ from napari_bayes_us.io import analysis, interpret, voxels
 from napari_bayes_us.io.analysis import IMAGE, PROBABILITIES, Analysis
 from napari_bayes_us.io.axes import one_volume
 from napari_bayes_us.io.formats import ome
-from napari_bayes_us.io.labels import mask_from
+from napari_bayes_us.io.masks import mask_from
 from napari_bayes_us.io.variables import choose
 from napari_bayes_us.io.volume import HEADER_KEY, Volume, parts, require_version
 

@@ -1,13 +1,16 @@
 """Annotating one scan: prompts in, an outline out, and one history for undo."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, MutableSequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Labels
+from napari.utils.events import Event
 from qtpy.QtCore import QTimer
 
 from napari_bayes_us.core.boxes import Box, sides, union
@@ -44,9 +47,9 @@ class Annotator:
 
     def __init__(
         self,
-        viewer: Any,
-        image: Any,
-        labels: Any,
+        viewer: ViewerModel,
+        image: Image,
+        labels: Labels,
         layers: DraftLayers,
         options: Callable[[], dict[str, Any]],
         say: Callable[..., None],
@@ -149,7 +152,13 @@ class Annotator:
     def redo(self) -> None:
         self._travel(self._undone, self._done, self.labels.redo, "redo")
 
-    def _travel(self, source: Any, target: Any, move_labels: Callable[[], None], verb: str) -> None:
+    def _travel(
+        self,
+        source: MutableSequence[_Step],
+        target: MutableSequence[_Step],
+        move_labels: Callable[[], None],
+        verb: str,
+    ) -> None:
         self._collect()
         if not source:
             self._say(f"There is nothing to {verb}.")
@@ -176,7 +185,7 @@ class Annotator:
     def _labels_painted(self) -> None:
         self._remember(_Step(self.draft, True))
 
-    def _box_changed(self, event: Any) -> None:
+    def _box_changed(self, event: Event) -> None:
         if str(event.action) in ("added", "changed", "removed"):
             self._box_edited = True
             self._soon.start(0)
@@ -213,18 +222,18 @@ class Annotator:
         self._done.append(step)
         self._undone.clear()
 
-    def _change(self, draft: Draft, known: Lesion | None = None) -> None:
+    def _change(self, draft: Draft, outline: Lesion | None = None) -> None:
         self._remember(_Step(self.draft, False))
-        self._use(draft, known)
+        self._use(draft, outline)
 
-    def _use(self, draft: Draft, known: Lesion | None = None) -> None:
+    def _use(self, draft: Draft, outline: Lesion | None = None) -> None:
         self.labels.metadata[accepted.DRAFT] = draft
         self._display(draft)
-        if known is None:
+        if outline is None:
             self.refine()
         else:
             self._cancel()
-            self._show(known)
+            self._show(outline)
         self.labels.events.metadata()
 
     def _display(self, draft: Draft) -> None:

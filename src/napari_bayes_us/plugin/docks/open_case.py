@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
 from qtpy.QtCore import QTimer
 
 from napari_bayes_us.core.names import legible
@@ -31,7 +32,7 @@ class OpenCase:
 
     def __init__(
         self,
-        viewer: Any,
+        viewer: ViewerModel,
         worklist: Worklist,
         case: Case,
         work: Work,

@@ -4,10 +4,12 @@ Its names are in `features`. Its `metadata` holds the accepted outlines and the 
 how the Annotate, Worklist and Measure docks share them.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image, Labels
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.measuring.lesions import lesions_in
@@ -21,14 +23,14 @@ OUTLINES, DRAFT, OWNER = "lesions", "draft", "annotates"
 _SPARE_OUTLINES = 5  # undone or replaced ones, kept so that redo brings their intervals back
 
 
-def add_labels(viewer: Any, image: Any, work: Work) -> Any:
+def add_labels(viewer: ViewerModel, image: Image, work: Work) -> Labels:
     mask = replace(work.mask(), notes=work.notes)  # an outline keeps its own notes
     data, keywords, _ = layers_of(mask, "Lesions", over=image)[0]
     keywords["metadata"] |= {OUTLINES: work.outlines, DRAFT: work.draft, OWNER: image.unique_id}
     return viewer.add_labels(data, **keywords | {"opacity": 0.35})
 
 
-def can_hold(labels: Any, image: Any) -> bool:
+def can_hold(labels: Labels, image: Image) -> bool:
     """Whether outlines on `image` can be painted into `labels`."""
     return (
         image is not None
@@ -40,12 +42,12 @@ def can_hold(labels: Any, image: Any) -> bool:
     )
 
 
-def standing_outlines(labels: Any) -> list[Lesion]:
+def standing_outlines(labels: Labels) -> list[Lesion]:
     """The accepted outlines that have not been undone or erased."""
     return [each for each in labels.metadata.get(OUTLINES, ()) if labels.data[each.mask].all()]
 
 
-def put(labels: Any, lesion: Lesion, name: str, replaced: np.ndarray | None) -> Lesion:
+def put(labels: Labels, lesion: Lesion, name: str, replaced: np.ndarray | None) -> Lesion:
     """Add an outline to the label `name`, in place of `replaced`, as one undo step."""
     data, names = labels.data, names_in(labels)
     label = label_for(name, {v: f"Label {v}" for v in _unnamed(labels)} | names, data)
@@ -66,13 +68,13 @@ def put(labels: Any, lesion: Lesion, name: str, replaced: np.ndarray | None) -> 
     return kept
 
 
-def erase(labels: Any, mask: np.ndarray) -> None:
+def erase(labels: Labels, mask: np.ndarray) -> None:
     labels.visible = True
     with labels.block_history():
         labels.data_setitem(np.nonzero(mask), 0)
 
 
-def nearest_lesion(labels: Any, position: Any) -> tuple[str, Lesion | np.ndarray]:
+def nearest_lesion(labels: Labels, position: Sequence[float]) -> tuple[str, Lesion | np.ndarray]:
     """The lesion nearest to a point of the viewer, and its label's name."""
     voxels = np.argwhere(labels.data)
     if not len(voxels):
@@ -85,11 +87,11 @@ def nearest_lesion(labels: Any, position: Any) -> tuple[str, Lesion | np.ndarray
     return names_in(labels).get(label, f"Label {label}"), lesion
 
 
-def _unnamed(labels: Any) -> set[int]:
+def _unnamed(labels: Labels) -> set[int]:
     return set(np.unique(labels.data[labels.data != 0]).tolist()) - names_in(labels).keys()
 
 
-def _name(labels: Any, label: int, name: str) -> None:
+def _name(labels: Labels, label: int, name: str) -> None:
     table = labels.features
     values = table.get("index", table.index)
     rows = dict(zip(values, table.to_dict("records"), strict=False))

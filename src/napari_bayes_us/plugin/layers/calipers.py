@@ -1,14 +1,15 @@
 """The layers that show where a measurement was taken: its lines, and the skin surface."""
 
-from typing import Any
-
 import numpy as np
-from napari.layers import Shapes
+from napari.components import ViewerModel
+from napari.layers import Image, Shapes
+from napari.utils.events import Event
 
 from napari_bayes_us.measuring.measurement import Measurements
 from napari_bayes_us.measuring.skin_surface import grid_points, surface_rows
 from napari_bayes_us.plugin.jobs import unwrapped
 from napari_bayes_us.plugin.layers.conversion import geometry_of, scan_of
+from napari_bayes_us.plugin.layers.regions import voxels_of
 
 LINES, SURFACE = "Measured lines", "Skin surface"
 OWNER, CORRECTED = "measures", "corrected"
@@ -24,7 +25,7 @@ TEXT_PLACES = {"thickness": 0.3, "diameter": 0.1, "top_depth": 0.8, "deepest_dep
 MOST_PATHS = 48
 
 
-def show_lines(viewer: Any, image_layer: Any, measurements: Measurements) -> Shapes:
+def show_lines(viewer: ViewerModel, image_layer: Image, measurements: Measurements) -> Shapes:
     """Draw the measured lines and the skin surface over a scan, and go to the thickest slice.
 
     The lines replace those of an earlier call. A surface that the user has corrected stays.
@@ -74,28 +75,27 @@ def show_lines(viewer: Any, image_layer: Any, measurements: Measurements) -> Sha
     return layer
 
 
-def go_to(viewer: Any, image: Any, line: np.ndarray) -> None:
+def go_to(viewer: ViewerModel, image: Image, line: np.ndarray) -> None:
     """Show the slice that holds the middle of `line`."""
     world, offset = image.data_to_world(line.mean(0).round()), viewer.dims.ndim - image.ndim
     for axis in _slice_axes(viewer, image):
         viewer.dims.set_point(axis + offset, world[axis])
 
 
-def own_layer(viewer: Any, image: Any, role: str) -> Shapes | None:
+def own_layer(viewer: ViewerModel, image: Image, role: str) -> Shapes | None:
     owner = (role, image.unique_id)
     return next((each for each in viewer.layers if each.metadata.get(OWNER) == owner), None)
 
 
-def corrected_surface(viewer: Any, image: Any) -> np.ndarray | None:
+def corrected_surface(viewer: ViewerModel, image: Image) -> np.ndarray | None:
     """The points of the surface in the scan's voxels, if the user has drawn or moved it."""
     layer = own_layer(viewer, image, SURFACE)
     if layer is None or not layer.metadata[CORRECTED]:
         return None
-    points = np.concatenate(layer.data)
-    return np.array([image.world_to_data(layer.data_to_world(point)) for point in points])
+    return voxels_of(layer, np.concatenate(layer.data), image)
 
 
-def draw_surface(viewer: Any, image: Any) -> None:
+def draw_surface(viewer: ViewerModel, image: Image) -> None:
     """Hand the user the tool that draws the surface."""
     layer = _layer(viewer, image, SURFACE)
     viewer.dims.ndisplay = 2
@@ -103,13 +103,13 @@ def draw_surface(viewer: Any, image: Any) -> None:
     layer.visible, layer.mode = True, "add_polyline"
 
 
-def forget_surface(viewer: Any, image: Any) -> None:
+def forget_surface(viewer: ViewerModel, image: Image) -> None:
     """Drop the user's correction."""
     layer = _layer(viewer, image, SURFACE)
     layer.mode, layer.metadata[CORRECTED] = "pan_zoom", False
 
 
-def _layer(viewer: Any, image: Any, role: str) -> Shapes:
+def _layer(viewer: ViewerModel, image: Image, role: str) -> Shapes:
     layer = own_layer(viewer, image, role)
     if layer is None:
         geometry = geometry_of(image)
@@ -125,7 +125,7 @@ def _layer(viewer: Any, image: Any, role: str) -> Shapes:
     return layer
 
 
-def _surface_edited(event: Any) -> None:
+def _surface_edited(event: Event) -> None:
     layer = event.source
     if not str(event.action).endswith("ed"):
         return
@@ -140,7 +140,7 @@ def _clear(layer: Shapes) -> None:
     layer.data = []
 
 
-def _slice_axes(viewer: Any, image: Any) -> list[int]:
+def _slice_axes(viewer: ViewerModel, image: Image) -> list[int]:
     offset = viewer.dims.ndim - image.ndim
     return [axis - offset for axis in viewer.dims.order[:-2] if axis >= offset]
 

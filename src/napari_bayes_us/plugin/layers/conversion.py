@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from napari.layers import Image, Layer
+from napari.layers import Labels as LabelsLayer
 
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.labels import Labels, regrid
+from napari_bayes_us.core.labels import Labels, Record, regrid
 from napari_bayes_us.core.scan import Array, Scan, as_array
 from napari_bayes_us.io import files
 from napari_bayes_us.io.analysis import Result, item_of
@@ -23,9 +25,9 @@ LayerData: TypeAlias = tuple[Any, dict[str, Any], str]
 _PLACEMENT = ("scale", "translate", "rotate", "shear", "affine", "units", "axis_labels")
 
 
-def scan_of(layer: Any) -> Scan:
+def scan_of(layer: Image) -> Scan:
     """The scan that an Image layer shows, whichever reader or script made the layer."""
-    data, link = _full_data(layer), link_of(layer)
+    data, link = full_data(layer), link_of(layer)
     if layer.ndim not in (2, 3):
         raise InputError(
             f"A scan must be 2D or 3D, but {layer.name} has shape {data.shape}. "
@@ -47,15 +49,15 @@ def scan_of(layer: Any) -> Scan:
     return scan
 
 
-def _full_data(layer: Any) -> Array:
+def full_data(layer: Layer) -> Array:
     data = layer.data[0] if layer.multiscale else layer.data
     return data if type(data) is np.ndarray else as_array(data)
 
 
-def grid_of(layer: Any) -> Scan:
+def grid_of(layer: Layer) -> Scan:
     """A layer's data with the geometry that it has in the viewer."""
-    volume = Volume(_full_data(layer), colour=getattr(layer, "rgb", False))
-    if not hasattr(layer, "rgb"):  # labels hold no echoes to tell these from
+    volume = Volume(full_data(layer), colour=isinstance(layer, Image) and layer.rgb)
+    if not isinstance(layer, Image):  # labels hold no echoes to tell these from
         volume.signal, volume.depth_axis = "display", -2
     if (link := link_of(layer)) and link.scan.shape == volume.data.shape:
         volume.probe, volume.depth_axis = link.scan.probe, link.scan.depth_axis
@@ -68,31 +70,31 @@ def grid_of(layer: Any) -> Scan:
     return scan_from(volume, Path(layer.source.path) if layer.source.path else None)
 
 
-def _foreign_scan(layer: Any) -> Scan:
+def _foreign_scan(layer: Layer) -> Scan:
     """Other readers drop calibration and orientation, which ours may find in the same file."""
     shown = grid_of(layer)
     if shown.source is None:
         return shown
     with suppress(InputError):
-        known = files.read(shown.source)
-        if known.shape == shown.shape and (known.spacing or not shown.spacing):
-            ours, theirs = (np.asarray(each.data[len(each.data) // 2]) for each in (known, shown))
-            return replace(known, data=shown.data) if np.array_equal(ours, theirs) else shown
+        reread = files.read(shown.source)
+        if reread.shape == shown.shape and (reread.spacing or not shown.spacing):
+            ours, theirs = (np.asarray(each.data[len(each.data) // 2]) for each in (reread, shown))
+            return replace(reread, data=shown.data) if np.array_equal(ours, theirs) else shown
     return shown
 
 
-def _millimetres(layer: Any) -> list[float]:
+def _millimetres(layer: Layer) -> list[float]:
     return [(1 * unit).m_as("mm") if (1 * unit).check("[length]") else 1.0 for unit in layer.units]
 
 
-def _spacing_of(layer: Any) -> tuple[float, ...] | None:
+def _spacing_of(layer: Layer) -> tuple[float, ...] | None:
     steps = np.linalg.norm(to_world(layer)[:3, 3 - layer.ndim : 3], axis=0)
     if np.allclose(steps, 1) and not any((1 * unit).check("[length]") for unit in layer.units):
         return None
     return tuple(steps * _millimetres(layer))
 
 
-def to_world(layer: Any) -> np.ndarray:
+def to_world(layer: Layer) -> np.ndarray:
     """The 4×4 matrix from a layer's last three indices to the viewer's coordinates."""
     ndim = min(layer.ndim, 3)
     points = np.vstack([np.eye(layer.ndim)[-ndim:], np.zeros(layer.ndim)])
@@ -102,7 +104,7 @@ def to_world(layer: Any) -> np.ndarray:
     return matrix
 
 
-def same_place(layer: Any, other: Any) -> bool:
+def same_place(layer: Layer, other: Layer) -> bool:
     """Whether two layers' voxels coincide."""
     shapes = [getattr(each.data, "shape", ())[: each.ndim] for each in (layer, other)]
     return shapes[0] == shapes[1] and np.allclose(to_world(layer), to_world(other), atol=1e-9)
@@ -119,20 +121,20 @@ def placement(scan: Scan) -> dict[str, Any]:
     }
 
 
-def geometry_of(layer: Any) -> dict[str, Any]:
+def geometry_of(layer: Layer) -> dict[str, Any]:
     """Keywords that lay a new layer exactly over `layer`, and link it to the same scan."""
     geometry = {name: getattr(layer, name) for name in _PLACEMENT}
     geometry["affine"] = layer.affine.affine_matrix.copy()
     link = link_of(layer)
-    if hasattr(layer, "rgb") and (link is None or link.role == "scan"):
+    if isinstance(layer, Image) and (link is None or link.role == "scan"):
         link = Link(scan_of(layer))
     return geometry | {"metadata": {} if link is None else {LINK: Link(link.scan)}}
 
 
-def on_grid(labels: Any, image: Any) -> Array:
+def on_grid(labels: Layer, image: Image) -> Array:
     """The data of a Labels layer on the voxels of an Image layer, through world coordinates."""
-    data = _full_data(labels)
-    shape = _full_data(image).shape[: image.ndim]
+    data = full_data(labels)
+    shape = full_data(image).shape[: image.ndim]
     world = to_world(labels)
     while data.ndim > len(shape):  # a flat image shows on every slice of a deeper viewer
         data = data.max(axis=0)
@@ -141,7 +143,7 @@ def on_grid(labels: Any, image: Any) -> Array:
     return regrid(data, np.linalg.solve(world, to_world(image)), shape)
 
 
-def layers_of(thing: Result, name: str, over: Any = None) -> list[LayerData]:
+def layers_of(thing: Result, name: str, over: Image | None = None) -> list[LayerData]:
     """The layers that show a scan or a result, main one first. Lazy arrays stay lazy.
 
     Args:
@@ -192,22 +194,26 @@ def layers_of(thing: Result, name: str, over: Any = None) -> list[LayerData]:
     return layers if residual.shape == scan.shape else layers[:2]
 
 
-def mask_of(labels: Any, image: Any) -> Labels:
+def mask_of(labels: LabelsLayer, image: Image) -> Labels:
     """A Labels layer on the scan of an Image layer, with the names and colours that it shows."""
     return painted(on_grid(labels, image), scan_of(image), labels)
 
 
-def painted(data: Array, scan: Scan | None, labels: Any) -> Labels:
+def painted(data: Array, scan: Scan | None, labels: LabelsLayer) -> Labels:
     """`data` as a mask with the legend of the Labels layer `labels`."""
-    link = link_of(labels)
-    first = link.mask.record() if link and link.mask else {}
-    mask = Labels(data, scan, **first | {"names": names_in(labels)})
+    mask = Labels(data, scan, **record_of(labels))
     values = mask.listed()
     colours = labels.colormap.map(np.array(values, np.int64)) if values else []
     return replace(mask, colours=dict(zip(values, colours, strict=True)))
 
 
-def names_in(labels: Any) -> dict[int, str]:
+def record_of(labels: LabelsLayer) -> Record:
+    """The legend and provenance that a layer was made with, and the names that it has now."""
+    link = link_of(labels)
+    return (link.mask.record() if link and link.mask else {}) | {"names": names_in(labels)}
+
+
+def names_in(labels: LabelsLayer) -> dict[int, str]:
     table = labels.features
     if "name" not in table:
         return {}

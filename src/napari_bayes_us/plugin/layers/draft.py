@@ -3,7 +3,8 @@
 from typing import Any
 
 import numpy as np
-from napari.layers import Labels, Shapes
+from napari.components import ViewerModel
+from napari.layers import Image, Labels, Layer, Shapes
 from napari.utils.colormaps import DirectLabelColormap
 
 from napari_bayes_us.core.boxes import Box
@@ -20,12 +21,12 @@ TEMPORARY = "bayes_us_draft"
 class DraftLayers:
     """They lie exactly over the scan, so their coordinates are its voxels."""
 
-    def __init__(self, viewer: Any, ndim: int) -> None:
+    def __init__(self, viewer: ViewerModel, ndim: int) -> None:
         self._viewer = viewer
 
         def blank(name: str, colours: dict[int, str], opacity: float) -> Labels:
-            known: dict[Any, Any] = {None: "transparent"}
-            colormap = DirectLabelColormap(color_dict=known | colours)
+            unlisted: dict[Any, Any] = {None: "transparent"}
+            colormap = DirectLabelColormap(color_dict=unlisted | colours)
             data = np.zeros((1,) * ndim, np.uint8)
             return Labels(data, name=name, colormap=colormap, opacity=opacity)
 
@@ -41,7 +42,7 @@ class DraftLayers:
         viewer.dims.events.ndisplay.connect(self._drop_contour, position="first")
         viewer.dims.events.ndisplay.connect(self._draw_contour, position="last")
 
-    def lay_over(self, image: Any) -> None:
+    def lay_over(self, image: Image) -> None:
         """Show them blank over a scan. napari takes a second to replace them, so they are kept."""
         shape, layers = image.data.shape[: image.ndim], self._viewer.layers
         size = min(shape[-2:])
@@ -66,7 +67,7 @@ class DraftLayers:
         if layers.index(self.outline) < len(layers) - len(self.all):
             layers.move_multiple([layers.index(layer) for layer in self.all], len(layers))
 
-    def can_move_to(self, image: Any) -> bool:
+    def can_move_to(self, image: Image) -> bool:
         return self.marks.ndim == image.ndim and all(x in self._viewer.layers for x in self.all)
 
     def _drop_contour(self) -> None:
@@ -103,20 +104,11 @@ class DraftLayers:
 
     def usable_box(self) -> Box | None:
         """The part of the newest rectangle on the scan. An `InputError` says why there is none."""
-        box, shape = self._drawn_box(), self.marks.data.shape
-        if box is None:
-            return None
-        return checked_box(box, shape)
+        box = self._drawn_box()
+        return box and checked_box(box, self.marks.data.shape)
 
     def _drawn_box(self) -> Box | None:
-        """The newest rectangle. In a volume it is one slice thick."""
-        if not self.box.nshapes:
-            return None
-        corners = np.asarray(self.box.data[-1])
-        flat = np.ptp(corners, axis=0) == 0
-        low = np.floor(corners.min(axis=0) + np.where(flat, 0.5, 1)).astype(int)
-        high = np.where(flat, low + 1, np.floor(corners.max(axis=0) + 1)).astype(int)
-        return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
+        return box_around(np.asarray(self.box.data[-1])) if self.box.nshapes else None
 
     def show(self, draft: Draft) -> None:
         marks = np.zeros_like(self.marks.data) if draft.marks is None else draft.marks
@@ -140,11 +132,19 @@ class DraftLayers:
             self.outline.data = np.zeros_like(self.outline.data)
 
 
-def remove_layers(viewer: Any, *layers: Any) -> None:
+def remove_layers(viewer: ViewerModel, *layers: Layer) -> None:
     with viewer.layers.batched_update():  # napari collects garbage once, not for each layer
         for layer in layers:
             if layer in viewer.layers:
                 viewer.layers.remove(layer)
+
+
+def box_around(corners: np.ndarray) -> Box:
+    """The voxels within a drawn rectangle. In a volume they are one slice thick."""
+    flat = np.ptp(corners, axis=0) == 0
+    low = np.floor(corners.min(axis=0) + np.where(flat, 0.5, 1)).astype(int)
+    high = np.where(flat, low + 1, np.floor(corners.max(axis=0) + 1)).astype(int)
+    return tuple(slice(int(a), int(b)) for a, b in zip(low, high, strict=True))
 
 
 def _rectangle(box: Box) -> np.ndarray:

@@ -1,9 +1,10 @@
 """Two ways to check an outline in a volume: its least certain slice, and its surface."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
+from napari.layers import Image
 
 from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin.docks.annotator import Annotator
@@ -11,7 +12,7 @@ from napari_bayes_us.plugin.layers.conversion import geometry_of
 from napari_bayes_us.plugin.layers.draft import COLOURS
 
 
-def go_to_least_certain(viewer: Any, image: Any, lesion: Lesion) -> int:
+def go_to_least_certain(viewer: ViewerModel, image: Image, lesion: Lesion) -> int:
     """Show the slice with most voxels expected wrong, passing over those that have marks."""
     viewer.dims.ndisplay = 2
     extra = viewer.dims.ndim - image.ndim
@@ -25,7 +26,7 @@ def go_to_least_certain(viewer: Any, image: Any, lesion: Lesion) -> int:
     return int(voxel[axis])
 
 
-class SurfaceView:
+class MeshView:
     """A mask's surface in 3D, for as long as the viewer stays in 3D."""
 
     def __init__(self, annotator: Annotator, mask: np.ndarray, on_close: Callable[[], None]):

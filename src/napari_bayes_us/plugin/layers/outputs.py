@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from napari_bayes_us.core.labels import Labels
@@ -41,7 +42,7 @@ def _grid(image: Image) -> tuple[Any, ...]:
 class Outputs:
     """The output layers over one image, by the ending of their names."""
 
-    def __init__(self, viewer: Any, image: Image) -> None:
+    def __init__(self, viewer: ViewerModel, image: Image) -> None:
         self.viewer, self.image = viewer, image
         self._written: dict[str, _Written] = {}
         self._earlier: tuple[Array, dict[str, Any]] | None = None
@@ -58,7 +59,7 @@ class Outputs:
         """The Labels layer, if there is one yet."""
         return self._written[LABELS].layer if LABELS in self._written else None
 
-    def release(self, layer: Any) -> None:
+    def release(self, layer: Layer) -> None:
         """Never write to `layer` again."""
         self._written = {k: each for k, each in self._written.items() if each.layer is not layer}
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
 from napari.layers import Image, Labels, Layer, Shapes
 
 from napari_bayes_us.core.errors import InputError
@@ -13,7 +14,7 @@ from napari_bayes_us.plugin.window import unwrapped
 ELLIPSE_SIDES = 128
 
 
-def marks_of(marks: Any, image: Image, viewer: Any) -> Array | None:
+def marks_of(marks: Any, image: Image, viewer: ViewerModel) -> Array | None:
     """A private copy of a Labels layer on `image`'s grid. Arrays and None pass through."""
     marks = unwrapped(marks)
     if not isinstance(marks, Layer):
@@ -31,7 +32,7 @@ def marks_of(marks: Any, image: Image, viewer: Any) -> Array | None:
     return on_grid(marks, image).copy()  # the user may paint on while the job reads it
 
 
-def _spans_the_scene(marks: Labels, viewer: Any) -> bool:
+def _spans_the_scene(marks: Labels, viewer: ViewerModel) -> bool:
     """Whether it could come from New labels, which spans the selected layer or all of them."""
     others = [layer for layer in viewer.layers if layer is not marks]
     images = [layer for layer in others if isinstance(layer, Image)]
@@ -42,11 +43,22 @@ def _spans_the_scene(marks: Labels, viewer: Any) -> bool:
     return False
 
 
-def region_of(region: Any, image: Image, viewer: Any) -> Array | None:
+def region_of(region: Any, image: Image, viewer: ViewerModel) -> Array | None:
     """Like `marks_of`, and also the inside of a Shapes layer, carried through all slices."""
     region = unwrapped(region)
-    if not isinstance(region, Shapes):
-        return marks_of(region, image, viewer)
+    if isinstance(region, Shapes):
+        return inside_shapes(region, image)
+    return marks_of(region, image, viewer)
+
+
+def voxels_of(shapes: Shapes, points: np.ndarray, image: Image) -> np.ndarray:
+    """Points of a Shapes layer in the voxels of `image`."""
+    padding = [0.0] * image.ndim  # napari lines layers up by their last axes
+    world = ([*padding, *shapes.data_to_world(point)][-image.ndim :] for point in points)
+    return np.array([image.world_to_data(point) for point in world])
+
+
+def inside_shapes(region: Shapes, image: Image) -> np.ndarray:
     from skimage.draw import polygon2mask
 
     shape = tuple(map(int, image.level_shapes[0]))
@@ -54,9 +66,7 @@ def region_of(region: Any, image: Image, viewer: Any) -> Array | None:
     for corners, kind in zip(region.data, region.shape_type, strict=True):
         if kind in ("line", "path"):
             continue
-        padding = [0.0] * len(shape)  # napari lines layers up by their last axes
-        world = ([*padding, *region.data_to_world(corner)][-len(shape) :] for corner in corners)
-        voxels = np.array([image.world_to_data(point) for point in world])
+        voxels = voxels_of(region, corners, image)
         plane = np.sort(np.argsort(np.ptp(voxels, axis=0), kind="stable")[-2:])
         outline = _ellipse(voxels[:, plane]) if kind == "ellipse" else voxels[:, plane]
         filled = polygon2mask([shape[axis] for axis in plane], outline)

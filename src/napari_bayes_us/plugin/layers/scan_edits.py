@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from napari.layers import Labels as LabelsLayer
 
@@ -23,7 +24,7 @@ from napari_bayes_us.plugin.links import LINK, Link, link_of, link_scan
 from napari_bayes_us.speckle.field_of_view import field_of_view
 
 
-def apply(viewer: Any, image: Image, scan: Scan) -> None:
+def apply(viewer: ViewerModel, image: Image, scan: Scan) -> None:
     """Give `image` the settings of `scan`, which has the same voxels."""
     before = scan_of(image)
     geometry: dict[str, Any] = {
@@ -51,7 +52,7 @@ def apply(viewer: Any, image: Image, scan: Scan) -> None:
     image.events.metadata()
 
 
-def _moved(result: Any, scan: Scan, layers: list[Any]) -> Any:
+def _moved(result: Any, scan: Scan, layers: list[Layer]) -> Any:
     """`result` with new geometry, shared by all its layers."""
     settings = attrgetter("spacing", "depth_axis", "time_axis", "probe")
     if settings(result.scan) == settings(scan):
@@ -83,7 +84,7 @@ def _restyle(image: Image, scan: Scan) -> None:
         setattr(image, name, look[name])
 
 
-def replace_data(viewer: Any, image: Image, scan: Scan) -> Image:
+def replace_data(viewer: ViewerModel, image: Image, scan: Scan) -> Image:
     """Put a layer of another scan from the same file in the place of `image`."""
     layer: Any = Layer.create(*layers_of(scan, image.name)[0])
     layer.metadata[LINK].variables = image.metadata[LINK].variables
@@ -95,7 +96,7 @@ def replace_data(viewer: Any, image: Image, scan: Scan) -> Image:
     return layer
 
 
-def edit_valid(viewer: Any, image: Image) -> LabelsLayer:
+def edit_valid(viewer: ViewerModel, image: Image) -> LabelsLayer:
     """Select the layer in which the validity mask is painted, making it if need be."""
     scan, layer = scan_of(image), _valid_layer(viewer, image)
     if layer is None:
@@ -123,13 +124,13 @@ def edit_valid(viewer: Any, image: Image) -> LabelsLayer:
     return layer
 
 
-def reset_valid(viewer: Any, image: Image) -> None:
+def reset_valid(viewer: ViewerModel, image: Image) -> None:
     if (layer := _valid_layer(viewer, image)) is not None:
         viewer.layers.remove(layer)
     link_scan(image, replace(scan_of(image), valid=None)).painted_valid = None
     image.events.metadata()
 
 
-def _valid_layer(viewer: Any, image: Image) -> Any:
+def _valid_layer(viewer: ViewerModel, image: Image) -> Any:
     painted = image.metadata[LINK].painted_valid
     return next((layer for layer in viewer.layers if layer.data is painted), None)

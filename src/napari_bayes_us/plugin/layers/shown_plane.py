@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from napari.components import ViewerModel
 from napari.layers import Image
 
 from napari_bayes_us.core.scan import Array
@@ -10,7 +11,7 @@ from napari_bayes_us.core.scan import Array
 Place = tuple[int, int]  # an axis, and an index along it
 
 
-def shown_place(viewer: Any, image: Image) -> Place | None:
+def shown_place(viewer: ViewerModel, image: Image) -> Place | None:
     """Which plane of a 3D image is on screen; None in the 3D view."""
     dims = viewer.dims
     across = [axis for axis in range(3) if axis + dims.ndim - 3 not in dims.displayed]
