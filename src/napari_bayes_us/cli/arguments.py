@@ -36,12 +36,18 @@ def add_scan(parser: ArgumentParser, what: str = "the scan: a file, or a folder 
     group.add_argument("--signal", type=str.lower, choices=("rf", "iq", "envelope", "display"))
     group.add_argument("--spacing", type=float, nargs="+", metavar="MM", help="one per axis")
     group.add_argument("--depth-axis", type=int, help="the array axis along the beam")
+    group.add_argument(
+        "--probe", type=str.lower, choices=("start", "end"), help="where it is on the depth axis"
+    )
     group.add_argument("--variable", help="which array of a MAT, HDF5 or npz file")
 
 
 def scan_settings(arguments: Namespace) -> dict[str, Any]:
     """What the flags say about the scan, as keywords of `read` and `Scan`."""
-    return {name: getattr(arguments, name) for name in ("signal", "spacing", "depth_axis")}
+    from napari_bayes_us.core.probe import Probe
+
+    settings = {name: getattr(arguments, name) for name in ("signal", "spacing", "depth_axis")}
+    return settings | {"probe": arguments.probe and Probe(reversed=arguments.probe == "end")}
 
 
 def read_scan(arguments: Namespace) -> "Scan":

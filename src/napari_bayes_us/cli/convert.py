@@ -3,8 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from napari_bayes_us.cli.arguments import add_scan
-from napari_bayes_us.cli.info import scan_settings
+from napari_bayes_us.cli.arguments import add_scan, scan_settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -1,9 +1,8 @@
 """`bayes-us info`: what a file holds."""
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
-from napari_bayes_us.cli.arguments import add_scan
+from napari_bayes_us.cli.arguments import add_scan, scan_settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -14,7 +13,3 @@ def run(arguments: Namespace) -> None:
     from napari_bayes_us.io.describe import describe
 
     print(describe(arguments.input, arguments.variable, **scan_settings(arguments)))
-
-
-def scan_settings(arguments: Namespace) -> dict[str, Any]:
-    return {name: getattr(arguments, name) for name in ("signal", "spacing", "depth_axis")}

@@ -12,8 +12,8 @@ from napari_bayes_us.cli.arguments import (
     cluster,
     given_options,
     read_scan,
+    scan_settings,
 )
-from napari_bayes_us.cli.info import scan_settings
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.measuring.measurement import MeasureOptions
 
