@@ -1,5 +1,6 @@
 site_name: napari-bayes-us
 strict: true
+exclude_docs: "*.py"
 validation:
   anchors: warn
   omitted_files: warn
@@ -13,6 +14,7 @@ plugins:
         python:
           paths: [src]
           options:
+            extensions: [docs/spell_out_options.py]
             heading_level: 3
             show_root_heading: true
             show_root_full_path: false

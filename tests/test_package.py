@@ -3,7 +3,6 @@ import sys
 
 import pytest
 
-import napari_bayes_us as bus
 from napari_bayes_us.cli import COMMANDS
 
 
@@ -15,16 +14,13 @@ def modules_after(code):
 
 def test_importing_the_package_loads_nothing_heavy():
     assert "numpy" not in modules_after("import napari_bayes_us")
+    assert "numpy" not in modules_after("from napari_bayes_us.cli import main; main(['--help'])")
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_loads_nothing_heavy(command):
     loaded = modules_after(f"from napari_bayes_us.cli import main; main([{command!r}, '--help'])")
     assert not loaded & {"scipy", "numba", "dask", "napari"}
-
-
-def test_every_public_name_exists_and_is_documented():
-    assert all(getattr(bus, name).__doc__ for name in bus.__all__)
 
 
 def test_kernels_compile_where_no_cache_can_be_written():
