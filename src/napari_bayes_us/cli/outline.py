@@ -48,7 +48,7 @@ def run(arguments: Namespace) -> None:
     box = arguments.box and parse_box(",".join(part.strip(",;") for part in arguments.box))
     check_destination(arguments.output, arguments.input, labels=True)
     scan = read_scan(arguments)
-    masks = {name: read_mask(path, scan) for name, path in files.items()}
+    masks: dict[str, Any] = {name: read_mask(path, scan) for name, path in files.items()}
     lesion = outline(scan, box, **masks, **options)
     for note in lesion.notes:
         print(note, file=sys.stderr)

@@ -186,8 +186,15 @@ class Labels:
         """One label by itself."""
         for layer, _ in self.segments(label):
             values = (layer.labels == label) * np.min_scalar_type(label).type(label)
-            legend = {"names": {label: layer.name(label)}, "colours": {label: layer.colour(label)}}
-            return Labels(values, layer.scan, **layer.record() | legend | {"notes": self.notes})
+            return replace(
+                layer.plain(),
+                labels=values,
+                scan=layer.scan if layer.has_image else replace(layer.scan, data=values),
+                names={label: layer.name(label)},
+                colours={label: layer.colour(label)},
+                overlaps=(),
+                notes=self.notes,
+            )
         raise InputError(f"No voxel has the label {label}.")
 
     def plain(self) -> "Labels":

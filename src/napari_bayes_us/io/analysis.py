@@ -133,14 +133,10 @@ def unpack_scan(arrays: Mapping[str, Array], record: Record, source: Path | None
 def volume_of(arrays: Mapping[str, Array], record: Record) -> Volume:
     """Only the scan, for `read`."""
     scan = unpack_scan(arrays, record, None)
-    volume = Volume(scan.data, scan.spacing, scan.affine, scan.signal, scan.depth_axis, ours=True)
-    volume.time_axis, volume.valid = scan.time_axis, scan.valid
-    volume.probe, volume.notes = scan.probe, list(scan.notes)
-    volume.aspect, volume.file_grid = scan.aspect, scan.file_grid
-    volume.kind = (
-        "mask" if not record["has_image"] else "scan" if record["kind"] == "scan" else "result"
-    )
-    return volume
+    kind = "mask" if not record["has_image"] else "scan" if record["kind"] == "scan" else "result"
+    shared = {each.name for each in fields(Scan)} & {each.name for each in fields(Volume)}
+    same: Record = {name: getattr(scan, name) for name in shared} | {"notes": list(scan.notes)}
+    return Volume(**same, kind=kind, ours=True)
 
 
 def unpack(arrays: dict[str, Array], record: Record, scan: Scan) -> Analysis:

@@ -1,6 +1,7 @@
 """What each result comes to as the rows of a table."""
 
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
@@ -27,12 +28,14 @@ def rows_of(thing: object) -> list[Mapping[str, object]]:
             ]
         case Mapping() if all(isinstance(each, Measurement) for each in thing.values()):
             whole = thing.row() if isinstance(thing, Measurements) else {}
-            caveats = {name: whole[name] for name in ("run_status", "notes") if name in whole}
+            caveats = {
+                name: cell for name, cell in whole.items() if name in ("run_status", "notes")
+            }
             return [{"measurement": name, **vars(each), **caveats} for name, each in thing.items()]
         case Mapping():
             return [thing]
     given = thing if isinstance(thing, Iterable) else [thing]
-    rows = [each.row() if isinstance(each, MeasuredLesion) else each for each in given]
+    rows: list[Any] = [each.row() if isinstance(each, MeasuredLesion) else each for each in given]
     if not all(isinstance(row, Mapping) for row in rows):
         raise InputError("A CSV file holds measurements or a table. Save images as .nrrd or .tif.")
     return rows

@@ -8,11 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from napari_bayes_us.core.boxes import Box
-from napari_bayes_us.core.labels import Labels, Provenance, Record
+from napari_bayes_us.core.labels import Labels, Record
 from napari_bayes_us.core.scan import Array, Scan, as_array, is_lazy
 
 
-@dataclass(frozen=True, eq=False, init=False)
+@dataclass(frozen=True, eq=False, init=False, kw_only=True)
 class Lesion(Labels):
     """One outlined lesion: `Labels` whose only label is 1.
 
@@ -59,9 +59,14 @@ class Lesion(Labels):
         super().__init__(
             mask, scan, notes=notes, scribbles=scribbles, probabilities=probability[None], **legend
         )
-        vars(self).update(mask=mask, probability=probability, box=box, model=model)
-        provenance: Provenance = replace(self.provenance, model=model)
-        vars(self).update(names={1: "Lesion"} | self.names, provenance=provenance)
+        vars(self).update(
+            mask=mask,
+            probability=probability,
+            box=box,
+            model=model,
+            names={1: "Lesion"} | self.names,
+            provenance=replace(self.provenance, model=model),
+        )
 
     def in_memory(self) -> "Lesion":
         """With NumPy arrays. Those of a large lazy scan are Dask arrays until then."""
@@ -76,8 +81,8 @@ class Lesion(Labels):
             return lesion
         if after.max() > 1:
             return painted
-        chance = np.where(after != self.labels, after, self.probability).astype(np.float32)
-        return replace(lesion, mask=after, probability=chance)
+        chance: Array = np.where(after != self.labels, after, self.probability)
+        return replace(lesion, mask=after, probability=chance.astype(np.float32))
 
     def stored(self) -> tuple[dict[str, Array], Record]:
         box = self.box and [[side.start, side.stop] for side in self.box]
@@ -89,5 +94,5 @@ class Lesion(Labels):
         chance, scribbles = arrays["probabilities"], arrays.get("scribbles")
         chance = chance if is_lazy(plain.labels) else np.asarray(chance)
         box = values["box"] and tuple(slice(*side) for side in values["box"])
-        keywords = plain.record() | values | {"box": box, "overlaps": plain.overlaps}
+        keywords: Record = plain.record() | values | {"box": box, "overlaps": plain.overlaps}
         return cls(plain.scan, plain.labels, chance, scribbles=scribbles, **keywords)

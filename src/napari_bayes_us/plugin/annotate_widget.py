@@ -206,7 +206,7 @@ class AnnotateWidget(Dock):
         self._mesh = None
         self._refresh()
 
-    def _on_annotator(self, method: str) -> Callable[[], None]:
+    def _on_annotator(self, method: str) -> Callable[[], object]:
         return lambda: self.annotator and getattr(self.annotator, method)()
 
     def _started(self) -> Annotator:

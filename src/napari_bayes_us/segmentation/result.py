@@ -14,7 +14,6 @@ from napari_bayes_us.segmentation.options import SegmentOptions
 
 # These names are keys of the stored format.
 _STORED = ("status", "iterations", "rhat", "ess", "dynamic_range", "restarts")
-_STORED_TUPLES = ("voxels", "speckle_size")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -158,7 +157,7 @@ class Segmentation(Labels):
     def stored(self) -> tuple[dict[str, Array], Record]:
         arrays = super().stored()[0] | {"gain_db": self.gain_db}
         arrays |= {f"draws/{name}": draws for name, draws in self.draws.items()}
-        names = (*_STORED, *_STORED_TUPLES, "class_evidence")
+        names = (*_STORED, "voxels", "speckle_size", "class_evidence")
         values = {name: getattr(self, name) for name in names}
         return arrays, values | {"options": self.provenance.options}
 
@@ -181,7 +180,8 @@ class Segmentation(Labels):
             options=SegmentOptions(**{name: values["options"][name] for name in options}),
             gain_db=np.asarray(arrays["gain_db"]),
             class_evidence={int(k): each for k, each in values["class_evidence"].items()},
+            voxels=tuple(values["voxels"]),
+            speckle_size=tuple(values["speckle_size"]),
             version=plain.provenance.model_version,
             **{name: values[name] for name in _STORED},
-            **{name: tuple(values[name]) for name in _STORED_TUPLES},
         )

@@ -49,7 +49,14 @@ class Datasets:
             write(target, Labels(marks, part), label_table=False)
             dataset.cases += 1
         tissues = [n for n, name in names.items() if name in map(mask.name, mask.tissues)]
-        return Labels(numbered, mask.scan, **mask.record() | {"names": names, "tissues": tissues})
+        return Labels(
+            numbered,
+            mask.scan,
+            names,
+            notes=mask.notes,
+            tissues=tissues,
+            provenance=mask.provenance,
+        )
 
     def number(self, name: str, scan: Scan) -> int:
         name = f"{name} label" if folded(name) in _RESERVED else name
