@@ -23,7 +23,7 @@ STEPS: dict[str, type[Options]] = {
 Settings: TypeAlias = dict[str, dict[str, Any]]
 
 
-def read_settings(source: str | Path | Mapping[str, Any] | None) -> Settings:
+def read_settings(source: str | Path | Mapping[str, object] | None) -> Settings:
     """Checked keywords for each section, from a TOML file, a saved segmentation or a mapping."""
     if source is None or isinstance(source, Mapping):
         return _checked(source or {})
@@ -65,7 +65,7 @@ def _of_analysis(path: Path) -> Settings:
     return {"segment": asdict(options) | {"workers": None, "memory": None, "checkpoint": None}}
 
 
-def _checked(sections: Mapping[str, Any]) -> Settings:
+def _checked(sections: Mapping[str, object]) -> Settings:
     known = ["scan", *STEPS]
     settings: Settings = {}
     for name, given in _respelt(sections, [*known, "version"]).items():
@@ -90,7 +90,7 @@ def _checked(sections: Mapping[str, Any]) -> Settings:
     return settings
 
 
-def _respelt(given: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
+def _respelt(given: Mapping[str, object], names: list[str]) -> dict[str, object]:
     spelling = {keyword(name): name for name in names}
     respelt = {spelling.get(keyword(name), name): value for name, value in given.items()}
     if len(respelt) < len(given):
