@@ -106,3 +106,7 @@ def test_labels_that_are_moved_leave_their_probabilities_behind(results, scan):
     assert np.array_equal(moved.labels, BLOBS[:, 2:]) and moved.probabilities is None
     with pytest.raises(bus.InputError, match="probabilities"):
         bus.Lesion(scan, BLOBS, 0.9 * BLOBS[1:])
+
+
+def test_probabilities_of_unknown_origin_give_no_intervals(results):
+    assert bus.measure(results["mask"])["area"].low is None

@@ -78,7 +78,7 @@ def require_room(shape: tuple[int, ...], dtype: DTypeLike) -> None:
     require_possible(shape)
     needed = prod(shape) * np.dtype(dtype).itemsize
     if needed > LAZY_BYTES:
-        remedy = "If its header is right, save it as raw NRRD or as OME-Zarr, which open lazily."
+        remedy = "If that size is right, save it as raw NRRD or as OME-Zarr, which open lazily."
         budget.require_memory(needed, budget.free_memory(), remedy)
 
 

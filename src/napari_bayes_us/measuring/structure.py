@@ -95,12 +95,11 @@ def structure_of(
     structure = replace(
         bare,
         has_image=source.has_image,
-        probability=source.probability_of(bare.label),
         notes=tuple(dict.fromkeys((*source.notes, *bare.notes))),
         status=source.provenance.status,
     )
     if isinstance(source, Lesion):
-        return replace(structure, doubt=DOUBT[source.model])
+        return replace(structure, doubt=DOUBT[source.model], probability=source.probability)
     if isinstance(source, Segmentation) and bare.label in source.tissues:
         index = source.tissues.index(bare.label)
         law: dict[str, Measurement] = {
@@ -108,7 +107,7 @@ def structure_of(
             for name in ("alpha", "gamma")
             if name in source.draws and source.draws[name].size
         }
-        return replace(structure, law=law)
+        return replace(structure, probability=source.probability_of(bare.label), law=law)
     return structure
 
 
