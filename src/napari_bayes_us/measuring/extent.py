@@ -137,8 +137,8 @@ class Extent:
         places = points @ edges
         # Both ends lie far from the middle, if the segment is to beat one that is easy to find.
         radii = np.linalg.norm(places - (places.min(0) + places.max(0)) / 2, axis=1)
-        known = np.linalg.norm(places - places[radii.argmax()], axis=1).max()
-        far = radii + radii.max() + np.linalg.norm(edges, axis=1).max() >= known
+        longest_yet = np.linalg.norm(places - places[radii.argmax()], axis=1).max()
+        far = radii + radii.max() + np.linalg.norm(edges, axis=1).max() >= longest_yet
         points, places = points[far], places[far]
         best, line, rows = -1.0, points[:2], 1 + PAIRS // len(points)
         # Going from centres out to faces lengthens the segment by a voxel along one axis.

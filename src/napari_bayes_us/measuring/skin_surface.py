@@ -31,11 +31,11 @@ def find_surface(
     """Points on the surface, and whether gel was seen. Without gel, the probe's `face` row."""
     lines, level = _sampled_levels(scan, min(most_voxels, MOST_VOXELS))
     level[..., : max(0, ceil(face))] = np.nan
-    known = np.isfinite(level)
-    rows = known.argmax(-1) - 0.5
-    usable, gel = known.any(-1), False
+    has_echo = np.isfinite(level)
+    rows = has_echo.argmax(-1) - 0.5
+    usable, gel = has_echo.any(-1), False
     if usable.any():
-        level[~known] = np.quantile(level[known], 0.01) if not known.all() else 0
+        level[~has_echo] = np.quantile(level[has_echo], 0.01) if not has_echo.all() else 0
         entry, contrast = _entries(level)
         entry = np.maximum(entry, rows)
         # A lesion as dark as gel hides the entry; the lines beside it still show it.
@@ -116,9 +116,9 @@ def _sampled_levels(scan: Scan, most_voxels: int) -> tuple[list[np.ndarray], np.
     return (lines, level) if scan.ndim == 3 else ([np.zeros(1, int), *lines], level[None])
 
 
-def _filled(rows: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Each unknown line takes the row of the nearest known one, in its own slice if it can."""
-    return rows[tuple(ndimage.distance_transform_edt(~known, (4, 1), False, True))]
+def _filled(rows: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Each unknown line takes the row of the nearest found one, in its own slice if it can."""
+    return rows[tuple(ndimage.distance_transform_edt(~found, (4, 1), False, True))]
 
 
 def _tops(extent: Extent, lines: list[np.ndarray]) -> np.ndarray:
