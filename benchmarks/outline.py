@@ -1,215 +1,218 @@
-"""Accuracy and speed of `outline`, beside scikit-image's random walker.
+"""Accuracy, intervals and speed of `outline`, on scans that its network never saw.
 
-    python benchmarks/outline.py [breast] [speed] [volumes] [habits] [scanners]
-
-The first three run by default. Each breast case is outlined by trees that were fitted without it
-(see outline_fit.py).
+Name sections to run only those: images, habits, volumes, planted, phantoms, calibration, speed.
 """
 
-import sys
+import os
 import time
-from unittest.mock import patch
 
 import numpy as np
-from common import print_table, timed, yardstick
-from napari_bayes_us.annotation import trees
-from outline_cases import (
-    FOLDS,
-    breast,
-    casual_dab,
-    fold_file,
-    fold_of,
-    largest_error,
-    prompts,
-    resized,
-)
+import outline_cases as cases
+from common import print_table, run_sections, yardstick
 from scipy import ndimage
-from skimage import filters, segmentation
 
 import napari_bayes_us as bus
 
-phantoms = yardstick("phantoms")
-USUAL, TIGHT, LOOSE = (0.15, 0.5), (0, 0), (1, 1)
+clicks, prompts, simulated = (yardstick(name) for name in ("clicks", "prompts", "phantoms"))
+MOST = int(os.environ.get("BAYES_US_CASES", 1000))  # of each kind, for a quick look
+INTERVALS = ["Coverage", "Width", "Coverage, corrected", "Width, corrected"]
 
 
-def held_out_cases():
-    """Each breast case, while the product uses trees that never saw it."""
-    for fold in range(FOLDS):
-        with patch.object(trees, "WEIGHTS", fold_file(fold)):
-            trees.fitted_trees.cache_clear()
-            yield from (case for case in breast() if fold_of(case[0]) == fold)
-    trees.fitted_trees.cache_clear()
+def some(items):
+    return items[:: max(1, len(items) // MOST)][:MOST]
 
 
-def ours(image, box, marks):
-    return bus.outline(bus.Scan(image, "display"), box, marks).mask
+def interval(lesion, truth):
+    """Whether the size's interval holds the truth, and its width as a share of that."""
+    measured = bus.measure(lesion)
+    size = measured["area" if "area" in measured else "volume"]
+    frame = int(measured["frame"].value) if "frame" in measured else ...
+    true = size.value * truth[frame].sum() / lesion.mask[frame].sum()
+    return size.low <= true <= size.high, (size.high - size.low) / true
 
 
-def random_walker(image, box, marks, side=64, beta=1000, blur=1, core=0.25, cut=0.35):
-    """On the box at a fixed size, seeded at its rim and core. Tuned on all the breast cases."""
-    zoom = side / np.array(image[box].shape)
-    small = filters.gaussian(resized(image[box], image[box], zoom)[0] / 255, blur)
-    radius = np.hypot(*(np.indices(small.shape) / (side - 1) * 2 - 1))
-    seeds = np.select([radius < core, radius > 0.99], [1, 2])
-    marked = np.argwhere(marks[box])
-    seeds[tuple((marked * zoom).astype(int).T)] = marks[box][tuple(marked.T)]
-    chance = segmentation.random_walker(small, seeds, beta, "bf", return_full_prob=True)[0]
-    mask = np.zeros(image.shape, bool)
-    mask[box] = resized(chance, chance, 1 / zoom)[0] > cut
-    return np.where(marks, marks == 1, mask)
+def blind(box, truth):
+    """The Dice of an ellipse in the box, as large as a structure in such a box usually is."""
+    axes = np.ix_(*(np.linspace(-1.35, 1.35, side.stop - side.start) for side in box))
+    mask = np.zeros_like(truth)
+    mask[box] = sum(axis**2 for axis in axes) < 1
+    return prompts.dice(mask, truth)
 
 
-def session(method, image, truth, box, marks, corrections=0, correct=prompts.corrected):
-    """Dice at first and after each correction, then the mean seconds that each took."""
-    scores, seconds = [], 0
-    for done in range(corrections + 1):
-        start = time.perf_counter()
-        mask = method(image, box, marks)
-        seconds += time.perf_counter() - start
-        scores.append(prompts.dice(mask, truth))
-        if done < corrections:
-            marks = marks.copy()
-            marks[box] = correct(marks[box], mask[box], truth[box])
-    return [*scores, seconds / len(scores)]
+def session(scan, truth, seed, corrections):
+    """The blind Dice, the Dice at first and after each correction, and the two intervals."""
+    rng = np.random.default_rng(seed)
+    box, marks = clicks.first(truth, rng)
+    lesions = [bus.outline(scan, box, marks)]
+    for _ in range(corrections):
+        marks = clicks.corrected(marks, lesions[-1].mask, truth, rng)
+        lesions.append(bus.outline(scan, box, marks))
+    scores = [prompts.dice(lesion.mask, truth) for lesion in lesions]
+    return blind(box, truth), *scores, *interval(lesions[0], truth), *interval(lesions[-1], truth)
 
 
-def first_dab(truth):
-    marks, box = np.zeros(truth.shape, np.uint8), prompts.loose_box(truth, 0, TIGHT)
-    marks[box] = prompts.first_scribbles(truth[box])
-    return marks
+def row(name, items, corrections, repeats=1):
+    items = list(items) * repeats
+    results = np.array([session(*case, seed, corrections) for seed, case in enumerate(items)])
+    held, widths = results[:, -4::2].mean(0), np.median(results[:, -3::2], 0)
+    shares = (f"{share:.0%}" for pair in zip(held, widths, strict=True) for share in pair)
+    return name, len(items), *results[:, :-4].mean(0), *shares
 
 
-def breast_table():
-    def row(name, method):
-        scores = []
-        for number, image, truth in held_out_cases():
-            marks, boxes = first_dab(truth), (USUAL, TIGHT, LOOSE)
-            usual, *others = (prompts.loose_box(truth, number, margins) for margins in boxes)
-            *dice, seconds = session(method, image, truth, usual, marks, 3)
-            dice += [session(method, image, truth, box, marks)[0] for box in others]
-            scores.append([*dice, seconds])
-        return name, *np.mean(scores, 0)
-
-    print_table(
-        ["Mean Dice, 124 cases", "Box and dab", "1 correction", "2", "3", "Tight", "100%", "s"],
-        (row(*each) for each in (("`outline`", ours), ("Random walker", random_walker))),
-    )
+def header(corrections):
+    return ["Target", "Runs", "Blind", "Box and click", *map(str, range(1, corrections + 1))]
 
 
-def habits_table():
-    """Prompts other than the yardstick's, whose dab is centred and in proportion to the lesion."""
-    rng = np.random.default_rng(0)
-
-    def centred(truth):
-        centre = np.argwhere(first_dab(truth)).mean(0)
-        return truth & (np.hypot(*(np.indices(truth.shape).T - centre).T) <= 5)
-
-    def careless(marks, mask, truth):
-        region, value = largest_error(mask, truth)
-        return np.where(casual_dab(region, rng, 5), value, marks) if region.any() else marks
-
-    def row(name, boxed, dab, corrections):
-        scores = []
-        for number, image, truth in held_out_cases():
-            box = prompts.loose_box(truth, number)
-            method = ours if boxed else lambda image, _, marks: ours(image, None, marks)
-            marks = dab(truth).astype(np.uint8)
-            scores.append(session(method, image, truth, box, marks, corrections, careless))
-        dice = np.mean(scores, 0)[:-1]
-        return name, dice[0], dice[-1] if corrections else ""
-
-    habits = (
-        ("Box, centred dab from a 10-pixel brush", True, centred, 0),
-        ("Box, that brush anywhere well inside", True, lambda t: casual_dab(t, rng, 5), 3),
-        ("Box alone", True, np.zeros_like, 0),
-        ("Dab alone", False, first_dab, 0),
-    )
-    print_table(["Prompts", "Dice", "3 corrections"], (row(*habit) for habit in habits))
+def images():
+    targets = (cases.held_out() | cases.heart()).items()
+    rows = (row(name, [(bus.Scan(a, "display"), b) for a, b in some(c)], 3) for name, c in targets)
+    print_table(header(3) + INTERVALS, rows)
 
 
-def scanners_table():
-    rng = np.random.default_rng(0)
+def habits():
+    """Other ways to prompt, on the breast patients that were held out."""
 
-    def grainy(image, truth):
-        grain = ndimage.gaussian_filter(rng.normal(size=image.shape), 1)
-        return image + 15 * grain / grain.std(), truth
+    def loop(truth):
+        return ndimage.binary_dilation(truth, iterations=2) & ~ndimage.binary_erosion(truth)
 
-    changes = {
-        "Half the resolution": lambda image, truth: resized(image, truth, (0.5, 0.5)),
-        "Grey levels squared": lambda image, truth: (image**2.0, truth),
-        "Square root of grey levels": lambda image, truth: (image**0.5, truth),
-        "Added grain of 15 grey levels": grainy,
-        "Inverted, so that lesions are bright": lambda image, truth: (255 - image, truth),
+    def rough(truth):
+        return np.roll(truth, round(0.15 * np.sqrt(truth.sum())), (0, 1))
+
+    ways = {
+        "Loose box and centred dab": lambda t, n: (prompts.loose_box(t, n), prompts.first_scribbles(t)),
+        "Tight box and that dab": lambda t, n: (prompts.loose_box(t, n, (0, 0)), prompts.first_scribbles(t)),
+        "100% margins and that dab": lambda t, n: (prompts.loose_box(t, n, (1, 1)), prompts.first_scribbles(t)),
+        "Box alone": lambda t, n: (clicks.box(t, np.random.default_rng(n)),),
+        "Click alone": lambda t, n: (None, clicks.click(t, np.random.default_rng(n))),
+        "Strokes alone": lambda t, n: (None, (3 - clicks.strokes(t, np.random.default_rng(n))) % 3),
+        "A loop on the border": lambda t, n: (None, loop(t)),
     }
+    breast = some(cases.held_out()["breast"])
 
-    def score(change, number, *case):
-        image, truth = change(*case)
-        return session(ours, image, truth, prompts.loose_box(truth, number), first_dab(truth))[0]
+    def score(outline):
+        return np.mean([prompts.dice(outline(a, b, n).mask, b) for n, (a, b) in enumerate(breast)])
 
-    print_table(
-        ["Breast images", "Dice"],
-        (
-            (name, np.mean([score(c, *case) for case in held_out_cases()]))
-            for name, c in changes.items()
-        ),
-    )
-
-
-def volumes_table(seeds=4):
-    variants = {
-        "`skin`": {},
-        "12 dB attenuation": {"attenuation_db": 12},
-        "Half the contrast": {"levels_db": (-5, -2.5, 0)},
-        "Bright lesion": {"levels_db": (6, -5, 0)},
-        "PSF half as wide": {"psf_sigma": (0.25, 0.75, 1.25)},
-        "PSF twice as wide": {"psf_sigma": (1, 3, 5)},
-    }
-
-    def scores(seed, settings):
-        echo, truth = phantoms.skin(seed, **settings)
-        truth = truth == phantoms.SKIN_LESION
-        marks = prompts.first_scribbles(truth, one_slice=True)
-        return [
-            prompts.dice(bus.outline(scan, prompts.loose_box(truth, seed, m), marks).mask, truth)
-            for scan, m in (
-                (echo, USUAL),
-                (phantoms.display(echo), USUAL),
-                (echo, TIGHT),
-                (echo, LOOSE),
-            )
-        ]
-
-    print_table(
-        [f"Mean Dice, {seeds} seeds", "Envelope", "Display", "Tight box", "100% margins"],
-        (
-            (name, *np.mean([scores(seed, settings) for seed in range(seeds)], 0))
-            for name, settings in variants.items()
-        ),
-    )
-
-
-def speed_table():
-    def row(name, image, truth):
-        box = prompts.loose_box(truth, 0)
-        marks = prompts.first_scribbles(truth, one_slice=truth.ndim == 3)
-        first, lesion = timed(lambda: bus.outline(image, box, marks))
-        marks = prompts.corrected(marks, lesion.mask, truth)
-        return name, first, timed(lambda: bus.outline(image, box, marks))[0]
-
-    by_area = sorted(breast(), key=lambda case: case[2].sum())
-    median, largest = by_area[len(by_area) // 2][1:], by_area[-1][1:]
-    image, truth = resized(*largest, (3, 3))
-    inputs = [
-        ("Breast, median lesion", *median),
-        ("Breast, largest lesion", *largest),
-        (f"The same at {' × '.join(map(str, truth.shape))}", image.astype(np.uint8), truth),
+    rows = [
+        (name, score(lambda image, truth, n, way=way: bus.outline(image, *way(truth, n))))
+        for name, way in ways.items()
     ]
-    for shape in ((16, 200, 450), (64, 300, 600)):
-        echo, truth = phantoms.skin(0, shape)
-        inputs.append((" × ".join(map(str, shape)), echo, truth == phantoms.SKIN_LESION))
-    print_table(["Seconds", "Outline", "With a correction"], (row(*each) for each in inputs))
+    given = np.mean([prompts.dice(rough(truth), truth) for _, truth in breast])
+    refined = score(lambda image, truth, _: bus.outline(image, start=rough(truth)))
+    print_table(["Prompts", "Dice"], [*rows, (f"A misplaced mask of Dice {given:.2f}", refined)])
+
+
+def volumes():
+    repeats = min(MOST, 4)
+    targets = {
+        "prostate": cases.prostates(),
+        "ventricle through a loop": [cases.cine()],
+        "the same, opened as a volume": [cases.cine(as_loop=False)],
+    }
+    print_table(header(5) + INTERVALS, (row(*each, 5, repeats) for each in targets.items()))
+
+
+def planted():
+    scans = {
+        "mouse liver, RF": "scans/MouseLiverRF.mha",
+        "beef, RF": "scans/EyeRoundOverChuck_5.0MHz_20V.mha",
+        "BK phantom, IQ": "scans/BkCurvilinearRfData.igs.mhd",
+        "brain sweep": "test_only/brain_3d.nii.gz",
+    }
+    seeds = range(min(MOST, 8))
+    rows = (row(name, [cases.planted(path, n) for n in seeds], 1) for name, path in scans.items())
+    print_table(header(1) + INTERVALS, rows)
+
+
+def skin(seed, **settings):
+    echo, labels = simulated.skin(seed, **settings)
+    return echo, labels == simulated.SKIN_LESION
+
+
+def dabbed(scan, truth, seed):
+    marks = prompts.first_scribbles(truth, one_slice=truth.ndim == 3)
+    return bus.outline(scan, prompts.loose_box(truth, seed), marks)
+
+
+SKINS = {
+    "`skin`": {},
+    "12 dB attenuation": {"attenuation_db": 12},
+    "Half the contrast": {"levels_db": (-5, -2.5, 0)},
+    "Bright lesion": {"levels_db": (6, -5, 0)},
+    "PSF half as wide": {"psf_sigma": (0.25, 0.75, 1.25)},
+    "PSF twice as wide": {"psf_sigma": (1, 3, 5)},
+}
+
+
+def phantoms():
+    def scores(seed, settings):
+        echo, truth = skin(seed, **settings)
+        forms = ((echo, truth), (simulated.display(echo), truth), (echo[8], truth[8]))
+        lesions = [dabbed(*form, seed) for form in forms]
+        dice = [prompts.dice(a.mask, form[1]) for a, form in zip(lesions, forms, strict=True)]
+        return *dice, *interval(lesions[0], truth), *interval(lesions[2], truth[8])
+
+    print_table(
+        ["Phantom", "Envelope", "Display", "One slice", "Coverage", "Width", "In 2D", "Width"],
+        (
+            (name, *np.mean([scores(seed, settings) for seed in range(min(MOST, 8))], 0))
+            for name, settings in SKINS.items()
+        ),
+    )
+
+
+def calibration():
+    """The probability at which nested outlines hold nine sizes in ten: outlining/calibration.py."""
+
+    def doubt(lesion, truth):
+        """How near to one half a level set must lie to reach the true size."""
+        chance = np.sort(lesion.probability[lesion.probability > 0])[::-1]
+        at_size = chance[truth.sum()] if truth.sum() < len(chance) else 0
+        return min(at_size, 1 - at_size)
+
+    def clicked(scan, truth, seed):
+        return bus.outline(scan, *clicks.first(truth, np.random.default_rng(seed)))
+
+    real = [case for organ in cases.held_out().values() for case in some(organ)]
+    seeds = range(1000, 1000 + min(MOST, 36))
+    groups = {
+        "Held-out patients": (clicked, real),
+        "Their images, revolved": (clicked, map(cases.revolved, seeds)),
+        "Skin phantoms": (dabbed, (skin(n, **[*SKINS.values()][n % 6]) for n in seeds)),
+    }
+    rows = (
+        (name, np.quantile([doubt(ask(*case, n), case[1]) for n, case in enumerate(items)], 0.1))
+        for name, (ask, items) in groups.items()
+    )
+    print_table(["Cases", "Doubt"], ((name, float(level)) for name, level in rows))
+
+
+def speed():
+    def times(scan, truth, seed):
+        rng = np.random.default_rng(seed)
+        box, marks = clicks.first(truth, rng)
+        for _ in range(4):
+            start = time.perf_counter()
+            lesion = bus.outline(scan, box, marks)
+            yield time.perf_counter() - start
+            marks = clicks.corrected(marks, lesion.mask, truth, rng)
+
+    inputs = {
+        "Breast images": cases.held_out()["breast"][:12],
+        "Liver images": cases.held_out()["liver"][:12],
+        "Prostates": cases.prostates(),
+        "A lesion of about 100³": [cases.revolved(seed, 200) for seed in range(2)],
+        "16 × 200 × 450 of raw speckle": [skin(seed) for seed in range(3)],
+        "A loop of 18 frames": [cases.cine()],
+    }
+    bus.outline(*skin(9)[:1], prompts.loose_box(skin(9)[1], 0))  # loads the network
+    print_table(
+        ["Median seconds", "Outline", "Correction 1", "2", "3"],
+        (
+            (name, *np.median([[*times(bus.Scan(a) if isinstance(a, np.ndarray) else a, b, 77)] for a, b in items], 0))
+            for name, items in inputs.items()
+        ),
+    )
 
 
 if __name__ == "__main__":
-    for table in sys.argv[1:] or ("breast", "speed", "volumes"):
-        globals()[f"{table}_table"]()
+    run_sections(images, habits, volumes, planted, phantoms, calibration, speed)

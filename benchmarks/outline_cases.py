@@ -1,118 +1,107 @@
-"""Cases and prompts for fitting and judging `outline`: the breast scans, varied, and phantoms."""
+"""Scans with a known structure, on none of which the outlining network was trained."""
 
+import sys
+from collections import defaultdict
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from common import DATA, yardstick
+from common import DATA
 from PIL import Image
 from scipy import ndimage
 
-prompts = yardstick("prompts")
-FOLDS = 4
+import napari_bayes_us as bus
 
+sys.path.append(str(Path(__file__).parents[1] / "training"))
+import scans
 
-def fold_of(case_number):
-    return case_number // 2 % FOLDS
-
-
-def fold_file(fold):
-    """The trees that were fitted without this fold's cases."""
-    return Path(__file__).with_name("outline_folds") / f"without_{fold}.npz"
+HEART = {"left ventricle": 1, "left atrium": 3, "myocardium": 2}
 
 
 @cache
-def breast():
-    """(case number, image, the radiologists' mask) of each public breast case."""
-    return [
-        (
-            int(path.stem[4:]),
-            np.array(Image.open(path)),
-            np.array(Image.open(path.with_stem(path.stem + "_tumor"))) > 0,
-        )
-        for path in sorted((DATA / "breast").glob("case???.png"))
-    ]
+def held_out():
+    """By organ, (image, mask) of the patients that training left out."""
+    organs = defaultdict(list)
+    for case in scans.cases(DATA):
+        if case.held_out:
+            organs[case.organ.replace("_", " ")].append((case.image, case.mask))
+    return dict(organs)
 
 
-def resized(image, truth, zoom):
-    size = [max(8, round(n * z)) for n, z in zip(truth.shape, zoom, strict=True)][::-1]
-    image, truth = (
-        np.array(Image.fromarray(each.astype(np.float32)).resize(size, Image.Resampling.BILINEAR))
-        for each in (image, truth)
-    )
-    return image, truth > 0.5
+def heart():
+    paths = sorted((DATA / "test_only/heart").glob("???.png"))
+    pairs = [[np.array(Image.open(p.with_stem(p.stem + s))) for s in ("", "_mask")] for p in paths]
+    return {name: [(image, mask == k) for image, mask in pairs] for name, k in HEART.items()}
 
 
-def as_another_scanner(image, truth, rng):
-    """The case mirrored, sheared and resampled, with another grey map, gain and grain."""
-    around = prompts.loose_box(truth, 0, (1.6, 1.6))
-    image, truth = image[around], truth[around]
-    if rng.random() < 0.5:
-        image, truth = image[:, ::-1], truth[:, ::-1]
-    zoom = min(1.3, rng.uniform(45, 130) / np.sqrt(truth.sum()))
-    image, truth = resized(image, truth, zoom * np.exp(rng.normal(0, 0.1, 2)))
-    shear = np.array([[1, rng.normal(0, 0.1)], [rng.normal(0, 0.1), 1]])
-    centre = np.argwhere(truth).mean(0)
-    image, truth = (
-        ndimage.affine_transform(each, shear, centre - shear @ centre, order=1, mode="nearest")
-        for each in (image, truth.astype(np.float32))
-    )
-    image = (image / 255).clip(0, 1) ** np.exp(rng.normal(0, 0.3))
-    if rng.random() < 0.4:
-        grain = ndimage.gaussian_filter(rng.normal(size=image.shape), (0.7, rng.uniform(0.7, 2)))
-        image = image + grain / grain.std() * image.std() * rng.uniform(0, 0.35)
-    image = image + np.linspace(-1, 1, len(image))[:, None] * rng.normal(0, 0.3) * image.std()
-    image = np.maximum(image, np.quantile(image, rng.uniform(0, 0.2) ** 2 * 4))
-    return (-image if rng.random() < 0.05 else image).astype(np.float32), truth > 0.5
+def _with_labels(path):
+    return bus.read(path), np.asarray(bus.load(str(path).replace(".nii", "_mask.nii")).labels)
 
 
-def phantom(rng):
-    """The log envelope of a lobed lesion, dark or bright, among layers and other structures."""
-    shape = rng.integers(150, 260, 2)
-    down, across = np.indices(shape) / shape[:, None, None]
-
-    def waves(sigma):
-        coarse = ndimage.gaussian_filter(rng.normal(size=(40, 40)), 40 * sigma, mode="wrap")
-        return resized(coarse / coarse.std(), coarse, shape / 40)[0]
-
-    centre, radii = rng.uniform(0.35, 0.6, 2), rng.uniform(0.1, 0.24, 2)
-    y, x = (down - centre[0]) / radii[0], (across - centre[1]) / radii[1]
-    lobes = rng.uniform(0, 0.2) * waves(rng.uniform(0.025, 0.08))
-    parts, _ = ndimage.label(np.hypot(y + rng.normal(0, 0.25) * x, x) < 1 + lobes)
-    truth = parts == np.bincount(parts[parts > 0]).argmax()
-    contrast = rng.uniform(3.5, 16) * rng.choice((-1, 1), p=(0.65, 0.35))
-    decibels = np.zeros(shape)
-    for side in (-1, 1):
-        edge = centre[0] + side * radii[0] * rng.uniform(0.8, 2.5) + 0.02 * waves(0.1)
-        decibels[side * (down - edge) > 0] = contrast * rng.uniform(-0.5, 0.8)
-    if rng.random() < 0.25:  # gel above the skin
-        decibels[down < centre[0] - radii[0] * rng.uniform(1.1, 2)] = -rng.uniform(15, 30)
-    decibels[truth] = contrast
-    decibels += waves(0.04) * rng.uniform(0, 1.3) ** 2 - down * rng.uniform(-3, 14)
-    echo = 10 ** (decibels / 20) * (rng.normal(size=shape) + 1j * rng.normal(size=shape))
-    pulse = np.exp(rng.uniform(-0.7, 1.1)) * np.array([1, rng.uniform(1, 2)])
-    return np.log(np.abs(ndimage.gaussian_filter(echo, pulse))).astype(np.float32), truth
+def prostates():
+    found = map(_with_labels, sorted((DATA / "test_only/prostate_3d").glob("???.nii.gz")))
+    return [(scan, labels > 0) for scan, labels in found]
 
 
-def any_box(truth, rng):
-    """Mostly a comfortable box, and often a tight or a very loose one."""
-    kinds = ((0.15, 0.5), (0, 0.02), (0, 0.2), (0.4, 1), (0.9, 1.1), (0, 0.8))
-    margins = kinds[rng.choice(len(kinds), p=(0.45, 0.12, 0.1, 0.1, 0.15, 0.08))]
-    return prompts.loose_box(truth, rng.integers(2**31), margins)
+def cine(label=1, as_loop=True):
+    scan, labels = _with_labels(DATA / "test_only/heart_cine/000.nii.gz")
+    return replace(scan, time_axis=0, affine=None) if as_loop else scan, labels == label
 
 
-def casual_dab(region, rng, radius):
-    """A dab from a brush of fixed size, anywhere well inside the region."""
-    depth = ndimage.distance_transform_edt(np.pad(region, 1))[1:-1, 1:-1]
-    row, column = rng.choice(np.argwhere(depth >= 0.6 * depth.max()))
-    rows, columns = np.ogrid[: len(region), : region.shape[1]]
-    return region & (np.hypot(rows - row, columns - column) <= radius)
+def lobed(rng, shape, centre, radii):
+    """Each voxel's distance from the middle of a lobed ellipsoid, as a share of its radius."""
+    axes = np.array(np.meshgrid(*map(np.arange, shape), indexing="ij"), np.float32)
+    offsets = ((axes.T - centre) / radii).T
+    reach = np.linalg.norm(offsets, axis=0) + 1e-6
+    waves = np.tensordot(rng.normal(0, 1.5, (6, len(shape))), offsets / reach, 1)
+    return reach / np.exp(0.06 * np.sin(waves.T + rng.uniform(0, 7, 6)).T.sum(0)), offsets
 
 
-def largest_error(mask, truth):
-    """The largest wrong region, and the mark that corrects it."""
-    missed, count = ndimage.label(truth & ~mask)
-    extra, _ = ndimage.label(mask & ~truth)
-    regions = np.where(extra, extra + count, missed)
-    largest = np.bincount(regions[regions > 0], minlength=2).argmax() or 1
-    return regions == largest, 1 if largest <= count else 2
+def revolved(seed, side=96):
+    """A real image turned about the beam through its structure, and bent to a lobed solid."""
+    rng = np.random.default_rng(seed)
+    organ = held_out()[("breast", "liver", "nerve")[seed % 3]]
+    radii = rng.uniform(0.17, 0.3, 3) * side
+    reach, (across, down, along) = lobed(rng, (side,) * 3, rng.uniform(0.45, 0.55, 3) * side, radii)
+    tilt, right = np.arctan2(np.hypot(across, along), down), np.arctan2(across, along)
+    right = (1 + np.cos(right + rng.uniform(0, 7))) / 2
+    image, mask = organ[rng.integers(len(organ))]
+    centre, angles = np.argwhere(mask).mean(0), np.linspace(-np.pi, np.pi, 181)
+    rays = np.multiply.outer([np.cos(angles), np.sin(angles)], np.arange(600))
+    radius = ndimage.map_coordinates(mask, rays + centre[:, None, None], order=0).sum(1) + 1.0
+    smooth = ndimage.gaussian_filter(image.astype("f4"), radius.mean() / radii.mean() / 3)
+    volume = 0
+    for angle, weight in ((tilt, right), (-tilt, 1 - right)):
+        distance = reach * np.interp(angle, angles, ndimage.gaussian_filter1d(radius, 2))
+        places = centre[0] + distance * np.cos(angle), centre[1] + distance * np.sin(angle)
+        volume += weight * ndimage.map_coordinates(smooth, places, order=1, mode="mirror")
+    grain = ndimage.gaussian_filter(rng.normal(size=reach.shape), 0.7)
+    return bus.Scan(volume * (1 + 0.1 * grain / grain.std()), "display"), reach < 1
+
+
+@cache
+def _real(name):
+    scan = bus.read(DATA / name)
+    return scan, np.asarray(bus.envelope(scan), np.float32)
+
+
+def planted(name, seed):
+    """Part of a real scan with a lobed lesion planted in it, 6 to 12 dB darker than it was."""
+    rng, (scan, level) = np.random.default_rng(seed), _real(name)
+    shape = np.array(scan.shape)
+    radii = np.where(shape > 8, rng.uniform(0.07, 0.12, scan.ndim), 1) * shape
+
+    def around(centre, reach):
+        ends = np.array([centre - reach * radii, centre + reach * radii]).clip(0).astype(int)
+        return tuple(slice(*each) for each in ends.T)
+
+    # Where the tissue is bright, and evenly so.
+    centres = np.where(shape > 8, rng.uniform(0.25, 0.75, (12, scan.ndim)), 0.5) * shape
+    centre = max(centres, key=lambda each: np.quantile(level[around(each, 1.4)], 0.2))
+    crop = around(centre, 2.6)
+    data = np.asarray(scan.data[crop])
+    inside = lobed(rng, data.shape, centre - [side.start for side in crop], radii)[0] < 1
+    down = rng.uniform(6, 12) * ndimage.gaussian_filter(inside.astype("f4"), 0.7 * (shape > 8))
+    gain = 1 - down / 24 if scan.signal == "display" else 10 ** (-down / 20)
+    return bus.Scan(data * gain, scan.signal, scan.spacing, scan.depth_axis), inside

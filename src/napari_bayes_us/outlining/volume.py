@@ -57,6 +57,11 @@ class Volume:
     def refined(self, estimate: Estimate, sections: Sequence[Section] = ()) -> Iterator[Estimate]:
         for view in range(ROUNDS):
             guide = estimate.on(self.framed(estimate.extent()), CELLS)
+            if view and T("OVER", 0):
+                now = distance_inside(guide.odds)
+                was = distance_inside(last.on(guide.window, CELLS).odds)
+                guide = Estimate(guide.window, now + T("OVER", 0) * (now - was).clip(-3, 3))
+            last = guide
             estimate = self.seen(guide, sections, view)
             yield estimate
 
@@ -74,6 +79,15 @@ class Volume:
             lines = [line for section in sections for line in section.crossing(other, position)]
             if is_boxed:
                 side = image.first_outline(plane, limits, lines)
+            elif T("SIDE", 0):
+                along = axis - (axis > other)
+                guess = likely.without(other).grown(0.175)
+                for _ in range(int(T("SIDE", 0))):
+                    low, high = guess.low.copy(), guess.high.copy()
+                    if self.limits.size.prod() < self.levels.whole.size.prod() and T("UB", 1):
+                        low[1 - along], high[1 - along] = limits.low[1 - along], limits.high[1 - along]
+                    side = image.first_outline(plane, Window(low, high) & limits, lines)
+                    guess = side.extent().grown(T("SG", 0.2))
             else:
                 window = image.framed(plane, likely.without(other) & limits)
                 side = image.refocused(plane, image.seen(plane, window, lines), lines)
