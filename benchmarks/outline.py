@@ -79,9 +79,18 @@ def habits():
         return np.roll(truth, round(0.15 * np.sqrt(truth.sum())), (0, 1))
 
     ways = {
-        "Loose box and centred dab": lambda t, n: (prompts.loose_box(t, n), prompts.first_scribbles(t)),
-        "Tight box and that dab": lambda t, n: (prompts.loose_box(t, n, (0, 0)), prompts.first_scribbles(t)),
-        "100% margins and that dab": lambda t, n: (prompts.loose_box(t, n, (1, 1)), prompts.first_scribbles(t)),
+        "Loose box and centred dab": lambda t, n: (
+            prompts.loose_box(t, n),
+            prompts.first_scribbles(t),
+        ),
+        "Tight box and that dab": lambda t, n: (
+            prompts.loose_box(t, n, (0, 0)),
+            prompts.first_scribbles(t),
+        ),
+        "100% margins and that dab": lambda t, n: (
+            prompts.loose_box(t, n, (1, 1)),
+            prompts.first_scribbles(t),
+        ),
         "Box alone": lambda t, n: (clicks.box(t, np.random.default_rng(n)),),
         "Click alone": lambda t, n: (None, clicks.click(t, np.random.default_rng(n))),
         "Strokes alone": lambda t, n: (None, (3 - clicks.strokes(t, np.random.default_rng(n))) % 3),
@@ -208,7 +217,16 @@ def speed():
     print_table(
         ["Median seconds", "Outline", "Correction 1", "2", "3"],
         (
-            (name, *np.median([[*times(bus.Scan(a) if isinstance(a, np.ndarray) else a, b, 77)] for a, b in items], 0))
+            (
+                name,
+                *np.median(
+                    [
+                        [*times(bus.Scan(a) if isinstance(a, np.ndarray) else a, b, 77)]
+                        for a, b in items
+                    ],
+                    0,
+                ),
+            )
             for name, items in inputs.items()
         ),
     )

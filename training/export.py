@@ -11,6 +11,8 @@ from onnx import helper, numpy_helper
 
 from napari_bayes_us.outlining.encoding import PROMPT_CHANNELS
 
+FEATURES = ("quarter", "eighth", "sixteenth")
+
 
 def export(model: Outliner, path: Path) -> None:
     example = torch.zeros(2, 1, 96, 96), torch.zeros(2, PROMPT_CHANNELS, 48, 48)
@@ -19,8 +21,9 @@ def export(model: Outliner, path: Path) -> None:
         example,
         path,
         input_names=["pictures", "prompts"],
-        output_names=["log_odds"],
-        dynamic_axes={name: {0: "count"} for name in ("pictures", "prompts", "log_odds")},
+        output_names=["log_odds", *FEATURES],
+        dynamic_axes={name: [0, 2, 3] for name in ("pictures", "prompts", *FEATURES)}
+        | {"log_odds": [0, 1, 2]},
         opset_version=17,
         dynamo=False,
     )

@@ -5,6 +5,7 @@ Borders fade in places, as they do where a real one runs along the beam.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -214,7 +215,7 @@ def layers(rng: Rng, images: Sequence[np.ndarray]) -> Painted:
             scene.rim(under, rng.uniform(0.2, 0.6))
         tops.append(under)
         top += thickness
-    targets = [upper & ~lower for upper, lower in zip(tops, tops[1:], strict=False)]
+    targets = [upper & ~lower for upper, lower in pairwise(tops)]
     if rng.random() < 0.4:
         lesion = shapes.blob(rng, rng.uniform(0.25, 0.6))
         near = scene.level[depth_in(~lesion) < 8]

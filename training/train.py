@@ -62,7 +62,8 @@ def train(supply: Examples, model: Outliner, steps: int, checkpoint: Path) -> Ou
             for each in zip(*((e.picture[None], e.maps(), e.truth) for e in batch), strict=True)
         )
         with torch.autocast("cpu", torch.bfloat16):
-            odds = model(pictures, prompts.contiguous(memory_format=torch.channels_last)).float()
+            odds = model(pictures, prompts.contiguous(memory_format=torch.channels_last))[0]
+        odds = odds.float()
         loss = loss_of(odds, truth, prompts)
         optimiser.zero_grad()
         loss.backward()

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import ndimage, special
 
 from napari_bayes_us.core.boxes import bounds
-from napari_bayes_us.outlining.windows import Window, averaging, resampled
+from napari_bayes_us.outlining.windows import Window, averaging, resampled, resized
 
 CERTAIN = 12.0  # log odds beyond which a cell is settled
 
@@ -17,6 +17,7 @@ CERTAIN = 12.0  # log odds beyond which a cell is settled
 class Estimate:
     window: Window
     odds: np.ndarray
+    model: str = "network"
 
     @classmethod
     def of_mask(cls, mask: np.ndarray, source: Window, window: Window, cells: ArrayLike) -> Self:
@@ -73,8 +74,14 @@ class Estimate:
         cover = self.window.covered_by(limits, self.odds.shape)
         return replace(self, odds=np.minimum(self.odds, CERTAIN * (4 * cover - 1).clip(-1, 1)))
 
+    def blended(self, other: "Estimate", weight: np.ndarray) -> Self:
+        """With `other`, on the same window, taking over as far as the `weight` on its cells says."""
+        weight, odds = (resized(each, self.odds.shape) for each in (weight, other.odds))
+        own = np.where(weight > 0, self.odds.clip(-CERTAIN, CERTAIN), self.odds)
+        return replace(self, odds=own + weight * (odds - own))
+
     def moved(self, shift: np.ndarray, distance: np.ndarray) -> Self:
-        """With the border moved outward by `shift` cells, given each cell's `distance` inside it."""
+        """With the border moved out by `shift` cells, given each cell's `distance` inside it."""
         rim = np.abs(distance) < 2
         slope = np.abs(self.odds[rim]).sum() / (np.abs(distance[rim]).sum() + 1e-6)
         return replace(self, odds=(slope * (distance + shift)).clip(-CERTAIN, CERTAIN))

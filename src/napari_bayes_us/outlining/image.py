@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
@@ -146,10 +145,11 @@ def corrected(
     after = seen(levels, before.window, strokes, box, previous=before)
     if T("GLOBAL", 0):
         return after
-    change, patches = after.probability - before.probability, np.zeros(before.odds.shape, bool)
+    change = after.probability - before.on(before.window, CELLS).probability
+    patches = np.zeros(change.shape, bool)
     for is_target, sign in ((True, 1), (False, -1)):
         marked = before.window.marked(points_of(new, is_target, 2), CELLS)
         changed = marked | (sign * change > NOTICEABLE)
         patches |= ndimage.binary_propagation(marked, np.ones((3, 3)), changed)
     weight = (blurred(patches, T("FADE", 1.5)) * 4).clip(0, 1)
-    return replace(before, odds=before.odds + weight * (after.odds - before.odds))
+    return before.blended(after, weight)

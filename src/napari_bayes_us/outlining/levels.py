@@ -3,21 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from napari_bayes_us.core.boxes import Box, grown, sides, within
+from napari_bayes_us.core.boxes import Box, bounds, grown, sides, within
 from napari_bayes_us.core.budget import require_memory
-from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.outlining.windows import Window, resampled
 from napari_bayes_us.speckle.envelope import detect
-from napari_bayes_us.speckle.field_of_view import field_of_view
+from napari_bayes_us.speckle.field_of_view import tissue_in
 
 BYTES_PER_VOXEL = 32  # of a box that is read
 BELOW_MEAN_DB = 30  # where black lies, for echoes that no scanner has compressed
-
-_areas: "WeakKeyDictionary[Scan, Array | None]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,17 +69,33 @@ class Reader:
             self._kept = wider, levels
         return levels[within(box, wider)]
 
-    def allowed(self, box: Box) -> np.ndarray:
-        """Where in a box an outline may lie.
+    def allowed(self, box: Box, wanted: np.ndarray) -> np.ndarray:
+        """Where in a box an outline may lie, as far as it is `wanted`.
 
         In a volume, that is the tissue area. In an image, experts complete a shape past the edge
         of the fan, so only a stated `valid` mask holds an outline back.
         """
-        scan = self.scan
-        is_volume = scan.time_axis is None and sum(length > 1 for length in scan.shape) == 3
-        area = _tissue_area(scan) if is_volume else scan.valid
-        finite = np.isfinite(np.asarray(scan.data[box]))
-        return finite if area is None else finite & np.asarray(area[box])
+        scan, values = self.scan, np.asarray(self.scan.data[box])
+        allowed = np.isfinite(values)
+        if scan.valid is not None:
+            return allowed & np.asarray(scan.valid[box])
+        if (
+            scan.signal != "display"
+            or scan.time_axis is not None
+            or sum(n > 1 for n in scan.shape) < 3
+        ):
+            return allowed
+        # Finding the area takes longer than outlining, so look only where the outline
+        # meets a flat stretch of the darkest grey.
+        flat = wanted & (sum(values == np.roll(values, 1, axis) for axis in range(3)) >= 2)
+        flat &= values <= np.fmin.reduce(values, None)
+        if flat.any():
+            near = grown(bounds(flat), 3, flat.shape)
+            pairs = zip(near, box, strict=True)
+            allowed[near] &= tissue_in(
+                scan, tuple(slice(a.start + b.start, a.stop + b.start) for a, b in pairs)
+            )
+        return allowed
 
     def _read(self, box: Box) -> np.ndarray:
         scan, lines = self.scan, list(box)
@@ -100,10 +113,3 @@ class Reader:
             return np.zeros_like(echoes)
         black = np.exp(np.log(echoes[shown]).mean(dtype=float)) * 10 ** (-BELOW_MEAN_DB / 20)
         return np.log(np.where(shown, np.maximum(echoes / np.float32(black), 1), 1))
-
-
-def _tissue_area(scan: Scan) -> Array | None:
-    """Kept for as long as the scan is, since each correction needs it again."""
-    if scan not in _areas:
-        _areas[scan] = field_of_view(scan)
-    return _areas[scan]

@@ -63,10 +63,10 @@ def with_corrections(levels: Levels, estimate: Estimate, strokes: list[Stroke]) 
     ):
         marks = [part for stroke in strokes for part in stroke.on_plane(0, position)]
         before = estimate.section(0, position)
-        before = before.on(before.window, CELLS)
-        box = before.window.grown(-CONTEXT / (1 + 2 * CONTEXT))
-        after = image.with_corrections(levels.plane(0, position), before, box, marks)
+        after = image.with_corrections(levels.plane(0, position), before, None, marks)
         fading = (1 - np.abs(positions - position) / CORRECTED_FRAMES).clip(0).astype(np.float32)
-        change = np.multiply.outer(fading, after.odds - before.odds)
+        change = np.multiply.outer(
+            fading, after.on(before.window, before.odds.shape).odds - before.odds
+        )
         estimate = Estimate(estimate.window, estimate.odds + change)
     return estimate

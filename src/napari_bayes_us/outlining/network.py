@@ -16,6 +16,7 @@ from napari_bayes_us.outlining.encoding import standardised
 from napari_bayes_us.outlining.estimate import CERTAIN
 
 WEIGHTS = Path(os.environ.get("NET", Path(__file__).with_name("network.onnx")))
+VERSION = "1"  # recorded with each outline; raise it whenever the weights change
 SIDE = 96  # pixels of a picture
 CELLS = SIDE // 2  # of its prompts and its log odds
 FLIPS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
@@ -52,7 +53,7 @@ def _answer(picture: np.ndarray, prompts: np.ndarray, flips: np.ndarray) -> np.n
     with _lock:
         odds = _answers.get(key := digest.digest())
     if odds is None:
-        odds = _session().run(None, inputs)[0][0].clip(-CERTAIN, CERTAIN)
+        odds = _session().run(["log_odds"], inputs)[0][0].clip(-CERTAIN, CERTAIN)
     with _lock:
         _answers[key] = odds
         _answers.move_to_end(key)

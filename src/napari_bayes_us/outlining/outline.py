@@ -2,33 +2,33 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import asdict
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
-from scipy import ndimage, special
 
-from napari_bayes_us.core.boxes import Box, sides, union, within
+from napari_bayes_us.core.boxes import Box, sides, within
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.keywords import OutlineKeywords
+from napari_bayes_us.core.labels import Provenance
+from napari_bayes_us.core.layers import box_on, marks_on
 from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.scan import Array, Scan, as_scan
-from napari_bayes_us.outlining.contours import PAINTED, with_loops_filled
-from napari_bayes_us.outlining.estimate import CERTAIN, Estimate
+from napari_bayes_us.outlining import network
+from napari_bayes_us.outlining.contours import PAINTED
+from napari_bayes_us.outlining.estimate import Estimate
 from napari_bayes_us.outlining.lesion import Lesion
-from napari_bayes_us.outlining.levels import Levels, Reader
 from napari_bayes_us.outlining.options import OutlineOptions
-from napari_bayes_us.outlining.presence import is_raw_speckle, presence
-from napari_bayes_us.outlining.prompts import Patch, Prompts, checked_prompts, through_slices
-from napari_bayes_us.outlining.speckle_surface import fitted_to_speckle
+from napari_bayes_us.outlining.presence import presence
+from napari_bayes_us.outlining.prompts import Patch, checked_prompts, through_slices
 from napari_bayes_us.outlining.strokes import LESION, NOT_LESION
-from napari_bayes_us.outlining.task import Axes, Task
+from napari_bayes_us.outlining.task import Task
+from napari_bayes_us.outlining.voxels import on_voxels
 from napari_bayes_us.outlining.windows import Window
 
 NO_LESION = "No lesion was found in the box: {}. Draw the box around the lesion."
 FAINT = "The outline hardly stands out from the tissue around it. Check that it is a lesion."
-CONVINCING = 2.0  # log odds that the image must reach against a starting mask to move its edge
 
 
 @takes(OutlineOptions)
@@ -66,6 +66,18 @@ def outline(
     Raises:
         InputError: If the box is off the image or empty, the marks contradict it, or it holds
             nothing but speckle.
+
+    Examples:
+        >>> import numpy as np
+        >>> import napari_bayes_us as bus
+        >>> scan, truth = bus.simulate_skin(0, (200, 300), "display")
+        >>> marks = np.zeros(scan.shape, np.uint8)
+        >>> marks[66:70, 148:152] = 1  # a click in the lesion
+        >>> lesion = bus.outline(scan, box=np.s_[10:130, 50:250], scribbles=marks)
+        >>> lesion.mask.shape, bool(lesion.mask[60, 150])
+        ((200, 300), True)
+        >>> bus.measure(lesion)["area"].unit
+        'mm²'
     """
     return deque(outline_stages(scan, box, scribbles, start=start, **options), maxlen=1).pop()()
 
@@ -76,169 +88,53 @@ def outline_stages(
     scribbles: Array | None = None,
     *,
     start: Lesion | Array | None = None,
-    **options: Any,
+    **options: Unpack[OutlineKeywords],
 ) -> Iterator[Callable[[], Lesion]]:
-    """The outline as it forms: for each stage, a function that gives it. The last is `outline`'s."""
+    """The outline as it forms: for each stage, a function that gives it. `outline` is the last."""
+    box, scribbles, start = box_on(box, scan), marks_on(scribbles, scan), marks_on(start, scan)
     scan, settings = as_scan(scan), OutlineOptions(**options)
     earlier = start if isinstance(start, Lesion) else None
-    given = checked_prompts(scan.shape, box, scribbles, earlier.mask if earlier else start)
-    axes, reader = Axes.of(scan), Reader(scan)
-    if len(axes.order) < 2:
-        raise InputError(f"A scan of shape {scan.shape} is a single line, with no area to outline.")
-    task = _task(scan, axes, reader, given, settings)
-    is_kept = task.guide is not None and (earlier is not None or not settings.refine)
-    result = _Result(reader, axes, task, given, scribbles is not None, earlier, is_kept)
+    given = checked_prompts(scan.shape, box, scribbles, start)
+    task = Task.of(scan, given, settings, keeps_start=earlier is not None or not settings.refine)
 
-    for first in task.first_estimates():
-        if not is_kept:
-            yield partial(result.lesion, first, first)
-    if is_kept:
-        first = result.kept(first)
-    elif _is_raw_volume(task, first):
-        fitted = fitted_to_speckle(task.levels, first, scan.signal == "display")
-        if fitted is not None:
-            first, result = fitted.within(task.limits), replace(result, model="speckle surface")
-    last = first
-    for last in task.corrected(first):
-        yield partial(result.lesion, first, last)
-    notes = earlier.notes if earlier else _checked_presence(task, last)
-    yield partial(result.lesion, first, last, notes)
-
-
-def _task(scan: Scan, axes: Axes, reader: Reader, given: Prompts, settings: OutlineOptions) -> Task:
-    order = list(axes.order)
-    levels = Levels(
-        tuple(scan.shape[axis] for axis in order),
-        np.array(scan.steps)[order],
-        lambda box: axes.array(reader(axes.scan_box(box))),
-    )
-    marks = Patch.of(np.zeros([1] * len(order), np.uint8))
-    if given.marks.values.size:
-        marks = with_loops_filled(axes.patch(given.marks))
-    prompts = Prompts(
-        given.box and axes.box(given.box), marks, given.start and axes.patch(given.start)
-    )
-    is_loop = len(order) == 3 and scan.time_axis is not None
-    return Task(levels, prompts, is_loop, order.index(min(order)), settings.contrast)
-
-
-def _is_raw_volume(task: Task, found: Estimate) -> bool:
-    """Whether the physical model of speckle applies, which places a surface more exactly."""
-    if len(task.levels.shape) == 2 or task.is_loop or task.contours:
-        return False
-    extent = found.extent()
-    middle = Window.about(extent.centre, np.minimum(extent.size, 64))
-    level = task.levels.read(middle.box(task.levels.shape))
-    return is_raw_speckle(np.moveaxis(level, task.first_axis, 0))
-
-
-@dataclass(frozen=True, eq=False)
-class _Result:
-    """Brings estimates back to the scan's voxels, where the marks and a kept mask hold exactly."""
-
-    reader: Reader
-    axes: Axes
-    task: Task
-    given: Prompts
-    has_scribbles: bool
-    earlier: Lesion | None
-    is_kept: bool
-    model: str = "network"
-
-    def kept(self, seen: Estimate) -> Estimate:
-        """The starting mask, with the doubt that it had or that the network has of it."""
-        start = self.task.prompts.start
-        assert start is not None
-        source = Window.of(start.box)
-        seen = seen if self.task.is_loop else seen.on(seen.window | source.grown(0.1))
-        return seen.held_to(Estimate.of_mask(start.values, source, seen.window, seen.odds.shape))
-
-    def lesion(self, first: Estimate, last: Estimate, notes: tuple[str, ...] = ()) -> Lesion:
-        task, scan, start = self.task, self.reader.scan, self.task.prompts.start
-        box = (last.window & task.limits).box(task.levels.shape)
-        if LESION in task.prompts.marks.values:
-            box = union(box, _marked_box(task.prompts.marks))
-        box = box if start is None else union(box, start.box)
-        window, marks = Window.of(box), task.prompts.marks.on(box)
-        odds = last.on(window, sides(box)).odds
-        odds[window.covered_by(task.limits, sides(box)) < 0.5] = -CERTAIN
-        chance = np.where(odds > 1 - CERTAIN, special.expit(odds), 0)
-        if start is not None and task.guide is not None:
-            untouched = (
-                np.abs(last.on(window, sides(box)).odds - first.on(window, sides(box)).odds) < 0.05
-            )
-            chance = self._with_start(box, chance, untouched, start.on(box), marks)
-        chance *= self.axes.array(self.reader.allowed(self.axes.scan_box(box))) | self.is_kept
-        for section in task.contours:
-            at = (*(slice(None),) * section.axis, int(section.position) - box[section.axis].start)
-            chance[at] = marks[at] == LESION if start is None else start.on(box)[at]
-        chance = np.where(marks, marks == LESION, chance).astype(np.float32)
+    def lesion(first: Estimate, last: Estimate, notes: tuple[str, ...] = ()) -> Lesion:
+        place, chance = on_voxels(task, first, last, earlier)
         if not (chance > 0.5).any():
             raise InputError(NO_LESION.format("nothing in it differs from its surroundings"))
-        place, chance = self.axes.scan_box(box), self.axes.scan_array(chance)
         return Lesion(
             scan,
             Patch(place, chance > 0.5).like(scan.data),
             Patch(place, chance).like(scan.data),
-            self.given.box and through_slices(self.given.box, scan.shape),
-            self.given.marks.like(scan.data) if self.has_scribbles else None,
+            given.box and through_slices(given.box, scan.shape),
+            None if scribbles is None else given.marks.like(scan.data),
             notes,
-            self.earlier.model if self.earlier else self.model,
+            earlier.model if earlier is not None else first.model,
+            provenance=Provenance("", network.VERSION, asdict(settings), settings.seed),
         )
 
-    def _with_start(
-        self,
-        box: Box,
-        chance: np.ndarray,
-        untouched: np.ndarray,
-        start: np.ndarray,
-        marks: np.ndarray,
-    ) -> np.ndarray:
-        """The starting mask stands but where it was corrected, or the image is plainly against it."""
-        if self.earlier is not None:
-            had = self.axes.array(np.asarray(self.earlier.probability[self.axes.scan_box(box)]))
-            chance = np.where(untouched, had, chance)
-        moved = (chance > 0.5) != start
-        held = moved & untouched
-        if not self.is_kept:
-            convinced = (np.abs(chance - 0.5) > special.expit(CONVINCING) - 0.5) | (marks > 0)
-            held &= ~ndimage.binary_propagation(moved & convinced, mask=moved)
-        return np.where(held, np.where(start, 0.501, 0.499), chance)
-
-
-def _marked_box(marks: Patch) -> Box:
-    return Window.around(np.argwhere(marks.values == LESION) + marks.corner + 0.5).box(
-        tuple(side.stop for side in marks.box)
-    )
+    for first in task.first_estimates():
+        yield partial(lesion, first, first)
+    last = first
+    for last in task.corrected(first):
+        yield partial(lesion, first, last)
+    notes = earlier.notes if earlier is not None else _checked_presence(task, last)
+    yield partial(lesion, first, last, notes)
 
 
 def _checked_presence(task: Task, found: Estimate) -> tuple[str, ...]:
     """Refuse a box of pure speckle, and remark on a faint outline."""
-    marks = task.prompts.marks.values
+    levels, limits, marks = task.levels, task.limits, task.prompts.marks.values
     if task.is_loop:
         frame = found.window.centre[0] // 1 + 0.5
-        found, levels, limits = (
-            found.section(0, frame),
-            task.levels.plane(0, frame),
-            task.limits.without(0),
-        )
-    else:
-        levels, limits = task.levels, task.limits
+        found, levels, limits = found.section(0, frame), levels.plane(0, frame), limits.without(0)
     searched = found.extent().grown(1 if task.box else 0.3) & limits
     painted = np.count_nonzero(marks == LESION) > PAINTED * searched.size.prod()
     # Marks on both sides of an edge, or a painted region, vouch for a lesion that echoes hide.
     if task.prompts.start is not None or task.contours or painted or NOT_LESION in marks:
         return ()
     box, crop = (each.box(levels.shape) for each in (searched, searched.grown(0.35)))
-    level, mask = levels.read(crop), found.on(Window.of(crop), sides(crop)).inside
-    inner = within(box, crop)
-    if level.ndim == 3:  # the test wants depth last but one
-        level, mask, inner = (
-            level.swapaxes(0, 1),
-            mask.swapaxes(0, 1),
-            (inner[1], inner[0], inner[2]),
-        )
-    verdict = presence(level, inner, mask)
+    mask = found.on(Window.of(crop), sides(crop)).inside
+    verdict = presence(levels.read(crop), within(box, crop), mask)
     if verdict.absent:
         raise InputError(
             NO_LESION.format("it holds only even speckle")

@@ -42,7 +42,7 @@ class Presence:
 
 
 def presence(level: np.ndarray, box: Box, mask: np.ndarray) -> Presence:
-    """Test a log-compressed image or volume, with depth on its last axis but one."""
+    """Test a log-compressed image or volume, with depth first."""
     if level.min() == level.max():
         return Presence(0, 0, True)
     inside = level[box]
@@ -51,7 +51,7 @@ def presence(level: np.ndarray, box: Box, mask: np.ndarray) -> Presence:
     grain_size = np.prod([max(1, grain.width) for grain in speckle])
     # The variance of a mean over n voxels is this over n. `spread` is a mean |difference|.
     variance = grain_size * np.pi / 4 * spread**2 + (1e-4 * np.ptp(level)) ** 2
-    beside = tuple(axis for axis in range(level.ndim) if axis != level.ndim - 2)
+    beside = tuple(axis for axis in range(level.ndim) if axis)
 
     if mask[box].mean() < 0.55:  # a tight box leaves too little to compare with
         level, mask = inside, mask[box]
@@ -77,7 +77,8 @@ def is_raw_speckle(level: np.ndarray) -> bool:
 
     They give its fine detail a skewness of -1.1 or less.
     """
-    return _skewness(level - ndimage.uniform_filter(level, 5, axes=(-2, -1))) < -1
+    plane = tuple(np.argsort(level.shape, kind="stable")[-2:].tolist())
+    return _skewness(level - ndimage.uniform_filter(level, 5, axes=plane)) < -1
 
 
 def _skewness(noise: np.ndarray) -> float:

@@ -7,8 +7,11 @@ echoes in a thin band, pooled along the surface only, so that pooling does not b
 import numpy as np
 
 from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.outlining.axes import FEW_SLICES
 from napari_bayes_us.outlining.estimate import CERTAIN, Estimate
+from napari_bayes_us.outlining.image import T
 from napari_bayes_us.outlining.levels import Levels
+from napari_bayes_us.outlining.presence import is_raw_speckle
 from napari_bayes_us.outlining.tissue_levels import Tissue, smoothed
 from napari_bayes_us.outlining.windows import Window, resized, signed_distance
 from napari_bayes_us.speckle.echoes import log_amplitude
@@ -22,30 +25,45 @@ PROBIT_TO_LOGIT = 1.7
 AGREEMENT = 0.85  # the Dice with the network's outline, below which this model does not apply
 
 
-def fitted_to_speckle(levels: Levels, found: Estimate, is_display: bool) -> Estimate | None:
-    """The surface of a lesion that has been `found`, or None unless it is even and clear.
+def fitted_to_speckle(
+    levels: Levels, found: Estimate, depth_axis: int, is_display: bool
+) -> Estimate | None:
+    """The surface of a lesion that has been `found`, if it is even and clear in raw speckle.
 
-    `levels` have depth first, and are log amplitudes unless they are of a display image.
+    `levels` are log amplitudes, unless they are of a display image.
     """
-    box = found.extent().grown(0.3).box(levels.shape)
+    extent = found.extent()
+    middle = Window.about(extent.centre, np.minimum(extent.size, 64)).box(levels.shape)
+    if not is_raw_speckle(levels.read(middle)):
+        return None
+    box = extent.grown(0.3).box(levels.shape)
     window, level = Window.of(box), levels.read(box)
     if is_display:
-        level = log_amplitude(Scan(level, "display", depth_axis=0))
+        level = log_amplitude(Scan(level, "display", depth_axis=depth_axis))
     cells = np.minimum(level.shape, MOST_CELLS)
     # A mean of amplitudes is less noisy than a mean of their logarithms.
-    pooled = np.log(resized(np.exp(level - level.max()), cells)).swapaxes(0, 1)
-    pooled -= pooled.mean()
-    rough = found.on(window, cells).inside.swapaxes(0, 1)
+    pooled = np.log(resized(np.exp(level - level.max()), cells))
+    pooled, rough = (
+        each[None] if each.ndim == 2 else each.swapaxes(depth_axis, 1)
+        for each in (pooled - pooled.mean(), found.on(window, cells).inside)
+    )
     if rough.all() or not rough.any():
         return None
-    region = Tissue(pooled, Tissue(pooled, rough).region()).region()
+    region = rough
+    for _ in range(int(T("REG", 2))):
+        region = Tissue(pooled, region).region()
+        if region.all():
+            return None
     tissue = Tissue(pooled, region)
     distance, doubt = surface(tissue, region)
-    shared = np.count_nonzero(rough & (distance > 0))
-    if not tissue.clear or 2 * shared < AGREEMENT * (rough.sum() + (distance > 0).sum()):
+    # Of a few slices, the network is trusted only on the one where the lesion is largest.
+    judged = region.sum((1, 2)).argmax() if len(region) <= FEW_SLICES else ...
+    ours, its = (distance > 0)[judged], rough[judged]
+    if not tissue.clear or 2 * (ours & its).sum() < AGREEMENT * (ours.sum() + its.sum()):
         return None
-    odds = (PROBIT_TO_LOGIT * distance / doubt).clip(-5 * CERTAIN, 5 * CERTAIN)
-    return Estimate(window, odds.swapaxes(0, 1).astype(np.float32))
+    odds = (PROBIT_TO_LOGIT * distance / doubt).clip(-5 * CERTAIN, 5 * CERTAIN).astype(np.float32)
+    odds = odds[0] if level.ndim == 2 else odds.swapaxes(depth_axis, 1)
+    return Estimate(window, odds, "speckle surface")
 
 
 def surface(tissue: Tissue, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,14 +7,18 @@ from typing import Self
 
 import numpy as np
 
-from napari_bayes_us.core.boxes import Box, sides
+from napari_bayes_us.core.boxes import sides
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.outlining import contours, image, loop
+from napari_bayes_us.outlining.axes import Axes
 from napari_bayes_us.outlining.estimate import Estimate
-from napari_bayes_us.outlining.levels import Levels
+from napari_bayes_us.outlining.image import T
+from napari_bayes_us.outlining.levels import Levels, Reader
 from napari_bayes_us.outlining.network import CELLS
+from napari_bayes_us.outlining.options import OutlineOptions
 from napari_bayes_us.outlining.prompts import Patch, Prompts, through_slices
 from napari_bayes_us.outlining.sections import SURE, Section
+from napari_bayes_us.outlining.speckle_surface import fitted_to_speckle
 from napari_bayes_us.outlining.strokes import LESION, Stroke, strokes_in
 from napari_bayes_us.outlining.volume import Volume
 from napari_bayes_us.outlining.windows import Window, blurred
@@ -22,55 +26,47 @@ from napari_bayes_us.outlining.windows import Window, blurred
 TRIED_SLICES = 9  # where nothing says which slice of a box shows the structure
 
 
-@dataclass(frozen=True)
-class Axes:
-    """The scan's axes as the models want them: time, then depth, and none of length 1."""
-
-    order: tuple[int, ...]
-    ndim: int
-
-    @classmethod
-    def of(cls, scan: Scan) -> Self:
-        used = [axis for axis, length in enumerate(scan.shape) if length > 1]
-        first = (scan.time_axis, scan.depth_axis) if len(used) == 3 else (scan.depth_axis,)
-        used.sort(key=lambda axis: first.index(axis) if axis in first else 2)
-        return cls(tuple(used), scan.ndim)
-
-    @property
-    def _all(self) -> list[int]:
-        return [*self.order, *(axis for axis in range(self.ndim) if axis not in self.order)]
-
-    def box(self, box: Box) -> Box:
-        return tuple(box[axis] for axis in self.order)
-
-    def array(self, values: np.ndarray) -> np.ndarray:
-        return values.transpose(self._all).reshape([values.shape[axis] for axis in self.order])
-
-    def patch(self, patch: Patch) -> Patch:
-        return Patch(self.box(patch.box), self.array(patch.values))
-
-    def scan_box(self, box: Box) -> Box:
-        return tuple((*box, slice(0, 1))[at] for at in np.argsort(self._all))
-
-    def scan_array(self, values: np.ndarray) -> np.ndarray:
-        padded = values.reshape(values.shape + (1,) * (self.ndim - values.ndim))
-        return padded.transpose(np.argsort(self._all))
-
-
 @dataclass(frozen=True, eq=False)
 class Task:
-    """What to outline, on the models' axes.
+    """What to outline. `levels` and `prompts` are on the models' axes.
 
     Attributes:
-        first_axis: The scan's first, across the slices that viewers show.
-        contrast: "dark" or "bright" if the user said so.
+        keeps_start: Whether only marks may move the edge of the starting mask.
     """
 
+    reader: Reader
+    axes: Axes
     levels: Levels
     prompts: Prompts
-    is_loop: bool
-    first_axis: int
-    contrast: str
+    options: OutlineOptions
+    keeps_start: bool
+
+    @classmethod
+    def of(cls, scan: Scan, given: Prompts, options: OutlineOptions, keeps_start: bool) -> Self:
+        axes, reader = Axes.of(scan), Reader(scan)
+        levels = Levels(
+            tuple(scan.shape[axis] for axis in axes.order),
+            np.array(scan.steps)[list(axes.order)],
+            lambda box: axes.array(reader(axes.scan_box(box))),
+        )
+        marks = Patch.of(np.zeros([1] * len(axes.order), np.uint8))
+        if given.marks.values.size:
+            marks = contours.with_loops_filled(axes.patch(given.marks))
+        box, start = given.box and axes.box(given.box), given.start and axes.patch(given.start)
+        return cls(reader, axes, levels, Prompts(box, marks, start), options, keeps_start)
+
+    @property
+    def is_loop(self) -> bool:
+        return self.axes.has_frames
+
+    @property
+    def shown_axis(self) -> int:
+        """The scan's first axis, across the slices that viewers show."""
+        return int(np.argmin(self.axes.order))
+
+    @property
+    def _volume(self) -> Volume:
+        return Volume(self.levels, self.limits, self.options.seed)
 
     @cached_property
     def box(self) -> Window | None:
@@ -111,16 +107,36 @@ class Task:
 
     def first_estimates(self) -> Iterator[Estimate]:
         """The outline as it forms, before any correction."""
+        start = self.prompts.start
+        if start is not None and self.guide is not None and self.keeps_start:
+            # The network is asked only for its doubt.
+            seen, source = next(self._seen()), Window.of(start.box)
+            seen = seen if self.is_loop else seen.on(seen.window | source.grown(0.1))
+            yield seen.held_to(Estimate.of_mask(start.values, source, seen.window, seen.odds.shape))
+            return
+        for seen in self._seen():
+            yield seen
+        scan = self.reader.scan
+        if (
+            not self.contours
+            and not (self.is_loop and scan.time_axis is not None)
+            and (len(self.levels.shape) == 3 or T("FLAT", 1))
+        ):
+            depth = int(self.is_loop)
+            fitted = fitted_to_speckle(self.levels, seen, depth, scan.signal == "display")
+            if fitted is not None:
+                yield fitted.within(self.limits)
+
+    def _seen(self) -> Iterator[Estimate]:
         if len(self.levels.shape) == 2:
             yield self._in_plane(self.levels, self.box, self.strokes, self.guide)
         elif self.is_loop:
             yield loop.followed(self.levels, self.box, self._key_frames())
         elif self.guide is not None:
-            yield from Volume(self.levels, self.limits).refined(self.guide)
+            yield from self._volume.refined(self.guide)
         else:
             sections = self.contours or [self._first_section()]
-            volume = Volume(self.levels, self.limits)
-            yield from volume.grown_from(sections, self.box, are_exact=bool(self.contours))
+            yield from self._volume.grown_from(sections, self.box, are_exact=bool(self.contours))
 
     def corrected(self, estimate: Estimate) -> Iterator[Estimate]:
         """The outline after each mark that contradicts it."""
@@ -129,7 +145,7 @@ class Task:
         elif self.is_loop:
             yield loop.with_corrections(self.levels, estimate, self.strokes)
         else:
-            yield from Volume(self.levels, self.limits).with_corrections(estimate, self.strokes)
+            yield from self._volume.with_corrections(estimate, self.strokes)
 
     def _in_plane(
         self,
@@ -139,10 +155,10 @@ class Task:
         guide: Estimate | None = None,
     ) -> Estimate:
         first = [] if guide else image.first_strokes(plane, box, strokes)
-        if box is not None and not (first or guide) and self.contrast != "auto":
+        if box is not None and not (first or guide) and self.options.contrast != "auto":
             middle = box.grown(-0.2)
             level = blurred(plane.picture(middle, CELLS), 4)
-            cell = (level if self.contrast == "bright" else -level).argmax()
+            cell = (level if self.options.contrast == "bright" else -level).argmax()
             place = (np.array(np.unravel_index(cell, level.shape)) + 0.5) / CELLS
             first = [Stroke(True, (middle.low + place * middle.size)[None])]
         return image.first_outline(plane, box, first, guide)
@@ -181,7 +197,7 @@ class Task:
             if len(unbounded) == 1:
                 return int(unbounded[0])
         flat = contours.slice_axis(marked) if marked.any() else None
-        return self.first_axis if flat is None else flat
+        return self.shown_axis if flat is None else flat
 
     def _drawn_positions(self, axis: int) -> list[float]:
         low, high = self.limits.low[axis], self.limits.high[axis]
@@ -189,9 +205,9 @@ class Task:
         marked = {
             float(np.median(stroke.points[:, axis])) for stroke in self.strokes if stroke.is_target
         }
-        if box is not None and sides(box)[axis] == 1:
-            if not marked or box[axis].start + 0.5 in marked:
-                return [box[axis].start + 0.5]
+        drawn = {box[axis].start + 0.5} if box is not None and sides(box)[axis] == 1 else set()
+        if drawn and (not marked or drawn <= marked):
+            return [*drawn]
         if marked:
             return sorted(marked)[:: 1 + len(marked) // TRIED_SLICES]
         if high - low < self.levels.shape[axis] or self.is_loop:

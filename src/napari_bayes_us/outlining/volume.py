@@ -7,7 +7,7 @@ joined. That is repeated a few times.
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from napari_bayes_us.outlining.levels import Levels
 from napari_bayes_us.outlining.network import CELLS, SIDE
 from napari_bayes_us.outlining.sections import Section, distance_inside, lofted, shift_onto
 from napari_bayes_us.outlining.strokes import Stroke, most_contradicted, points_of
-from napari_bayes_us.outlining.windows import Window, averaging, blurred, resized
+from napari_bayes_us.outlining.windows import Window, averaging, blurred
 
 T = lambda n, d: float(os.environ.get(n, d))
 ROUNDS, SLICES = int(T("ROUNDS", 3)), int(T("SLICES", 12))  # slices along each axis, in each round
@@ -27,10 +27,11 @@ MARGIN = T("MARGIN", 0.25)
 
 @dataclass(frozen=True, eq=False)
 class Volume:
-    """A volume, and the box that the structure must stay in."""
+    """A volume, and the box that the structure must stay in. `seed` picks the slices seen."""
 
     levels: Levels
     limits: Window
+    seed: int
 
     def framed(self, extent: Window) -> Window:
         return Window.about(extent.centre, np.maximum(extent.size * (1 + 2 * MARGIN), 2))
@@ -55,9 +56,9 @@ class Volume:
             yield estimate.moved(shift_onto(estimate, distance, border), distance)
 
     def refined(self, estimate: Estimate, sections: Sequence[Section] = ()) -> Iterator[Estimate]:
-        for view in range(ROUNDS):
+        for view in range(self.seed % 4, self.seed % 4 + ROUNDS):
             guide = estimate.on(self.framed(estimate.extent()), CELLS)
-            if view and T("OVER", 0):
+            if view > self.seed % 4 and T("OVER", 0):
                 now = distance_inside(guide.odds)
                 was = distance_inside(last.on(guide.window, CELLS).odds)
                 guide = Estimate(guide.window, now + T("OVER", 0) * (now - was).clip(-3, 3))
@@ -85,7 +86,10 @@ class Volume:
                 for _ in range(int(T("SIDE", 0))):
                     low, high = guess.low.copy(), guess.high.copy()
                     if self.limits.size.prod() < self.levels.whole.size.prod() and T("UB", 1):
-                        low[1 - along], high[1 - along] = limits.low[1 - along], limits.high[1 - along]
+                        low[1 - along], high[1 - along] = (
+                            limits.low[1 - along],
+                            limits.high[1 - along],
+                        )
                     side = image.first_outline(plane, Window(low, high) & limits, lines)
                     guess = side.extent().grown(T("SG", 0.2))
             else:
@@ -184,5 +188,4 @@ class Volume:
         after = Estimate(before.window, (distance + shift) * 1.5)
         for view in range(int(T("CROUNDS", 1))):
             after = self.seen(after, sections, view, near > 0.5)
-        near, odds = (resized(each, before.odds.shape) for each in (near, after.odds))
-        return replace(before, odds=before.odds + near * (odds - before.odds)).within(self.limits)
+        return before.blended(after, near).within(self.limits)

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.speckle.colour_flow import colour_flow
@@ -24,6 +25,22 @@ def field_of_view(scan: Scan) -> Array | None:
     if scan.valid is not None or scan.signal != "display":
         return scan.valid
     return tissue_area(scan.data, scan.depth_axis, scan.time_axis, probe=scan.probe)
+
+
+def tissue_in(scan: Scan, box: Box) -> np.ndarray:
+    """The tissue area in a box of a display volume, from only the slices that the box touches."""
+    plane = _screen_axes(scan.shape, scan.depth_axis, None)
+    slab = tuple(slice(None) if axis in plane else side for axis, side in enumerate(box))
+    upright = np.s_[..., :: -1 if scan.probe and scan.probe.reversed else 1, :]
+    slices = np.moveaxis(np.asarray(scan.data[slab]), plane, (-2, -1))[upright]
+    area = (
+        np.ones(slices.shape, bool)
+        if min(slices.shape[1:]) < 4 * SOLID
+        else _each(_tissue, slices, 2)
+    )
+    return np.moveaxis(area[upright], (-2, -1), plane)[
+        tuple(side if axis in plane else slice(None) for axis, side in enumerate(box))
+    ]
 
 
 def tissue_only(scan: Scan) -> Scan:
