@@ -76,3 +76,11 @@ def test_laws_of_one_label(case):
 def test_mistakes_are_explained(case, capsys, words, message):
     assert main(words.split()) == 1
     assert message in capsys.readouterr().err
+
+
+def test_a_plot_saved_from_python_may_be_replaced(tmp_path):
+    from napari_bayes_us.speckle.comparison_plot import draw_laws
+
+    scan, plot = bus.simulate_skin(shape=(60, 80))[0], tmp_path / "laws.png"
+    draw_laws(bus.compare_laws(scan)).savefig(plot)
+    assert main(["laws", str(bus.write(tmp_path / "skin.nrrd", scan)), "--plot", str(plot)]) == 0

@@ -1,4 +1,3 @@
-import gc
 import itertools
 import threading
 import time
@@ -88,11 +87,3 @@ def test_a_result_is_delivered_in_steps_before_the_job_ends():
 
     assert Job(lambda: 3, on_result=deliver).start().result(60) == 3
     assert steps == [0, 1, 2]
-
-
-def test_the_garbage_collector_is_left_as_it_was_found():
-    before = gc.get_threshold()
-    first, second = Job(counting).start(), Job(gc.get_threshold).start()
-    assert second.result(60) != before
-    first.cancel()
-    assert gc.get_threshold() == before

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 import napari_bayes_us as bus
-from napari_bayes_us.reconstruction import pilots, tiles
+from napari_bayes_us.reconstruction import blocks, tiles
 
 BLUR = algebra.gaussian(1.2)
 
@@ -65,7 +65,7 @@ def test_a_large_scan_is_tuned_on_the_same_blocks_whole_or_tiled(noisy, monkeypa
 
 
 def test_data_in_one_corner_are_found(noisy, monkeypatch):
-    monkeypatch.setattr(pilots, "PILOT_VOXELS", 1600)
+    monkeypatch.setattr(blocks, "BLOCK_VOXELS", 1600)
     valid = np.zeros(noisy.shape, bool)
     valid[-30:, -30:] = True
     image = bus.reconstruct(bus.Scan(np.exp(noisy / 5), valid=valid))

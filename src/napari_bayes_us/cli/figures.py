@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from napari_bayes_us.cli.outputs import require_suffix
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.names import figure_title
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -17,15 +18,11 @@ def check_figure(path: Path, kind: str, *suffixes: str) -> None:
     if not path.parent.is_dir():
         raise InputError(f"There is no folder {path.parent} for the {kind}. Make it first.")
     is_picture = path.suffix.lower() == ".png" and path.exists()
-    if is_picture and _title(kind).encode() not in path.read_bytes()[:1000]:
+    if is_picture and figure_title(kind).encode() not in path.read_bytes()[:1000]:
         raise InputError(f"{path} exists and is not an earlier {kind}. Choose another name.")
 
 
 def save_figure(path: Path, figure: "Figure", kind: str) -> None:
     with replacing(path) as draft:
         form = path.suffix[1:].lower()
-        figure.savefig(draft, format=form, dpi="figure", metadata={"Title": _title(kind)})
-
-
-def _title(kind: str) -> str:
-    return f"bayes-us {kind}"
+        figure.savefig(draft, format=form, dpi="figure", metadata={"Title": figure_title(kind)})

@@ -21,6 +21,13 @@ class Probe:
         radius: How far a fan's apex lies behind the face, in voxels along the depth axis.
         known: False where no single place is the probe's, as in a compounded sweep.
         flat: Whether a fan spreads from a straight face, as a linear probe's trapezoid does.
+
+    Examples:
+        >>> import numpy as np
+        >>> import napari_bayes_us as bus
+        >>> upside_down = bus.Scan(np.ones((60, 80)), "envelope", probe=bus.Probe(reversed=True))
+        >>> upside_down.probe.reversed
+        True
     """
 
     reversed: bool = False

@@ -5,9 +5,12 @@ import tempfile
 import weakref
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
+
+from napari_bayes_us.core.boxes import Box
+from napari_bayes_us.core.scan import Array
 
 
 class Scratch:
@@ -27,23 +30,23 @@ class Spool:
     Slabs along the `lead` axis are contiguous on disk.
     """
 
-    def __init__(self, shape: tuple[int, ...], dtype: Any, lead: int) -> None:
+    def __init__(self, shape: tuple[int, ...], dtype: DTypeLike, lead: int) -> None:
         self.scratch, self.lead = Scratch(), lead
         self.path = self.scratch.folder / "array.npy"
         stored = (shape[lead], *shape[:lead], *shape[lead + 1 :])
         np.lib.format.open_memmap(self.path, "w+", dtype, stored)
 
-    def __getitem__(self, index: Any) -> np.ndarray:
+    def __getitem__(self, index: Box | slice) -> np.ndarray:
         return np.array(np.moveaxis(np.load(self.path, "r"), 0, self.lead)[index])
 
-    def __setitem__(self, index: Any, values: np.ndarray) -> None:
+    def __setitem__(self, index: Box | slice, values: np.ndarray) -> None:
         np.moveaxis(np.load(self.path, "r+"), 0, self.lead)[index] = values
 
 
 class _Boxes:
     """Indexing over a function that computes any box of an array."""
 
-    def __init__(self, read: Callable[[Any], np.ndarray], shape: tuple, dtype: Any) -> None:
+    def __init__(self, read: Callable[[Box], np.ndarray], shape: tuple, dtype: DTypeLike) -> None:
         self.read, self.shape, self.dtype, self.ndim = read, shape, np.dtype(dtype), len(shape)
 
     def __getitem__(self, index: tuple) -> np.ndarray:
@@ -59,8 +62,11 @@ class _Boxes:
 
 
 def lazy_array(
-    read: Callable[[Any], np.ndarray], shape: tuple[int, ...], dtype: Any, chunks: tuple[int, ...]
-) -> Any:
+    read: Callable[[Box], np.ndarray],
+    shape: tuple[int, ...],
+    dtype: DTypeLike,
+    chunks: tuple[int, ...],
+) -> Array:
     """A Dask array that calls `read` on just the boxes that are asked for."""
     import dask.array as da
 

@@ -12,18 +12,20 @@ The worker never touches Qt or a layer, so read all inputs before starting. It l
 frame in a slot that the UI polls, and so a fast worker builds no backlog.
 """
 
-import gc
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
 from typing import Any, Self
 
+from napari.components import ViewerModel
 from napari.layers import Layer
 from napari.qt import get_qapp
+from napari.utils.events import Event
 from napari.utils.notifications import notification_manager, show_error
 from qtpy.compat import isalive
 from qtpy.QtCore import QCoreApplication, QEventLoop, QTimer
+from qtpy.QtWidgets import QMainWindow
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.progress import Progress
@@ -33,21 +35,9 @@ from napari_bayes_us.plugin.worker import Worker
 POLL_MS = 10
 FRAME_SECONDS = 0.1
 REST_PER_FRAME = 3  # a frame that is slow to draw, as in 3D, earns the UI this much more rest
-YOUNG_SECONDS, NEVER = 30, 10**9
 EXPECTED = (InputError, OSError, MemoryError)  # shown as a sentence, without a traceback
 
 running: set["Job"] = set()
-
-
-def _postpone_collection() -> None:
-    """Put off Python's full garbage collection while a job is young.
-
-    In napari it freezes every thread for a quarter of a second.
-    """
-    young, middle, oldest = gc.get_threshold()
-    wanted = any(time.monotonic() < job._started + YOUNG_SECONDS for job in running)
-    if wanted != (oldest >= NEVER):
-        gc.set_threshold(young, middle, oldest + (NEVER if wanted else -NEVER))
 
 
 class Job:
@@ -87,7 +77,7 @@ class Job:
         self._worker = Worker(work, frame, finish)
         self._delivery: Iterator[None] | None = None
         self._value: Any = None
-        self._window: Any = None
+        self._window: QMainWindow | None = None
         self._drawn_at: float | None = None
         self._next_frame = self._last_cost = 0.0
         self._polling = False
@@ -102,12 +92,12 @@ class Job:
         """False once there is nothing left to do but show the result."""
         return self.running and self._worker.is_alive()
 
-    def end_with(self, viewer: Any, *layers: Layer | None) -> Self:
+    def end_with(self, viewer: ViewerModel, *layers: Layer | None) -> Self:
         """Cancel the job when one of `layers` is deleted from `viewer`, or its window closes."""
         watched = [unwrapped(layer) for layer in layers]
         removed = unwrapped(viewer).layers.events.removed
 
-        def check(event: Any) -> None:
+        def check(event: Event) -> None:
             if any(event.value is layer for layer in watched):
                 self.cancel(f"Stopped, because “{event.value.name}” was deleted.")
 
@@ -124,8 +114,6 @@ class Job:
         self._timer.timeout.connect(self._poll)
         self._timer.start(POLL_MS)
         running.add(self)
-        self._started = time.monotonic()
-        _postpone_collection()
         if self._on_frame:
             self._worker.frame_wanted.set()
         self._worker.start()
@@ -169,7 +157,6 @@ class Job:
             return
         self._polling = True
         try:
-            _postpone_collection()
             if self._window is not None and not isalive(self._window):
                 self.cancel("Stopped, because the window was closed.")
             elif self._worker.is_alive():
@@ -214,7 +201,6 @@ class Job:
         if not self.running:
             return
         running.remove(self)
-        _postpone_collection()
         self._timer.stop()
         self._timer.timeout.disconnect()
         self._app.aboutToQuit.disconnect(self.cancel)

@@ -1,8 +1,9 @@
 """The dock that ranks amplitude laws on a region, and segments with the one chosen."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from magicgui.widgets import PushButton
+from napari.components import ViewerModel
 from napari.layers import Image, Labels, Shapes
 from napari.utils.theme import get_theme
 
@@ -23,6 +24,7 @@ from napari_bayes_us.plugin.segment_widget import send_to_segmentation
 from napari_bayes_us.speckle.comparison_options import LawsOptions
 
 if TYPE_CHECKING:
+    from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
     from matplotlib.figure import Figure
 
     from napari_bayes_us.speckle.comparison import LawComparison
@@ -37,10 +39,10 @@ COLUMNS = {
 class LawsWidget(Dock):
     """Which law of echo amplitude describes a tissue best."""
 
-    def __init__(self, napari_viewer: Any) -> None:
+    def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.comparison: LawComparison | None = None
-        self.canvas: Any = None
+        self.canvas: FigureCanvasQTAgg | None = None
         self.image = LayerPicker(self, Image, "Scan", "The scan to look at.", accept=is_scan)
         self.region = LayerPicker(
             self, (Labels, Shapes), "Region",
@@ -137,7 +139,7 @@ class LawsWidget(Dock):
             range_db = self.form.values()["dynamic_range"]
             send_to_segmentation(self.viewer, self.image.chosen(), law=law, dynamic_range=range_db)
 
-    def _recolour(self, *_: Any) -> None:
+    def _recolour(self, *_: object) -> None:
         if self.canvas is None:
             return
         theme = get_theme(self.viewer.theme)
@@ -147,7 +149,7 @@ class LawsWidget(Dock):
             axes.set_facecolor(paper)
             axes.tick_params(which="both", colors=ink)
             for part in (axes.xaxis.label, axes.yaxis.label, *axes.spines.values()):
-                part.set_color(ink)
+                part.set(color=ink)
         self.canvas.draw_idle()
 
 

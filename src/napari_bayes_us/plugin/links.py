@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from itertools import count
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 from weakref import WeakValueDictionary
 
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array, Scan
+
+if TYPE_CHECKING:
+    from napari.layers import Layer
 
 LINK = "bayes_us"
 _serial = count()
@@ -45,11 +48,11 @@ class Link:
         return replace(self)
 
 
-def link_of(layer: Any) -> Link | None:
+def link_of(layer: "Layer") -> Link | None:
     return layer.metadata.get(LINK)
 
 
-def link_scan(layer: Any, scan: Scan) -> Link:
+def link_scan(layer: "Layer", scan: Scan) -> Link:
     """Make `scan` what `scan_of(layer)` returns."""
     link = link_of(layer)
     if link is None or link.role != "scan":
@@ -58,7 +61,7 @@ def link_scan(layer: Any, scan: Scan) -> Link:
     return link
 
 
-def open_layers() -> list[Any] | None:
+def open_layers() -> "list[Layer] | None":
     """The current viewer's layers, bottom first; None where layers are used without a window."""
     import napari
 

@@ -6,9 +6,11 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple, Unpack
+from types import ModuleType
+from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 import numpy as np
+from napari.components import ViewerModel
 from napari.layers import Image, Layer
 
 from napari_bayes_us.core.errors import InputError
@@ -26,6 +28,7 @@ from napari_bayes_us.segmentation.options import SegmentOptions
 
 if TYPE_CHECKING:
     from napari_bayes_us.segmentation.result import Segmentation
+    from napari_bayes_us.segmentation.state import State
 
 TRACE_POINTS = 120
 LOADING = "Loading the sampler. After installing, it is compiled once, which takes some seconds."
@@ -33,12 +36,12 @@ LOADING = "Loading the sampler. After installing, it is compiled once, which tak
 
 @takes(SegmentOptions)
 def live(
-    viewer: Any,
+    viewer: ViewerModel,
     layer: Image | str,
     classes: int | str = 3,
     *,
-    roi: Any = None,
-    scribbles: Any = None,
+    roi: Layer | Array | None = None,
+    scribbles: Layer | Array | None = None,
     **options: Unpack[SegmentKeywords],
 ) -> Job:
     """Start segmenting an image layer, show the labels as they form, and return at once.
@@ -56,13 +59,26 @@ def live(
         alive, and raises what `segment` would. `job.stop()` ends the run and keeps its samples;
         the hidden layers then appear a moment after the result.
         Deleting the layer cancels it.
+
+    Raises:
+        InputError: If the layer is not a scan in this viewer, or an option is unusable.
+
+    Examples:
+        >>> import napari
+        >>> import napari_bayes_us as bus
+        >>> viewer = napari.Viewer()
+        >>> layer = viewer.add_image(bus.simulate_skin(shape=(60, 80))[0].data)
+        >>> bus.live(viewer, layer, classes=3, iterations=20).result().labels.shape
+        (60, 80)
+        >>> viewer.close()
     """
     viewer, layer = unwrapped(viewer), unwrapped(layer)
     if not isinstance(layer, Layer | str) or layer not in viewer.layers:
         raise InputError("That is not a layer of this viewer. Add the scan with add_image.")
     layer = viewer.layers[layer] if isinstance(layer, str) else layer
     guard_canvas(viewer)
-    job = LiveRun(Outputs(viewer, layer), roi, scribbles, options | {"classes": classes}).job
+    settings = SegmentOptions(classes=classes, **options)
+    job = LiveRun(Outputs(viewer, layer), roi, scribbles, settings).job
     job.on_progress.append(lambda progress: setattr(viewer, "status", progress.message))
     return job.start()
 
@@ -71,7 +87,7 @@ def live(
 def warm_up() -> Job:
     """Load or compile the kernels in the background, while the user chooses settings."""
 
-    def small_run() -> Iterator[Any]:
+    def small_run() -> Iterator["State"]:
         from napari_bayes_us.speckle.simulation import simulate_skin
 
         return _sampler().sample(simulate_skin(0, (4, 40, 50))[0], 2, max_iterations=10, workers=1)
@@ -80,7 +96,7 @@ def warm_up() -> Job:
 
 
 @cache
-def _sampler() -> Any:
+def _sampler() -> ModuleType:
     """The slow imports, to be made off the UI thread."""
     # napari would fetch these three for its first Labels layer, and stall for a second.
     import_module("pandas")
@@ -96,7 +112,7 @@ class Trace(NamedTuple):
     values: dict[str, np.ndarray]
 
     @classmethod
-    def of(cls, state: Any) -> "Trace":
+    def of(cls, state: "State") -> "Trace":
         """A thinned copy, which costs the same to draw however long the run has been."""
         trace = state.trace
         count = min((values.shape[1] for values in trace.values()), default=0)
@@ -113,11 +129,17 @@ class LiveRun:
         on_result: Called with the result, once its labels are on screen.
     """
 
-    def __init__(self, outputs: Outputs, roi: Any, scribbles: Any, options: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        outputs: Outputs,
+        roi: Layer | Array,
+        scribbles: Layer | Array,
+        options: SegmentOptions,
+    ) -> None:
         image = outputs.image
         if not isinstance(image, Image):
             raise InputError(f"“{image.name}” is not an Image layer. Choose the scan itself.")
-        self._options = asdict(SegmentOptions(**options))
+        self._options = asdict(options)
         self._scan = scan_of(image)
         self._roi = region_of(roi, image, outputs.viewer)
         self._scribbles = marks_of(scribbles, image, outputs.viewer)
@@ -142,14 +164,14 @@ class LiveRun:
 
     # These three run on the worker thread.
 
-    def _states(self) -> Iterator[Any]:
+    def _states(self) -> Iterator["Progress | State"]:
         while self._warming.stoppable:  # two threads compiling at once would starve the window
             yield Progress(LOADING)
             time.sleep(0.02)
         masks = {"roi": self._roi, "scribbles": self._scribbles}
         yield from _sampler().sample(self._scan, **masks, **self._options)
 
-    def _frame(self, state: Any) -> tuple[Array | None, Trace] | None:
+    def _frame(self, state: "State") -> tuple[Array | None, Trace] | None:
         labels, place = getattr(state, "labels", None), self._place
         if labels is None:
             return None
@@ -157,13 +179,13 @@ class LiveRun:
             return np.asarray(labels), Trace.of(state)
         return place and ShownPlane(labels, place), Trace.of(state)
 
-    def _finish(self, state: Any) -> "Segmentation":
+    def _finish(self, state: "State") -> "Segmentation":
         self._last_trace = Trace.of(state)
         return state.result()
 
     # The rest runs on the UI thread.
 
-    def _follow_view(self, *_: Any) -> None:
+    def _follow_view(self, *_: object) -> None:
         self._place = shown_place(self._outputs.viewer, self._outputs.image)
 
     def _ended(self, _: Job) -> None:
@@ -171,7 +193,7 @@ class LiveRun:
         if not (self._outputs.filling and self._outputs.filling.running):
             self._abandon()
 
-    def _abandon(self, *_: Any) -> None:
+    def _abandon(self, *_: object) -> None:
         self._outputs.filling = None
         with suppress(RuntimeError):  # the window has gone, and Qt's side of the layers too
             self._outputs.abandon()

@@ -9,23 +9,24 @@ from typing import Any
 
 import numpy as np
 from magicgui import widgets as mg
+from napari.components import ViewerModel
 from napari.layers import Image, Shapes
+from napari.utils.events import Event
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.progress import Progress
-from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.plugin.docks.forms import (
-    Dock,
     Fold,
     LayerPicker,
     OptionsForm,
+    OutputDock,
     RunStrip,
     Status,
     is_scan,
 )
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import LayerData, layers_of, scan_of
-from napari_bayes_us.plugin.layers.outputs import Outputs
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 from napari_bayes_us.reconstruction.reconstruct import reconstruct
 from napari_bayes_us.reconstruction.result import Reconstruction
@@ -62,14 +63,13 @@ def _stages(scan: Scan, keywords: dict[str, Any], stop: threading.Event) -> Iter
         yield _Stage("", result, layers, summary)
 
 
-class ReconstructWidget(Dock):
+class ReconstructWidget(OutputDock):
     """Deconvolves RF and IQ, and despeckles other scans, with no weight to guess."""
 
-    def __init__(self, napari_viewer: Any) -> None:
+    def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.result: Reconstruction | None = None
-        self._outputs: Outputs | None = None
-        self._mean: Any = None
+        self._mean: Image | None = None
         self._stop = threading.Event()
         self.image = LayerPicker(self, Image, "Scan", "The scan to improve.", accept=is_scan)
         self.blur = LayerPicker(
@@ -98,8 +98,6 @@ class ReconstructWidget(Dock):
         self.lesion.changed.connect(self._show_contrast)
         self.send.clicked.connect(self._segment)
         self.strip.stop_button.clicked.connect(lambda: self._stop.set())
-        self.listen(self.viewer.layers.events.removed, self._forget)
-        self.on_close.append(self._forget_all)
         self._show_contrast()
 
     def _job(self) -> Job:
@@ -109,9 +107,7 @@ class ReconstructWidget(Dock):
             keywords["wire"] = self._box(blur, image)
         elif blur is not None:
             keywords["psf"] = scan_of(blur).data
-        if self._outputs is None or not self._outputs.lie_over(image):
-            self._forget_all()
-            self._outputs = Outputs(self.viewer, image)
+        self._outputs_over(image)
         stop = self._stop = threading.Event()
 
         def show(stage: _Stage) -> Iterator[None]:
@@ -160,7 +156,7 @@ class ReconstructWidget(Dock):
             self.lesion.value = 20
         self._show_contrast()
 
-    def _layer_with(self, data: Any) -> Image | None:
+    def _layer_with(self, data: Array) -> Image | None:
         return next((layer for layer in self.viewer.layers if layer.data is data), None)
 
     def _show_contrast(self) -> None:
@@ -170,19 +166,17 @@ class ReconstructWidget(Dock):
     def _segment(self) -> None:
         from napari_bayes_us.plugin.segment_widget import send_to_segmentation
 
-        send_to_segmentation(self.viewer, self._mean)
+        if self._mean is not None:
+            send_to_segmentation(self.viewer, self._mean)
 
-    def _forget(self, event: Any) -> None:
-        """Let a deleted layer's memory go."""
-        if self._outputs is not None and event.value is self._outputs.image:
-            self._outputs = None
-        elif self._outputs is not None:
-            self._outputs.release(event.value)
+    def _forget(self, event: Event) -> None:
+        super()._forget(event)
         if self.result is not None and event.value is self._mean:
             self.result = self._mean = None
             self._show_contrast()
 
     def _forget_all(self) -> None:
-        self._outputs = self.result = self._mean = None
+        super()._forget_all()
+        self.result = self._mean = None
         with suppress(RuntimeError):  # the window has gone, and Qt's side of the controls too
             self._show_contrast()

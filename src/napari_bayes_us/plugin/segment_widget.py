@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from magicgui import widgets as mg
+from napari.components import ViewerModel
 from napari.layers import Image, Labels, Shapes
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QFileDialog
@@ -12,10 +13,10 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import PALETTE
 from napari_bayes_us.core.options import Option
 from napari_bayes_us.plugin.docks.forms import (
-    Dock,
     Fold,
     LayerPicker,
     OptionsForm,
+    OutputDock,
     RunStrip,
     Status,
     hosting,
@@ -23,8 +24,7 @@ from napari_bayes_us.plugin.docks.forms import (
     row,
 )
 from napari_bayes_us.plugin.docks.segment_report import ReportTabs
-from napari_bayes_us.plugin.jobs import EXPECTED, Job
-from napari_bayes_us.plugin.layers.outputs import Outputs
+from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.live import LiveRun, Trace, warm_up
 from napari_bayes_us.plugin.window import unwrapped
 from napari_bayes_us.plugin.writer import write_layers
@@ -42,13 +42,12 @@ SAVES = {
 }
 
 
-class _SegmentDock(Dock):
+class _SegmentDock(OutputDock):
     hidden: ClassVar[tuple[str, ...]] = ()
     changed_specs: ClassVar[dict[str, Option]] = {}
 
-    def __init__(self, napari_viewer: Any) -> None:
+    def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
-        self._outputs: Outputs | None = None
         self.image = LayerPicker(self, Image, "Scan", "The scan to segment.", accept=is_scan)
         self.roi = LayerPicker(
             self, (Labels, Shapes), "Region",
@@ -76,16 +75,13 @@ class _SegmentDock(Dock):
         self.extend([*inputs, self.more, self.strip, self.findings, hosting(self.report)])
         self.append(self._saving)
         self._saving.native.setVisible(False)
-        self.listen(self.viewer.layers.events.removed, self._forget)
         self.image.changed.connect(self._scan_chosen)
-        self.on_close.append(self._forget_all)
         warm_up()
 
     def _job(self) -> Job:
-        image = self.image.chosen()
-        if self._outputs is None or not self._outputs.lie_over(image):
-            self._outputs = Outputs(self.viewer, image)
-        run = LiveRun(self._outputs, self.roi.value, self.scribbles.value, self.form.values())
+        outputs = self._outputs_over(self.image.chosen())
+        options = SegmentOptions(**self.form.values())
+        run = LiveRun(outputs, self.roi.value, self.scribbles.value, options)
         run.on_trace, run.on_result = self._show_trace, self._show_result
         self.findings.say("")
         self.report.begin()
@@ -104,13 +100,11 @@ class _SegmentDock(Dock):
     def save(self, path: str) -> None:
         """Write the labels as they are now, with any painting on them."""
         layer = None if self._outputs is None else self._outputs.labels
-        try:
+        with self.strip.status.showing_errors():
             if layer is None:
                 raise InputError("The labels' layer is gone, or is another run's input. Press Run.")
             write_layers(path, [layer.as_layer_data_tuple()])
             self.strip.status.say(f"Saved {path}.")
-        except EXPECTED as error:
-            self.strip.status.say(str(error), error=True)
 
     def _ask_and_save(self) -> None:
         dialog = QFileDialog(self.native, "Save labels", "", ";;".join(SAVES))
@@ -130,16 +124,6 @@ class _SegmentDock(Dock):
             if job.error is None:
                 self.strip.status.say("")
 
-    def _forget(self, event: Any) -> None:
-        """Let a deleted layer's memory go."""
-        if self._outputs is not None and event.value is self._outputs.image:
-            self._forget_all()
-        elif self._outputs is not None:
-            self._outputs.release(event.value)
-
-    def _forget_all(self) -> None:
-        self._outputs = None
-
 
 class SupervisedWidget(_SegmentDock):
     """Segmentation with the smoothness β that the user sets."""
@@ -156,8 +140,13 @@ class EstimatedBetaWidget(_SegmentDock):
     hidden = ("beta",)
 
 
-def send_to_segmentation(viewer: Any, layer: Image, **options: Any) -> Job | None:
+def send_to_segmentation(viewer: ViewerModel, layer: Image, **options: Any) -> Job | None:
     """Open a segmentation dock, choose `layer` and `options` in it, and press Run.
+
+    Args:
+        viewer: The napari viewer.
+        layer: The scan's Image layer.
+        **options: Those of `segment`.
 
     Returns:
         The running job, or None if the dock refused the input; it then says why.

@@ -1,28 +1,25 @@
 """The "Scan settings" dock: what the file says about a scan, and the user's corrections."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from magicgui import widgets as mg
+from napari.components import ViewerModel
 from napari.layers import Image
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io import files
-from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, Status, row
+from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, Status, is_scan, row
 from napari_bayes_us.plugin.docks.options_form import let_shrink
 from napari_bayes_us.plugin.layers import scan_edits
 from napari_bayes_us.plugin.layers.conversion import scan_of
 from napari_bayes_us.plugin.links import LINK, link_of
 
-_SIGNALS = {
-    "display": "B-mode",
-    "envelope": "Envelope",
-    "rf": "RF",
-    "iq": "IQ",
-}
+_SIGNALS = {"display": "B-mode", "envelope": "Envelope", "rf": "RF", "iq": "IQ"}
 _PROBES = {
     "From the picture": None,
     "At the start (top)": Probe(),
@@ -36,16 +33,13 @@ _STEPS = ("Slice step", "Pixel height", "Pixel width")
 class ScanSettingsWidget(Dock):
     """Every change takes effect at once, for all the other docks."""
 
-    def __init__(self, napari_viewer: Any) -> None:
+    def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self._showing = False
         self._signals: list[str] = []
         self._variables: tuple[str, ...] = ()
         self._shape: tuple[int, ...] = ()
-        self.image = LayerPicker(
-            self, Image, "Scan", "The scan to check or correct.",
-            accept=lambda layer: not layer.metadata.get("derived"),
-        )  # fmt: skip
+        self.image = LayerPicker(self, Image, "Scan", "The scan to check.", accept=is_scan)
         self.variable = mg.ComboBox(
             choices=lambda _: self._variables,
             label="Variable",
@@ -104,11 +98,11 @@ class ScanSettingsWidget(Dock):
         self.image.changed.connect(self._show)
         self._show()
 
-    def _axis_choices(self, _: Any = None) -> list[tuple[str, int]]:
+    def _axis_choices(self, _: object = None) -> list[tuple[str, int]]:
         names = _AXES[3 - len(self._shape) :]
         return [(f"{names[axis]} ({size})", axis) for axis, size in enumerate(self._shape)]
 
-    def _show(self, *_: Any) -> None:
+    def _show(self, *_: object) -> None:
         try:
             scan = scan_of(self.image.chosen())
         except InputError as error:
@@ -138,7 +132,7 @@ class ScanSettingsWidget(Dock):
         units = [] if scan.spacing else ["There is no calibration, so results are in pixels."]
         self.status.say("\n".join([*scan.notes, *units]))
 
-    def _attempt(self, change: Any) -> None:
+    def _attempt(self, change: Callable[[Image, Scan], str | None]) -> None:
         if self._showing or self.image.value is None:
             return
         try:

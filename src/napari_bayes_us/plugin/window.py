@@ -1,31 +1,35 @@
 """The few things that we need from napari's window and that it does not offer in public."""
 
-from typing import Any
+from typing import TypeVar, cast
 from weakref import WeakSet
 
+from napari import Viewer
+from napari.components import ViewerModel
 from qtpy.compat import isalive
+from qtpy.QtWidgets import QDockWidget, QMainWindow
 
-_guarded: WeakSet[Any] = WeakSet()
+T = TypeVar("T")
+_guarded: WeakSet[QMainWindow] = WeakSet()
 
 
-def unwrapped(thing: Any) -> Any:
+def unwrapped(thing: T) -> T:
     """The viewer or layer behind napari's proxy, which breaks `is` and slows each access."""
     return getattr(thing, "__wrapped__", thing)
 
 
-def qt_window(viewer: Any) -> Any:
+def qt_window(viewer: ViewerModel) -> QMainWindow | None:
     """The QMainWindow, or None for a viewer model that has none."""
     return getattr(getattr(unwrapped(viewer), "window", None), "_qt_window", None)
 
 
-def drop_frame(viewer: Any, frame: Any) -> None:
+def drop_frame(viewer: ViewerModel, frame: QDockWidget) -> None:
     """Close a dock's earlier frame, which is left empty when napari puts the dock in another."""
     window = qt_window(viewer)
     if window is not None and isalive(frame) and frame.parent() is window:
-        viewer.window.remove_dock_widget(frame)
+        cast(Viewer, viewer).window.remove_dock_widget(frame)
 
 
-def guard_canvas(viewer: Any) -> None:
+def guard_canvas(viewer: ViewerModel) -> None:
     """Make deleting layers safe, from now on, in a viewer where they come and go often.
 
     napari 0.10 frees a deleted layer's OpenGL objects in whichever context is current, which after
@@ -35,9 +39,9 @@ def guard_canvas(viewer: Any) -> None:
     if window is None or window in _guarded:
         return
     _guarded.add(window)
-    canvas = window._qt_viewer.canvas.native
+    canvas = window._qt_viewer.canvas.native  # type: ignore[attr-defined]
 
-    def make_current(_: Any) -> None:
+    def make_current(_: object) -> None:
         if isalive(canvas):
             canvas.makeCurrent()
 

@@ -12,20 +12,18 @@ from scipy import fft
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.reconstruction.calibration import DECONVOLUTION
 from napari_bayes_us.reconstruction.psf import magnitude
 from napari_bayes_us.speckle.lines import sample_lines
 
 FEWEST_SAMPLES = 16  # along an axis, to judge its spectrum
 FREQUENCIES = fft.fftfreq(512)
-FLAT = 0.5  # a spectrum that stays above this share of its peak shows no blur
-PLATEAU = 1.1  # times its median clears the scatter of a flat spectrum
-DRIFT = 0.25  # of the centre frequency
 
 
 def drift(frequencies: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
     """1 below the band of an RF pulse, where only a line's wandering offset lies, and 0 in it."""
     centre = np.abs(frequencies.flat[(spectrum * np.abs(frequencies)).argmax()])
-    return np.exp(-((frequencies / (DRIFT * centre + 1e-9)) ** 4))
+    return np.exp(-((frequencies / (DECONVOLUTION.drift * centre + 1e-9)) ** 4))
 
 
 def speckle_psf(scan: Scan) -> tuple[np.ndarray, float]:
@@ -33,6 +31,7 @@ def speckle_psf(scan: Scan) -> tuple[np.ndarray, float]:
 
     For IQ the PSF is at baseband, and the carrier is in cycles per sample. For RF it is 0.
     """
+    flat, plateau = DECONVOLUTION.flat, DECONVOLUTION.plateau
     spectra = [_spectrum(lines) for lines in sample_lines(scan.data, scan.valid)]
     axial = spectra[scan.depth_axis]
     if axial is None:
@@ -41,14 +40,14 @@ def speckle_psf(scan: Scan) -> tuple[np.ndarray, float]:
             "samples of depth. Check depth_axis, or give a psf or the probe's frequency."
         )
     floor = float(np.quantile(axial, 0.05))
-    if floor > FLAT * np.quantile(axial, 0.98):
+    if floor > flat * np.quantile(axial, 0.98):
         raise InputError(
             "The scan's spectrum is flat along depth, so it shows no blur to undo. Check signal "
             "and depth_axis, or give a psf."
         )
     # Where noise makes a plateau, all of it must go, or it would be sharpened as if it were echo.
-    floor = PLATEAU * float(np.median(axial[axial <= 2 * floor]))
-    floor = min(floor, FLAT * float(axial.max()))
+    floor = plateau * float(np.median(axial[axial <= 2 * floor]))
+    floor = min(floor, flat * float(axial.max()))
     shift = 0
     if scan.signal == "iq":
         turns = np.angle(axial**2 @ np.exp(2j * np.pi * FREQUENCIES)) / (2 * np.pi)
@@ -60,16 +59,11 @@ def speckle_psf(scan: Scan) -> tuple[np.ndarray, float]:
             if scan.signal == "rf":
                 power *= 1 - drift(FREQUENCIES, power)
             profiles.append(_profile(power, n, lobes=2 if scan.signal == "rf" else 1))
-        elif power is None or axis == scan.time_axis or power.min() > FLAT * power.max():
+        elif power is None or axis == scan.time_axis or power.min() > flat * power.max():
             profiles.append(np.ones(1))
         else:
-            profiles.append(
-                _profile(
-                    power
-                    - min(floor, PLATEAU * float(np.quantile(power, 0.25)), FLAT * power.max()),
-                    n,
-                )
-            )
+            level = min(floor, plateau * float(np.quantile(power, 0.25)), flat * power.max())
+            profiles.append(_profile(power - level, n))
     return reduce(np.multiply.outer, profiles), shift / len(axial)
 
 

@@ -1,4 +1,7 @@
-"""The default model of an RF or IQ scan: its blur, and the noise that goes with it."""
+"""The default model of an RF or IQ scan: its blur, and the noise that goes with it.
+
+These are empirical steps. The posterior then takes what they estimate as known.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -11,23 +14,11 @@ from napari_bayes_us.core.boxes import Box, along
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.reconstruction import blind, psf
+from napari_bayes_us.reconstruction.blocks import MOST_BLOCKS, block_modes, block_problems, tapered
+from napari_bayes_us.reconstruction.calibration import DECONVOLUTION
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.model import Fields, Model
-from napari_bayes_us.reconstruction.pilots import (
-    PILOTS,
-    block_modes,
-    pilot_problems,
-    plain,
-    tapered,
-)
-from napari_bayes_us.reconstruction.tuning import Modes
-
-# The default filter divides by axial**UNDONE + AXIAL_DOUBT, not by the axial response itself: a
-# root of a bell-shaped band is a wider bell, whose pulse has no side lobes. A beam's width changes
-# with depth and direction, so far less of the lateral response is trusted.
-UNDONE, AXIAL_DOUBT, LATERAL_DOUBT = 0.8, 0.01, 2.0
-FAINTEST = 0.005  # of the PSF's peak response; below it an estimate is mostly noise
-MOST_ZONES, ZONE_KERNELS, ZONE_VOXELS = 8, 2, 20_000  # a zone holds at least so many of each
+from napari_bayes_us.reconstruction.tuning import Modes, Variances
 
 
 def deconvolving(
@@ -39,26 +30,27 @@ def deconvolving(
     # At baseband a pulse is symmetric, and so mirrors correctly at the edges.
     model = replace(model, carrier=blind.speckle_psf(scan)[1] if scan.signal == "iq" else 0.0)
     if wire is None:
-        kernel, faintest = psf.probe_psf(scan, model.options), FAINTEST
+        kernel, faintest = psf.probe_psf(scan, model.options), DECONVOLUTION.faintest
     else:
         kernel = psf.wire_psf(scan, wire)
         kernel = model.modulated(kernel, -(kernel.shape[scan.depth_axis] // 2), -1)
-        faintest = max(3 * FAINTEST, 3 * float(np.quantile(psf.magnitude(kernel), 0.2)))
+        faintest = max(
+            3 * DECONVOLUTION.faintest, 3 * float(np.quantile(psf.magnitude(kernel), 0.2))
+        )
     return _with_noise(replace(model, kernels={0.0: kernel}), fields, effort, faintest=faintest)
 
 
 def _blind(model: Model, scan: Scan, fields: Fields, effort: Effort) -> Model:
     """The blur comes from the speckle, zone by zone, as attenuation lowers the pulse's band."""
     axis, count = scan.depth_axis, model.options.zones
-    if not plain(model, fields):
+    if not model.is_tunable(fields):
         count = 1
     kernel, carrier = blind.speckle_psf(scan)
     overall = replace(model, kernels={0.0: kernel}, carrier=carrier)
     if count is None:
-        length = max(
-            ZONE_KERNELS * kernel.shape[axis], ZONE_VOXELS * scan.shape[axis] // scan.data.size
-        )
-        count = min(scan.shape[axis] // length, MOST_ZONES)
+        rows = DECONVOLUTION.zone_voxels * scan.shape[axis] // scan.data.size
+        length = max(DECONVOLUTION.zone_kernels * kernel.shape[axis], rows)
+        count = min(scan.shape[axis] // length, DECONVOLUTION.most_zones)
     if count <= 1:
         return _with_noise(overall, fields, effort)
     zones = {}
@@ -77,33 +69,41 @@ def _blind(model: Model, scan: Scan, fields: Fields, effort: Effort) -> Model:
 
 
 def _with_noise(
-    model: Model, fields: Fields, effort: Effort, most: int = PILOTS, faintest: float = FAINTEST
+    model: Model,
+    fields: Fields,
+    effort: Effort,
+    most: int = MOST_BLOCKS,
+    faintest: float = DECONVOLUTION.faintest,
 ) -> Model:
     """`model` with both variances, and with noise that allows for errors in its PSF.
 
     No estimated PSF is exact, and the echo that it fails to explain acts as noise in and around
     the pulse's band. Without that noise the band would be flattened to its edges, which rings.
     """
-    if not plain(model, fields):
+    if not model.is_tunable(fields):
         return model
     passed, depth = psf.magnitude(model.kernels[0.0]), model.depth_axis
     across = tuple(axis for axis in range(passed.ndim) if axis != depth)
     axial, lateral = passed.max(across, keepdims=True), passed.max(depth, keepdims=True)
     drift = blind.drift(fft.fftfreq(axial.size).reshape(axial.shape), axial)
     drift *= model.signal == "rf"
-    noise, prior = model.given
+    noise, prior = model.variances
     if noise is None or prior is None:
         drifting = replace(model, noise_spectrum=1 + 1e4 * drift)
-        blocks = pilot_problems(drifting, fields, effort, most)
+        blocks = block_problems(drifting, fields, effort, most)
         modes = Modes.joined([block_modes(tapered(block)) for block in blocks])
-        noise, prior = modes.tuned(model.given)
-        if model.given[1] is None and model.prior.name == "identity":
+        noise, prior = modes.tuned(model.variances)
+        if model.variances.prior is None and model.prior.name == "identity":
             # The evidence leans on the PSF's faint tails, where it is least known. Power does not.
             echo = modes.power.sum() - noise * modes.count.sum()
             prior = float(echo / (modes.count @ modes.gain)) if echo > 0 else prior
     if model.prior.name != "identity":
-        return replace(model, given=(noise, prior))
-    divisor = (axial**UNDONE + AXIAL_DOUBT) * (lateral + LATERAL_DOUBT) / (1 + LATERAL_DOUBT)
+        return replace(model, variances=Variances(noise, prior))
+    doubt = DECONVOLUTION.lateral_doubt
+    divisor = axial**DECONVOLUTION.undone + DECONVOLUTION.axial_doubt
+    divisor = divisor * (lateral + doubt) / (1 + doubt)
     unexplained = passed * np.maximum(divisor - passed, 0) + drift + faintest**2
     spectrum = 1 + min(prior / noise, 1e8) * unexplained
-    return replace(model, given=(noise, prior), noise_spectrum=spectrum.astype(np.float32))
+    return replace(
+        model, variances=Variances(noise, prior), noise_spectrum=spectrum.astype(np.float32)
+    )

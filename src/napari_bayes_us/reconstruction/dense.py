@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from napari_bayes_us.reconstruction.problem import Problem
-from napari_bayes_us.reconstruction.solver import NULL, Solver, shared_null_space
+from napari_bayes_us.reconstruction.solver import NULL, Solver, Voxels, shared_null_space
 from napari_bayes_us.reconstruction.tuning import Modes, Moments
 
 MOST_DENSE = 600  # unknowns; the work grows with their cube
@@ -61,7 +60,9 @@ class Dense(Solver):
     def _gain(self, length: int) -> np.ndarray:
         return np.pad(self._strength**2, (0, length - len(self._strength)))
 
-    def variance(self, weight: float, seed: int = 0, wanted: Any = ...) -> tuple[np.ndarray, float]:
+    def variance(
+        self, weight: float, seed: int = 0, wanted: Voxels = ...
+    ) -> tuple[np.ndarray, float]:
         variance = np.abs(self._held) ** 2 @ (1 / (self._gain(self._held.shape[1]) + weight))
         variance += (np.abs(self._loose) ** 2).sum(1)
         return variance.reshape(self.problem.basis.shape).astype(self.problem.basis.real_dtype), 0.0
@@ -71,7 +72,7 @@ class Dense(Solver):
         count, free = np.ones(len(power)), self._loose.shape[1]
         return Modes(self._gain(len(power)), count, power, free, len(self._held))
 
-    def moments(self, weight: float, seed: int, core: Any = ...) -> Moments:
+    def moments(self, weight: float, seed: int, core: Voxels = ...) -> Moments:
         return self.modes().moments(weight)  # a problem this small is never cut into tiles
 
     def noise_log_determinant(self) -> float:

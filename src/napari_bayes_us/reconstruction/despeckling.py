@@ -1,4 +1,7 @@
-"""The default model of an envelope or display image: log amplitude, with speckle as noise."""
+"""The default model of an envelope or display image: log amplitude, with speckle as noise.
+
+Log speckle is not Gaussian, and its spectrum is estimated, so the posterior is an approximation.
+"""
 
 from dataclasses import replace
 from functools import reduce
@@ -10,18 +13,13 @@ from scipy.special import spence
 from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.reconstruction import psf
+from napari_bayes_us.reconstruction.blocks import block_modes, block_problems, usable_blocks
+from napari_bayes_us.reconstruction.calibration import DESPECKLING
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.model import Fields, Model
-from napari_bayes_us.reconstruction.pilots import block_modes, pilot_problems, usable_blocks
 from napari_bayes_us.reconstruction.resolution import widths
-from napari_bayes_us.reconstruction.tuning import Modes
+from napari_bayes_us.reconstruction.tuning import Modes, Variances
 from napari_bayes_us.speckle.echoes import speckle_size
-
-MAIN_LOBE = 0.1  # of the speckle spectrum's peak
-WIDEST_SHOWN = 12  # voxels; a wider grain in a display image is more likely layered anatomy
-# Of the power in the finer half of that lobe. A scanner has already smoothed a display image.
-LEAST_SPECKLE = {"envelope": 0.9, "display": 0.5}
-SPECKLE_FLOOR = 0.25  # of that peak; stops the finest grain from passing as detail
 
 
 def speckle_spectrum(sizes: tuple[float, ...]) -> np.ndarray:
@@ -54,28 +52,31 @@ def despeckling(
     if not model.prior.ignores_level and "prior_mean" not in fields:
         sums = [
             (block.data.sum(), block.data.size if block.observed is None else block.observed.sum())
-            for block in pilot_problems(model, fields, effort)
+            for block in block_problems(model, fields, effort)
         ]
         model = replace(model, level=float(np.divide(*np.sum(sums, axis=0))))
-    if model.noise_spectrum is not None or "variances" in fields or not model.local:
+    if model.noise_spectrum is not None or "noise_variances" in fields or not model.local:
         return model
     spectrum = speckle_spectrum(sizes)
     peak = spectrum.max()
-    given = model.given
-    if None in given and model.prior.name != "flat":
+    variances = model.variances
+    if None in variances and model.prior.name != "flat":
         # Scanners filter the finest grain at will, so only the main lobe is evidence.
         exact = replace(model, noise_spectrum=np.maximum(spectrum, 1e-3 * peak))
-        blocks = pilot_problems(exact, fields, effort)
-        modes = Modes.joined([block_modes(block, MAIN_LOBE * peak) for block in blocks])
-        given = modes.tuned(model.given)
+        blocks = block_problems(exact, fields, effort)
+        modes = Modes.joined([block_modes(block, DESPECKLING.main_lobe * peak) for block in blocks])
+        variances = Variances(*modes.tuned(variances))
         # Rough anatomy can lead the evidence to deny that there is any speckle.
         finest = np.argsort(modes.gain)
         finest = finest[np.cumsum(modes.count[finest]) <= modes.count.sum() / 2]
         least = modes.power[finest].sum() / max(modes.count[finest].sum(), 1)
-        least *= LEAST_SPECKLE[scan.signal]
-        if model.given[0] is None and given[0] < least:
-            given = modes.tuned((float(least), model.given[1]))
-    return replace(model, given=given, noise_spectrum=np.hypot(spectrum, SPECKLE_FLOOR * peak))
+        shown = scan.signal == "display"
+        least *= DESPECKLING.least_shown_speckle if shown else DESPECKLING.least_speckle
+        if model.variances.noise is None and (variances.noise or 0) < least:
+            variances = Variances(*modes.tuned(model.variances._replace(noise=float(least))))
+    return replace(
+        model, variances=variances, noise_spectrum=np.hypot(spectrum, DESPECKLING.floor * peak)
+    )
 
 
 def grain_sizes(scan: Scan, model: Model, wire: Box | None) -> tuple[float, ...]:
@@ -84,5 +85,5 @@ def grain_sizes(scan: Scan, model: Model, wire: Box | None) -> tuple[float, ...]
         return widths(psf.wire_psf(scan, wire))
     if model.options.frequency is not None:
         return widths(psf.probe_psf(scan, model.options))
-    widest = WIDEST_SHOWN if scan.signal == "display" else np.inf
+    widest = DESPECKLING.widest_shown if scan.signal == "display" else np.inf
     return tuple(min(size, widest) for size in speckle_size(scan))

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from napari_bayes_us.reconstruction.problem import Problem
-from napari_bayes_us.reconstruction.solver import NULL, Solver, shared_null_space
+from napari_bayes_us.reconstruction.solver import NULL, Solver, Voxels, shared_null_space
 from napari_bayes_us.reconstruction.tuning import Modes, Moments
 
 MOST_UNPOOLED = 1 << 14
@@ -27,7 +26,7 @@ class Diagonal(Solver):
         super().__init__(problem)
         self.basis, kernel = problem.basis, problem.operator.kernel
         self.name = "fft" if self.basis.periodic else "dct"
-        one = np.ones((), self.basis.real_dtype)
+        one = self._one = np.ones((), self.basis.real_dtype)
         self._response = (lambda rows: one) if kernel is None else self.basis.response(kernel)
         self._prior = problem.prior.eigenvalues(self.basis)
         self._noise = problem.noise.eigenvalues(self.basis)
@@ -45,14 +44,16 @@ class Diagonal(Solver):
         if weakest <= NULL * np.abs(kernel).sum():
             raise shared_null_space(prior.name)
 
-    def _terms(self, rows: slice) -> tuple[np.ndarray, Any, np.ndarray]:
+    def _terms(self, rows: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """h, n and n p."""
         if self._noise is None:
-            return self._response(rows), 1.0, self._prior(rows)
+            return self._response(rows), self._one, self._prior(rows)
         noise = self._noise(rows)
         return self._response(rows), noise, noise * self._prior(rows)
 
-    def spectrum(self, formula: Callable[[Any, Any, Any], Any]) -> np.ndarray:
+    def spectrum(
+        self, formula: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
         """`formula(|h|², n, n p)` at every mode."""
         result = np.empty(self.basis.modes, self.basis.real_dtype)
 
@@ -81,7 +82,9 @@ class Diagonal(Solver):
         """The posterior variance of each mode, over σ²."""
         return self.spectrum(lambda hh, n, np_: n / (hh + weight * np_))
 
-    def variance(self, weight: float, seed: int = 0, wanted: Any = ...) -> tuple[np.ndarray, float]:
+    def variance(
+        self, weight: float, seed: int = 0, wanted: Voxels = ...
+    ) -> tuple[np.ndarray, float]:
         return self.basis.diagonal_of(self.covariance(weight)), 0.0
 
     def modes(self, least_noise: float = 0) -> Modes:
@@ -112,7 +115,7 @@ class Diagonal(Solver):
         logs = self.spectrum(lambda hh, n, np_: np.log(n) * (np_ > 0))
         return float((logs @ self.basis.multiplicity).sum())
 
-    def moments(self, weight: float, seed: int, core: Any = ...) -> Moments:
+    def moments(self, weight: float, seed: int, core: Voxels = ...) -> Moments:
         kept = self.basis.diagonal_of(self.spectrum(lambda hh, n, np_: hh / (hh + weight * np_)))
         trace = float(np.broadcast_to(kept, self.basis.shape)[core].sum(dtype=np.float64))
         del kept

@@ -12,31 +12,33 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array, Scan, as_array, require_possible
 from napari_bayes_us.core.signal_kind import rf_offset
 from napari_bayes_us.reconstruction import psf
+from napari_bayes_us.reconstruction.calibration import DESPECKLING
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.deconvolving import deconvolving
 from napari_bayes_us.reconstruction.despeckling import despeckling, grain_sizes
+from napari_bayes_us.reconstruction.misfit import amended_for_misfit
 from napari_bayes_us.reconstruction.model import Fields, Model
+from napari_bayes_us.reconstruction.operators import AnyMatrix
 from napari_bayes_us.reconstruction.options import ReconstructOptions
-from napari_bayes_us.reconstruction.pilots import corrected
 from napari_bayes_us.reconstruction.priors import Prior
+from napari_bayes_us.reconstruction.psf import Psf
+from napari_bayes_us.reconstruction.tuning import Variances
 from napari_bayes_us.speckle.field_of_view import field_of_view
-
-MARKOV_RANGE = 32  # voxels
 
 
 @dataclass(frozen=True)
 class Arrays:
     """The arguments of `reconstruct` that are not plain settings."""
 
-    psf: Any = None
+    psf: Psf | None = None
     wire: Box | None = None
-    operator: Any = None
+    operator: AnyMatrix | None = None
     shape: Shape | None = None
-    subsampling: Any = None
+    subsampling: int | Shape | None = None
     missing: Array | None = None
     noise_variances: Array | None = None
     noise_spectrum: Array | None = None
-    noise_covariance: Any = None
+    noise_covariance: AnyMatrix | None = None
     prior_spectrum: Array | None = None
     prior_mean: Array | None = None
 
@@ -88,10 +90,10 @@ def prepare(
         model = replace(model, kernels={0.0: psf.wire_psf(scan, arrays.wire)})
     elif options.frequency is not None:
         model = replace(model, kernels={0.0: psf.probe_psf(result, options)})
-    return corrected(model, fields, effort), fields, result
+    return amended_for_misfit(model, fields, effort), fields, result
 
 
-def _one_of(what: str, **given: Any) -> None:
+def _one_of(what: str, **given: object) -> None:
     names = [name for name, value in given.items() if value is not None]
     if len(names) > 1:
         raise InputError(f"{' and '.join(names)} each describe the {what}. Give only one.")
@@ -127,13 +129,13 @@ def _as_given(
     noise = options.noise_variance
     if arrays.noise_variances is not None:
         variances = _broadcast("noise_variance", arrays.noise_variances, scan.shape)
-        fields["variances"] = _positive("noise_variance", variances)
+        fields["noise_variances"] = _positive("noise_variance", variances)
         noise = float(variances.mean(dtype=np.float64))
     by_depth = arrays.psf if isinstance(arrays.psf, Mapping) else {0: arrays.psf}
     kernels = {
         float(depth): psf.checked_psf(kernel, result.shape)
         for depth, kernel in by_depth.items()
-        if arrays.psf is not None
+        if kernel is not None
     }
     covariance = _covariance(arrays.noise_covariance, prod(scan.shape))
     parts: list[Any] = [*kernels.values(), arrays.operator, covariance, fields.get("prior_mean")]
@@ -149,7 +151,7 @@ def _as_given(
         result.depth_axis,
         options,
         _prior(result, options, _spectrum("prior_spectrum", arrays.prior_spectrum, result.ndim)),
-        (noise, options.prior_variance),
+        Variances(noise, options.prior_variance),
         kernels,
         arrays.operator,
         _spectrum("noise_spectrum", arrays.noise_spectrum, scan.ndim),
@@ -163,11 +165,11 @@ def _prior(scan: Scan, options: ReconstructOptions, spectrum: np.ndarray | None)
     couplings = tuple((axis != scan.time_axis) / h**2 for axis, h in enumerate(scan.steps))
     if spectrum is not None:
         return Prior("spectrum", couplings, spectrum=spectrum)
-    anchor = options.anchor or max(couplings) / MARKOV_RANGE**2
+    anchor = options.anchor or max(couplings) / DESPECKLING.markov_range**2
     return Prior(name, couplings, anchor if name == "markov" else 0.0)
 
 
-def _broadcast(name: str, values: Any, shape: Shape) -> Array:
+def _broadcast(name: str, values: Scan | Array, shape: Shape) -> Array:
     array = as_array(values.data if isinstance(values, Scan) else values)
     try:
         if array.dtype.kind in "buifc":
@@ -183,7 +185,7 @@ def _positive(name: str, values: Array) -> Array:
     return values
 
 
-def _spectrum(name: str, values: Any, ndim: int) -> np.ndarray | None:
+def _spectrum(name: str, values: Array | None, ndim: int) -> np.ndarray | None:
     if values is None:
         return None
     if np.ndim(values) != ndim or not np.size(values):
@@ -191,7 +193,7 @@ def _spectrum(name: str, values: Any, ndim: int) -> np.ndarray | None:
     return _positive(name, np.asarray(values)).astype(np.float64)
 
 
-def _covariance(matrix: Any, size: int) -> np.ndarray | None:
+def _covariance(matrix: AnyMatrix | None, size: int) -> np.ndarray | None:
     if matrix is None:
         return None
     if np.shape(matrix) != (size, size):
@@ -203,7 +205,9 @@ def _covariance(matrix: Any, size: int) -> np.ndarray | None:
     raise InputError("noise_covariance must be finite, symmetric and positive definite.")
 
 
-def _on_fine_grid(scan: Scan, subsampling: Any, shape: Shape | None) -> tuple[Scan, np.ndarray]:
+def _on_fine_grid(
+    scan: Scan, subsampling: int | Shape, shape: Shape | None
+) -> tuple[Scan, np.ndarray]:
     """The scan as every n-th voxel of a finer one, whose other voxels are missing."""
     factors = np.asarray(subsampling)
     if (
@@ -244,7 +248,7 @@ def _correlated_subsampling(arrays: Arrays) -> bool:
     return correlated and arrays.subsampling is not None
 
 
-def _selection(shape: Shape, factors: np.ndarray) -> Any:
+def _selection(shape: Shape, factors: np.ndarray) -> AnyMatrix:
     """Subsampling as a sparse matrix."""
     from scipy import sparse
 
@@ -252,7 +256,7 @@ def _selection(shape: Shape, factors: np.ndarray) -> Any:
     return sparse.eye_array(prod(shape), format="csr")[kept.ravel()]
 
 
-def _image_for(scan: Scan, operator: Any, shape: Shape | None) -> Scan:
+def _image_for(scan: Scan, operator: AnyMatrix, shape: Shape | None) -> Scan:
     """An empty scan of the shape that `operator` acts on."""
     if len(getattr(operator, "shape", ())) != 2 or operator.shape[0] != prod(scan.shape):
         raise InputError(

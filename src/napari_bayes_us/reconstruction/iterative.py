@@ -2,7 +2,6 @@
 
 from abc import abstractmethod
 from math import ceil
-from typing import Any
 
 import numpy as np
 
@@ -11,8 +10,8 @@ from napari_bayes_us.reconstruction.conjugate import inner
 from napari_bayes_us.reconstruction.diagonal import Diagonal, squared
 from napari_bayes_us.reconstruction.noise import white
 from napari_bayes_us.reconstruction.problem import Problem
-from napari_bayes_us.reconstruction.solver import NULL, Solver, shared_null_space
-from napari_bayes_us.reconstruction.tuning import Given, Modes, Moments, inseparable, tune
+from napari_bayes_us.reconstruction.solver import NULL, Solver, Voxels, shared_null_space
+from napari_bayes_us.reconstruction.tuning import Modes, Moments, Variances, inseparable, tune
 
 STD_ERROR = 0.06  # draws are added until the standard deviations are typically this close
 FEWEST_DRAWS, MOST_DRAWS = 8, 160
@@ -67,7 +66,7 @@ class Iterative(Solver):
     def modes(self) -> Modes:
         return self.near.modes()
 
-    def search_range(self, given: Given) -> tuple[float, tuple[float, float]]:
+    def search_range(self, given: Variances) -> tuple[float, tuple[float, float]]:
         """Where the search for λ starts, and its bounds: below them no solve would converge."""
         strongest = self.near.spectrum(lambda hh, n, np_: hh).max()
         typical = float(strongest / self.near.spectrum(lambda hh, n, np_: np_).mean())
@@ -78,7 +77,7 @@ class Iterative(Solver):
         start = min(max(noise / prior, 1e-3 * typical), 1e3 * typical)
         return start, (1e-5 * typical, 1e8 * typical)
 
-    def tuned(self, given: Given, seed: int) -> tuple[float, float]:
+    def tuned(self, given: Variances, seed: int) -> tuple[float, float]:
         start, bounds = self.search_range(given)
         if given == (None, None):
             probe = self._probe(seed, 0)
@@ -98,7 +97,7 @@ class Iterative(Solver):
     def _echo(self, mean: np.ndarray) -> np.ndarray:
         return self.problem.masked(self.problem.operator.forward(mean))
 
-    def moments(self, weight: float, seed: int, core: Any = ...) -> Moments:
+    def moments(self, weight: float, seed: int, core: Voxels = ...) -> Moments:
         """The E step, with the trace from random probes that stay the same between calls."""
         traces: list[float] = []
         while len(traces) < max(self._probes, 1):
@@ -112,16 +111,18 @@ class Iterative(Solver):
         self._starts[DATA] = self.solve(self.problem.data, weight, 1e-5, self._starts.get(DATA))
         return self.moments_of(self._starts[DATA], float(np.mean(traces)), core)
 
-    def variance(self, weight: float, seed: int = 0, wanted: Any = ...) -> tuple[np.ndarray, float]:
+    def variance(
+        self, weight: float, seed: int = 0, wanted: Voxels = ...
+    ) -> tuple[np.ndarray, float]:
         """Regress posterior draws on those of the nearest problem, whose variance is known.
 
         Both use the same random numbers, so far from gaps and edges the estimate is exact.
         """
         rng, basis = np.random.default_rng(seed), self.problem.basis
         with np.errstate(divide="ignore", invalid="ignore"):
-            known = self.near.variance(weight)[0]
-        controlled = bool(np.isfinite(known).all())  # else the nearest problem is singular
-        known = known if controlled else np.ones((), basis.real_dtype)
+            exact = self.near.variance(weight)[0]
+        controlled = bool(np.isfinite(exact).all())  # else the nearest problem is singular
+        exact = exact if controlled else np.ones((), basis.real_dtype)
         own, theirs = np.zeros((2, *basis.shape), basis.real_dtype)
         shared = np.zeros(basis.shape, basis.dtype)
         parts = 2 if basis.dtype.kind == "c" else 1
@@ -140,4 +141,4 @@ class Iterative(Solver):
                 error = (unexplained / (2 * parts * (draws - 2))) ** 0.5
                 if error <= STD_ERROR * min(1, (draws / 16) ** 2):  # few draws only if nearly exact
                     break
-        return explained / theirs * known + np.maximum(own - explained, 0) / draws, error
+        return explained / theirs * exact + np.maximum(own - explained, 0) / draws, error

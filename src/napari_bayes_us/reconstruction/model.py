@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from math import prod
-from typing import Any
 
 import numpy as np
 
@@ -15,23 +14,30 @@ from napari_bayes_us.reconstruction.diagonal import Diagonal
 from napari_bayes_us.reconstruction.gaps import Gaps
 from napari_bayes_us.reconstruction.general import General
 from napari_bayes_us.reconstruction.noise import Noise
-from napari_bayes_us.reconstruction.operators import Blur, DepthBlur, Identity, Matrix, Operator
+from napari_bayes_us.reconstruction.operators import (
+    AnyMatrix,
+    Blur,
+    DepthBlur,
+    Identity,
+    Matrix,
+    Operator,
+)
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 from napari_bayes_us.reconstruction.priors import Prior
 from napari_bayes_us.reconstruction.problem import Problem
 from napari_bayes_us.reconstruction.solver import Solver
-from napari_bayes_us.reconstruction.tuning import Given
+from napari_bayes_us.reconstruction.tuning import Variances
 
-# What varies from voxel to voxel: "data", and perhaps "valid", "variances" and "prior_mean".
+# What varies from voxel to voxel: "data", and perhaps "valid", "noise_variances" and "prior_mean".
 Fields = dict[str, Array]
 
 
 def read(fields: Fields, box: Box) -> Fields:
     """That box of each field, in memory."""
-    return {name: np.asarray(behind(array)[box]) for name, array in fields.items()}
+    return {name: np.asarray(backing_store(array)[box]) for name, array in fields.items()}
 
 
-def behind(array: Array) -> Array:
+def backing_store(array: Array) -> Array:
     """The store that a Dask array merely wraps, if any: it reads a box without whole chunks."""
     return array.dask.get(f"original-{array.name}", array) if hasattr(array, "dask") else array
 
@@ -42,14 +48,14 @@ class Model:
 
     Attributes:
         shape: The whole image's.
-        given: σ² and τ², where they are known.
+        variances: σ² and τ², where they are known.
         kernels: The PSF by the depth index at which it holds; empty for no blur.
         matrix: Applied after the blur.
         domain: "linear" or "log".
         log_floor: For an envelope in the log domain, the amplitude that zeros are raised to.
         level: The prior mean where none is given, in the domain's units.
         carrier: Cycles per voxel of depth that are taken out of IQ data, and put back afterwards.
-        correction: The factor on τ² after it has been estimated by EM.
+        prior_factor: Multiplies τ² after EM has estimated it; see `misfit`.
         zones: Models that hold around these depth indices. This one is then the middle zone's.
     """
 
@@ -59,16 +65,16 @@ class Model:
     depth_axis: int
     options: ReconstructOptions
     prior: Prior
-    given: Given
+    variances: Variances
     kernels: dict[float, np.ndarray] = field(default_factory=dict)
-    matrix: Any = None
+    matrix: AnyMatrix | None = None
     noise_spectrum: np.ndarray | None = None
     noise_covariance: np.ndarray | None = None
     domain: str = "linear"
     log_floor: float | None = None
     level: float = 0.0
     carrier: float = 0.0
-    correction: float = 1.0
+    prior_factor: float = 1.0
     zones: dict[float, "Model"] = field(default_factory=dict)
 
     @property
@@ -86,14 +92,14 @@ class Model:
         return tuple(map(int, np.max(shapes, axis=0)))
 
     @property
-    def weight(self) -> float:
-        """λ = σ² / τ², once they are known."""
-        return (self.given[0] or 1.0) / (self.given[1] or 1.0)
-
-    @property
     def local(self) -> bool:
         """Whether a box of the scan makes a problem of its own."""
         return self.matrix is None and self.noise_covariance is None
+
+    def is_tunable(self, fields: Fields) -> bool:
+        """Whether the caller has left the noise's form, and the variances, to be chosen."""
+        described = self.noise_spectrum is not None or "noise_variances" in fields or not self.local
+        return not described and self.prior.name != "flat"
 
     def modulated(self, values: np.ndarray, first_depth: int, sign: int) -> np.ndarray:
         if not self.carrier:
@@ -137,9 +143,9 @@ class Model:
             observed = None
         else:
             data = np.where(observed, data, 0)
-        variances = fields.get("variances")
+        variances = fields.get("noise_variances")
         if variances is not None:
-            variances = np.asarray(variances / self.given[0], basis.real_dtype)
+            variances = np.asarray(variances / self.variances.noise, basis.real_dtype)
         noise = Noise(variances, self.noise_spectrum, self.noise_covariance)
         return Problem(data, observed, basis, operator, noise, self.prior, effort), centre
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Union
 
 import numpy as np
 from scipy import fft
@@ -10,6 +10,12 @@ from scipy import fft
 from napari_bayes_us.core.boxes import Box, along, on_axis
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.reconstruction.basis import ALL, Basis, centred
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
+    from scipy.sparse.linalg import LinearOperator
+
+AnyMatrix = Union[np.ndarray, "sparray", "LinearOperator"]
 
 
 class Operator(ABC):
@@ -130,7 +136,9 @@ class DepthBlur(Operator):
 class Matrix(Operator):
     """A dense or sparse matrix or a `LinearOperator` on the flattened image, after `first`."""
 
-    def __init__(self, matrix: Any, first: Operator, basis: Basis, data_shape: tuple[int, ...]):
+    def __init__(
+        self, matrix: AnyMatrix, first: Operator, basis: Basis, data_shape: tuple[int, ...]
+    ):
         from scipy.sparse.linalg import aslinearoperator
 
         self._matrix, self._first, self._basis = aslinearoperator(matrix), first, basis

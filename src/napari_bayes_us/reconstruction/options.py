@@ -50,7 +50,7 @@ class ReconstructOptions(Options):
     )  # fmt: skip
     frequency: float | None = option(
         None, "Frequency (MHz)",
-        "The probe's centre frequency. Given, the blur comes from the probe settings.",
+        "The probe's centre frequency. Variances, the blur comes from the probe settings.",
         kind=float, low=0.1, high=1000,
     )  # fmt: skip
     bandwidth: float = option(

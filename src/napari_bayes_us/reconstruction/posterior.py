@@ -7,10 +7,11 @@ from math import prod
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.reconstruction.blocks import no_data, sampled_boxes
 from napari_bayes_us.reconstruction.conjugate import Effort, inner
 from napari_bayes_us.reconstruction.model import Fields, Model, read
-from napari_bayes_us.reconstruction.pilots import no_data, pilots
 from napari_bayes_us.reconstruction.solver import Solver
+from napari_bayes_us.reconstruction.tuning import Variances
 from napari_bayes_us.speckle.envelope import analytic
 
 
@@ -20,8 +21,8 @@ class Posterior:
     def __init__(self, model: Model, fields: Fields, effort: Effort, first_depth: int = 0):
         self.model, self._fields, self.first_depth = model, fields, first_depth
         self.problem, self._centre = model.problem(fields, first_depth, effort)
-        self.noise, self.prior = model.given[0] or 1.0, model.given[1] or 1.0
-        self.shown = fields.get("valid") if model.domain == "log" else None
+        self.noise, self.prior = model.variances.noise or 1.0, model.variances.prior or 1.0
+        self.view = fields.get("valid") if model.domain == "log" else None
 
     @cached_property
     def solver(self) -> Solver:
@@ -37,16 +38,16 @@ class Posterior:
 
     def fit(self) -> None:
         """Refuse a problem with no unique answer, and estimate the variances not given."""
-        problem, given = self.problem, self.model.given
+        problem, variances = self.problem, self.model.variances
         if self.empty:
             raise no_data()
-        if self.shown is None:  # else a frame with no data is outside the view, and stays black
+        if self.view is None:  # else a frame with no data is outside the view, and stays black
             self.solver.check()
         if problem.prior.name != "flat":
-            if None in given:
-                self.noise, self.prior = self.solver.tuned(given, self.model.options.seed)
-                self.prior *= self.model.correction
-        elif given[0] is None:
+            if None in variances:
+                self.noise, self.prior = self.solver.tuned(variances, self.model.options.seed)
+                self.prior *= self.model.prior_factor
+        elif variances.noise is None:
             seen = problem.data.size if problem.observed is None else int(problem.observed.sum())
             spare = seen - prod(problem.basis.shape)
             if spare <= 0:
@@ -71,7 +72,7 @@ class Posterior:
         return self._blanked(self.model.from_domain(values, self.first_depth))
 
     def _blanked(self, image: np.ndarray) -> np.ndarray:
-        return image if self.shown is None else np.where(self.shown, image, 0)
+        return image if self.view is None else np.where(self.view, image, 0)
 
     @cached_property
     def mean(self) -> np.ndarray:
@@ -82,7 +83,7 @@ class Posterior:
         basis = self.problem.basis
         if self.empty and self.model.prior.ignores_level:
             return self._blanked(np.full(basis.shape, np.inf, basis.real_dtype)), 0.0
-        wanted = ... if self.shown is None else self.shown
+        wanted = ... if self.view is None else self.view
         variance, error = self.solver.variance(self.weight, self.model.options.seed, wanted)
         std = np.sqrt(np.maximum(variance, 0, out=variance), out=variance)
         std *= self.noise**0.5
@@ -125,7 +126,7 @@ class Posterior:
 
     @cached_property
     def point_response(self) -> np.ndarray:
-        model = replace(self.model, given=(self.noise, self.prior))
+        model = replace(self.model, variances=Variances(self.noise, self.prior))
         return point_response(model, self._fields, self.problem.effort)
 
 
@@ -133,7 +134,7 @@ def point_response(model: Model, fields: Fields, effort: Effort) -> np.ndarray:
     """How the mean responds to a point at the scan's centre; for RF, the analytic signal."""
     first_depth = 0
     if model.local:
-        [box] = pilots(model, most=1)
+        [box] = sampled_boxes(model, most=1)
         fields, first_depth = read(fields, box), box[model.depth_axis].start
         fields.pop("valid", None)  # the response inside the field of view is the one of interest
         if not np.isfinite(fields["data"]).any():

@@ -1,20 +1,23 @@
 """Point spread functions: checked, or made from probe settings or a wire target."""
 
+from collections.abc import Mapping
 from functools import reduce
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import fft
 
+from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 from napari_bayes_us.speckle.envelope import detect
 
+Psf = Scan | ArrayLike | Mapping[float, Scan | ArrayLike]  # one kernel, or one per depth index
 FWHM = float(np.sqrt(8 * np.log(2)))  # of a Gaussian, in standard deviations
 
 
-def checked_psf(psf: Any, shape: tuple[int, ...]) -> np.ndarray:
+def checked_psf(psf: Scan | ArrayLike, shape: tuple[int, ...]) -> np.ndarray:
     """`psf` as a float64 or complex128 array that can blur an image of `shape`."""
     kernel = np.asarray(psf.data if isinstance(psf, Scan) else psf)
     if kernel.dtype.kind not in "buifc":
@@ -77,7 +80,7 @@ def probe_psf(scan: Scan, options: ReconstructOptions) -> np.ndarray:
     return _pulse(scan, sigmas, carrier)
 
 
-def wire_psf(scan: Scan, box: Any) -> np.ndarray:
+def wire_psf(scan: Scan, box: Box) -> np.ndarray:
     """The echo in `box`, centred on its peak and faded towards the box's faces; peak gain 1."""
     if scan.signal == "display":
         raise InputError("A display image has lost a wire's true shape. Use RF, IQ or an envelope.")

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 
+from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.budget import cores, memory_budget
 from napari_bayes_us.core.keywords import ReconstructKeywords
 from napari_bayes_us.core.options import takes
@@ -13,7 +14,9 @@ from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.core.scan import Array, Scan, as_scan
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.inputs import Arrays, prepare
+from napari_bayes_us.reconstruction.operators import AnyMatrix
 from napari_bayes_us.reconstruction.options import ReconstructOptions
+from napari_bayes_us.reconstruction.psf import Psf
 from napari_bayes_us.reconstruction.result import Reconstruction
 from napari_bayes_us.reconstruction.tiles import fitted_posterior
 
@@ -21,29 +24,33 @@ from napari_bayes_us.reconstruction.tiles import fitted_posterior
 @takes(ReconstructOptions)
 def reconstruct(
     scan: Scan | Array,
-    psf: Any = None,
+    psf: Psf | None = None,
     prior: str | None = None,
     boundary: str = "reflect",
     *,
     noise_variance: float | Array | None = None,
     prior_variance: float | None = None,
-    wire: tuple[slice, ...] | None = None,
+    wire: Box | None = None,
     missing: Array | None = None,
     subsampling: int | tuple[int, ...] | None = None,
-    operator: Any = None,
+    operator: AnyMatrix | None = None,
     shape: tuple[int, ...] | None = None,
     noise_spectrum: Array | None = None,
-    noise_covariance: Any = None,
+    noise_covariance: AnyMatrix | None = None,
     prior_spectrum: Array | None = None,
     prior_mean: float | Array | None = None,
     progress: Callable[[Progress], None] | None = None,
     **options: Unpack[ReconstructKeywords],
 ) -> Reconstruction:
-    """The Gaussian posterior of the image x behind a scan y = A x + noise.
+    """Deconvolve or despeckle a scan, with a standard deviation for every voxel.
 
     With no other argument, RF and IQ are deconvolved by a pulse estimated from their speckle, and
     an envelope or display image is despeckled in the log domain. With `psf` or `operator`, the
     problem is linear in the values as they are. Nothing is clipped.
+
+    The result is the Gaussian posterior of the image x behind the scan y = A x + noise, given the
+    blur, the noise and the prior. Whichever of those is left out is estimated from the scan first
+    and then taken as known (empirical Bayes), so the deviation does not include its error.
 
     Args:
         scan: A scan or an array, 2D or 3D, real or complex. NaN voxels are missing. Dask or Zarr
@@ -65,13 +72,32 @@ def reconstruct(
         noise_covariance: The covariance of the flattened noise over σ².
         prior_spectrum: The power spectrum of the image over τ², which gives the Wiener filter.
         prior_mean: The image expected before seeing the data.
-        progress: Called often during a long solve. It may raise an exception to stop the run.
+        progress: Called often during a long solve, with its `message`, `iteration` and `total`. It
+            may raise an exception to stop the run.
         **options: The other fields of `ReconstructOptions`, such as `frequency`, `zones`,
             `domain`, `memory` and `seed`.
+
+    Returns:
+        The posterior, whose `scan` holds its mean and can be segmented like the input.
 
     Raises:
         InputError: If an argument is unusable, the answer is not unique, the variances cannot be
             told apart, a solve does not converge, or the job cannot fit in `memory`.
+
+    Examples:
+        >>> import napari_bayes_us as bus
+        >>> scan, _ = bus.simulate_skin(shape=(120, 80), signal="rf")
+        >>> image = bus.reconstruct(scan)
+        >>> image.scan.signal, image.prior, image.std.shape
+        ('rf', 'identity', (120, 80))
+
+    References:
+        J. Ng, R. Prager, N. Kingsbury, G. Treece and A. Gee, "Wavelet restoration of medical
+        pulse-echo ultrasound images in an EM framework", IEEE Trans. Ultrason. Ferroelectr. Freq.
+        Control 54(3), 550-568, 2007.
+
+        A. P. Dempster, N. M. Laird and D. B. Rubin, "Maximum likelihood from incomplete data via
+        the EM algorithm", J. R. Stat. Soc. B 39(1), 1-38, 1977.
     """
     per_voxel = noise_variance is not None and np.ndim(noise_variance) > 0
     settings = ReconstructOptions(

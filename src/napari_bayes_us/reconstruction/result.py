@@ -52,6 +52,14 @@ class Reconstruction:
         solver: "fft", "dct", "cg" or "dense".
         psf: The blur that was undone (the middle one, if it varies with depth), or None.
         options: The settings used.
+
+    Examples:
+        >>> import napari_bayes_us as bus
+        >>> image = bus.reconstruct(bus.simulate_skin(shape=(60, 80))[0])
+        >>> image.domain, image.sample(3).shape
+        ('log', (3, 60, 80))
+        >>> image.contrast_kept(0.1) < image.contrast_kept(0.5)
+        True
     """
 
     kind: ClassVar[str] = "reconstruction"  # its name in a stored analysis

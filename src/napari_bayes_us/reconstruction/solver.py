@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from math import prod
-from typing import Any
+from types import EllipsisType
 
 import numpy as np
 
+from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.reconstruction.noise import white
 from napari_bayes_us.reconstruction.problem import Problem
-from napari_bayes_us.reconstruction.tuning import Given, Modes, Moments
+from napari_bayes_us.reconstruction.tuning import Modes, Moments, Variances
 
+Voxels = Box | np.ndarray | EllipsisType  # an index: a box, a mask, or all
 NULL = 1e-6  # a response this far below the strongest one counts as none
 
 
@@ -41,7 +43,9 @@ class Solver(ABC):
         """The posterior mean, had `data` been observed."""
 
     @abstractmethod
-    def variance(self, weight: float, seed: int = 0, wanted: Any = ...) -> tuple[np.ndarray, float]:
+    def variance(
+        self, weight: float, seed: int = 0, wanted: Voxels = ...
+    ) -> tuple[np.ndarray, float]:
         """Variances over σ², which broadcast to the image, and their roots' relative error.
 
         An estimate is refined until it is good enough at the voxels `wanted`.
@@ -54,7 +58,7 @@ class Solver(ABC):
     def check(self) -> None:  # noqa: B027 (some solvers find out as they are set up)
         """Refuse a null space shared by the acquisition and the prior."""
 
-    def tuned(self, given: Given, seed: int) -> tuple[float, float]:
+    def tuned(self, given: Variances, seed: int) -> tuple[float, float]:
         """σ² and τ²: as given, or else those with the highest evidence."""
         return self.modes().tuned(given)
 
@@ -87,7 +91,7 @@ class Solver(ABC):
         data = problem.masked(problem.operator.forward(truth) + problem.colour(noise))
         return truth - self.mean(data, weight)
 
-    def moments_of(self, mean: np.ndarray, trace: float, core: Any) -> Moments:
+    def moments_of(self, mean: np.ndarray, trace: float, core: Voxels) -> Moments:
         """The E step over the voxels `core`, given the mean and that part of the trace."""
         problem = self.problem
         residual = problem.residual(mean)
@@ -100,5 +104,5 @@ class Solver(ABC):
         return Moments(float(misfit), float(penalty), fitted, free, slack, unknowns - trace)
 
     @abstractmethod
-    def moments(self, weight: float, seed: int, core: Any = ...) -> Moments:
+    def moments(self, weight: float, seed: int, core: Voxels = ...) -> Moments:
         """The E step over the voxels `core`."""

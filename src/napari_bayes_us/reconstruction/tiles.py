@@ -4,28 +4,29 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from math import prod
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
-from napari_bayes_us.core.boxes import whole
+from napari_bayes_us.core.boxes import Box, Shape, whole
 from napari_bayes_us.core.budget import require_memory
 from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.core.scan import Array
+from napari_bayes_us.reconstruction.blocks import sampled_boxes, usable_blocks
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.dense import MOST_DENSE
 from napari_bayes_us.reconstruction.diagonal import Diagonal
 from napari_bayes_us.reconstruction.gaps import Gaps
 from napari_bayes_us.reconstruction.iterative import Iterative
 from napari_bayes_us.reconstruction.model import Fields, Model, read
-from napari_bayes_us.reconstruction.pilots import pilots, usable_blocks
 from napari_bayes_us.reconstruction.posterior import Posterior, point_response
 from napari_bayes_us.reconstruction.solver import Solver
 from napari_bayes_us.reconstruction.tiling import Tiling, halo_for
-from napari_bayes_us.reconstruction.tuning import Moments, tune
+from napari_bayes_us.reconstruction.tuning import Moments, Variances, tune
 from napari_bayes_us.reconstruction.windows import block_shape, spread
 from napari_bayes_us.reconstruction.zones import posterior_of
 
+T = TypeVar("T")
 MOST_TUNED = 1 << 25  # voxels; a larger scan is tuned on blocks spread through it
 TUNED_BLOCKS, TUNED_BLOCK_VOXELS = 8, 1 << 21
 MOST_EAGER = 1 << 23  # voxels; lazy data up to this size are worth reading at once
@@ -78,20 +79,25 @@ class _Wrapped:
 
 
 def _on_tile(
-    model: Model, part: Callable[..., Any], fields: Fields, effort: Effort, corner: Any, core: Any
-) -> Any:
+    model: Model,
+    part: Callable[[Posterior, Fields, Box], T],
+    fields: Fields,
+    effort: Effort,
+    corner: Shape,
+    core: Box,
+) -> T:
     return part(posterior_of(model, fields, effort, corner[model.depth_axis]), fields, core)
 
 
-def _image(name: str, posterior: Posterior, fields: Fields, core: Any) -> np.ndarray:
+def _image(name: str, posterior: Posterior, fields: Fields, core: Box) -> np.ndarray:
     return getattr(posterior, name)[core].copy()
 
 
-def _draw(posterior: Posterior, fields: Fields, core: Any) -> np.ndarray:
+def _draw(posterior: Posterior, fields: Fields, core: Box) -> np.ndarray:
     return posterior.draw(fields["white image"], fields["white noise"])[core].copy()
 
 
-def _moments(weight: float, posterior: Posterior, fields: Fields, core: Any) -> Moments:
+def _moments(weight: float, posterior: Posterior, fields: Fields, core: Box) -> Moments:
     if posterior.empty:
         return Moments(0, 0, 0, 0, 0, 0)
     return posterior.solver.moments(weight, posterior.model.options.seed, core)
@@ -110,29 +116,29 @@ class TiledPosterior:
         self.model, self._fields, self._effort, self._budget = model, fields, effort, budget
         kinds, self._gap, boxes = set(), 0, []
         for box, block in usable_blocks(model, fields):
-            pilot = Posterior(model, block, effort, box[model.depth_axis].start)
-            kinds.add(model.solver_kind(pilot.problem))
-            self._gap = max(self._gap, _gap_depth(pilot))
+            sample = Posterior(model, block, effort, box[model.depth_axis].start)
+            kinds.add(model.solver_kind(sample.problem))
+            self._gap = max(self._gap, _gap_depth(sample))
             boxes.append(box)
-        self._pilot_box = boxes[len(boxes) // 2]
-        if "valid" in fields or boxes != pilots(model):
+        self._middle_box = boxes[len(boxes) // 2]
+        if "valid" in fields or boxes != sampled_boxes(model):
             kinds.add(Gaps)
         self.copies = max(map(_copies, kinds))
         exact = "fft" if model.options.boundary == "periodic" else "dct"
         self.solver_name = exact if kinds == {Diagonal} else "cg"
 
-    def _pilot(self) -> Posterior:
-        box = self._pilot_box
+    def _middle_block(self) -> Posterior:
+        box = self._middle_box
         first_depth = box[self.model.depth_axis].start
         return posterior_of(self.model, read(self._fields, box), self._effort, first_depth)
 
     @property
     def noise(self) -> float:
-        return self.model.given[0] or 1.0
+        return self.model.variances.noise or 1.0
 
     @property
     def prior(self) -> float:
-        return self.model.given[1] or 1.0
+        return self.model.variances.prior or 1.0
 
     def _tiling(self, weight: float) -> Tiling:
         halo = halo_for(self.model, weight, self._gap, self._effort)
@@ -142,15 +148,15 @@ class TiledPosterior:
 
     def fit(self) -> None:
         """Refuse a job that cannot be done, then estimate the variances not given."""
-        model, pilot = self.model, self._pilot()
-        if model.prior.name != "flat" and None in model.given:
-            pilot.solver.check()
-            noise, prior = pilot.solver.tuned(model.given, model.options.seed)
+        model, sample = self.model, self._middle_block()
+        if model.prior.name != "flat" and None in model.variances:
+            sample.solver.check()
+            noise, prior = sample.solver.tuned(model.variances, model.options.seed)
             start, regions = noise / prior, [whole(model.shape)]
             bounds = start / 1e3, start * 1e3
-            if isinstance(pilot.solver, Iterative):
-                bounds = pilot.solver.search_range(model.given)[1]
-            del pilot
+            if isinstance(sample.solver, Iterative):
+                bounds = sample.solver.search_range(model.variances)[1]
+            del sample
             if prod(model.shape) > MOST_TUNED:
                 block = block_shape(model.shape, TUNED_BLOCK_VOXELS, model.reach)
                 regions = spread(model.shape, block, TUNED_BLOCKS)
@@ -159,14 +165,17 @@ class TiledPosterior:
                 task = partial(_on_tile, model, partial(_moments, weight))
                 return Moments.total(self._tiling(weight).each(task, self._fields, regions))
 
-            noise, prior = tune(moments, model.given, start, bounds, 1e-3)
-            self.model = replace(model, given=(noise, prior * model.correction))
+            noise, prior = tune(moments, model.variances, start, bounds, 1e-3)
+            self.model = replace(model, variances=Variances(noise, prior * model.prior_factor))
         else:
-            pilot.fit()
-        self.tiling = self._tiling(self.model.weight)
+            sample.fit()
+        self.tiling = self._tiling(self.model.variances.weight)
 
     def _lazy(
-        self, part: Callable[..., Any], dtype: np.dtype, extra: Fields | None = None
+        self,
+        part: Callable[[Posterior, Fields, Box], np.ndarray],
+        dtype: np.dtype,
+        extra: Fields | None = None,
     ) -> Array:
         task = partial(_on_tile, self.model, part)
         return self.tiling.array(task, self._fields | (extra or {}), dtype)
@@ -185,7 +194,7 @@ class TiledPosterior:
 
     @cached_property
     def std_error(self) -> float:
-        return self._pilot().std_error
+        return self._middle_block().std_error
 
     @cached_property
     def point_response(self) -> np.ndarray:
@@ -204,12 +213,12 @@ class TiledPosterior:
         return dask.array.stack([self._lazy(_draw, dtype, pair) for pair in pairs])
 
 
-def _gap_depth(pilot: Posterior) -> int:
+def _gap_depth(sample: Posterior) -> int:
     """How far the deepest missing voxel of a block is from data, in voxels."""
     from scipy import ndimage
 
-    observed = pilot.problem.observed
+    observed = sample.problem.observed
     if observed is None:
         return 0
     depth = ndimage.distance_transform_cdt(~observed)
-    return max(1, int(depth.max() if pilot.shown is None else (depth * pilot.shown).max()))
+    return max(1, int(depth.max() if sample.view is None else (depth * sample.view).max()))

@@ -16,7 +16,7 @@ from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.diagonal import Diagonal
-from napari_bayes_us.reconstruction.model import Fields, Model, behind
+from napari_bayes_us.reconstruction.model import Fields, Model, backing_store
 from napari_bayes_us.reconstruction.windows import core_shape
 
 LOST = 2e-4  # the share of the filter that may lie beyond the halo
@@ -28,7 +28,9 @@ Task = Callable[[Fields, Effort, Shape, Box], Any]  # the window's fields and co
 def halo_for(model: Model, weight: float, gap: int, effort: Effort) -> Shape:
     """How far along each axis a voxel's data move the mean, given gaps of that depth."""
     if model.zones:
-        halos = [halo_for(zone, zone.weight, gap, effort) for zone in model.zones.values()]
+        halos = [
+            halo_for(zone, zone.variances.weight, gap, effort) for zone in model.zones.values()
+        ]
         return tuple(map(int, np.max(halos, axis=0)))
     halo = []
     for axis, n in enumerate(model.shape):
@@ -159,7 +161,9 @@ class _Reader:
         self._fields = fields
 
     def read(self, window: Box) -> Fields:
-        pieces = {name: _cropped(behind(array), window) for name, array in self._fields.items()}
+        pieces = {
+            name: _cropped(backing_store(array), window) for name, array in self._fields.items()
+        }
         for name, piece in pieces.items():
             if hasattr(piece, "dask"):  # stored a chunk at a time, so that each is then freed
                 pieces[name] = np.empty(piece.shape, piece.dtype)

@@ -1,4 +1,7 @@
-"""The noise and prior variances that maximise the evidence: EM, and a shortcut to its limit."""
+"""The noise and prior variances that maximise the evidence: EM, and a shortcut to its limit.
+
+This is empirical Bayes: the posterior takes the estimates as known, and leaves out their error.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -11,7 +14,18 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.reconstruction.conjugate import ConvergenceError
 
 TINY = 1e-300
-Given = tuple[float | None, float | None]  # σ² and τ², each None if it is to be estimated
+
+
+class Variances(NamedTuple):
+    """σ² and τ², each None while it has yet to be estimated."""
+
+    noise: float | None = None
+    prior: float | None = None
+
+    @property
+    def weight(self) -> float:
+        """λ = σ² / τ², once they are known."""
+        return (self.noise or 1.0) / (self.prior or 1.0)
 
 
 class Moments(NamedTuple):
@@ -47,10 +61,10 @@ def em_step(at: Moments, noise: float, prior: float) -> tuple[float, float]:
     )
 
 
-def _limits(at: Moments, given: Given) -> tuple[float, float]:
+def _limits(at: Moments, given: Variances) -> tuple[float, float]:
     """The variances that `em_step` would leave unchanged, if the moments stayed as they are."""
-    noise = given[0] or max(at.misfit / max(at.slack, TINY), TINY)
-    return noise, given[1] or max(at.penalty / max(at.fitted, TINY), TINY)
+    noise = given.noise or max(at.misfit / max(at.slack, TINY), TINY)
+    return noise, given.prior or max(at.penalty / max(at.fitted, TINY), TINY)
 
 
 def inseparable() -> InputError:
@@ -63,7 +77,7 @@ def inseparable() -> InputError:
 
 def tune(
     moments: Callable[[float], Moments],
-    given: Given,
+    given: Variances,
     start: float,
     bounds: tuple[float, float],
     tolerance: float,
@@ -96,12 +110,12 @@ def tune(
         raise ConvergenceError(
             "The search for the variances did not converge. Give noise_variance and prior_variance."
         )
-    if given[1]:
-        noise = given[1] * weight
-    elif not given[0]:
+    if given.prior:
+        noise = given.prior * weight
+    elif not given.noise:
         noise = max((at.misfit + weight * at.penalty) / (at.slack + at.fitted), 1e-200)
     noise, prior = em_step(at, noise, noise / weight)
-    return given[0] or noise, given[1] or prior
+    return given.noise or noise, given.prior or prior
 
 
 @dataclass(frozen=True)
@@ -176,20 +190,20 @@ class Modes:
         moments = (self.moments(noise / each) for each in priors)
         return float(priors[np.argmin([at.misfit + 2 * noise * at.fitted for at in moments])])
 
-    def tuned(self, given: Given) -> tuple[float, float]:
+    def tuned(self, given: Variances) -> tuple[float, float]:
         """σ² and τ² at the highest peak of the evidence."""
         seen = self.gain[self.gain > 0]
         if not seen.size or (given == (None, None) and np.ptp(self.gain) <= 1e-5 * seen.max()):
             raise inseparable()
         bounds = max(seen.min(), 1e-24 * seen.max()) * 1e-4, seen.max() * 1e4
-        if given[0] and self.power.any():  # a known noise may lie far below the data
-            bounds = min(bounds[0], given[0] * seen.min() / self.power.sum()), bounds[1]
-        if given[1]:
-            bounds = bounds[0], max(bounds[1], self.power.sum() / given[1])
+        if given.noise and self.power.any():  # a known noise may lie far below the data
+            bounds = min(bounds[0], given.noise * seen.min() / self.power.sum()), bounds[1]
+        if given.prior:
+            bounds = bounds[0], max(bounds[1], self.power.sum() / given.prior)
 
         def deviance(weight: float) -> float:
             best = (self.power * weight / (weight + self.gain)).sum() / self.count.sum()
-            noise = given[0] or (given[1] * weight if given[1] else max(best, 1e-200))
+            noise = given.noise or (given.prior * weight if given.prior else max(best, 1e-200))
             return self.deviance(noise, noise / weight)
 
         start = min(np.geomspace(*bounds, 60), key=deviance)

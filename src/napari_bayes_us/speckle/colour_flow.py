@@ -2,8 +2,8 @@
 
 import numpy as np
 
-COLOURED = 32  # grey levels between channels; compression leaves less on a grey picture
-TINTED = 8
+from napari_bayes_us.speckle.calibration import SCREEN
+
 _SHADES = 16
 
 
@@ -20,10 +20,10 @@ def colour_flow(picture: np.ndarray) -> np.ndarray:
     hue = np.stack([red - green, blue - green])
     # Bars and the surround are flat, and say nothing of how the echoes are shown.
     echoes = (brightness > 32) & (brightness != np.roll(brightness, 1, axis=-1))
-    if echoes.any() and np.quantile(_strength(hue[:, echoes]), 0.25) > TINTED:
+    if echoes.any() and np.quantile(_strength(hue[:, echoes]), 0.25) > SCREEN.tinted:
         hue -= _tint(hue, brightness, echoes)
-        return (_strength(hue) > COLOURED) & (brightness > 32)
-    return _strength(hue) > COLOURED
+        return (_strength(hue) > SCREEN.coloured) & (brightness > 32)
+    return _strength(hue) > SCREEN.coloured
 
 
 def _strength(hue: np.ndarray) -> np.ndarray:

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Any, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_bayes_us.core.boxes import Box, Shape, bounds, box_mask, sides
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.keywords import LawsKeywords
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.scan import Array, Scan, as_array, as_scan
 from napari_bayes_us.speckle.comparison_options import LawsOptions
@@ -16,6 +19,7 @@ from napari_bayes_us.speckle.echoes import Echoes, part_of
 from napari_bayes_us.speckle.fitting import Histogram, LawFit, fit_law
 from napari_bayes_us.speckle.laws import LAWS
 
+Region = Labels | Box | ArrayLike | None
 MOST_VOXELS = 2**23
 TITLES = {
     "alpha-rayleigh": "α-Rayleigh",
@@ -109,7 +113,7 @@ class LawComparison(Sequence[LawFit]):
 
 @takes(LawsOptions)
 def compare_laws(
-    scan: Scan | Array, region: Any = None, **options: Unpack[LawsKeywords]
+    scan: Scan | Array, region: Region = None, **options: Unpack[LawsKeywords]
 ) -> LawComparison:
     """Fit α-Rayleigh, Rayleigh, Nakagami, Weibull and generalised gamma laws, and rank them.
 
@@ -123,8 +127,24 @@ def compare_laws(
         **options: `label` picks one value of the region's labels. `dynamic_range` gives a
             display image's decibels from black to white.
 
+    Returns:
+        The fits, best first. Their parameters are point estimates, not a posterior.
+
     Raises:
         InputError: If the region is empty, constant or of another shape.
+
+    Examples:
+        >>> import napari_bayes_us as bus
+        >>> echoes = bus.alpha_rayleigh.rvs(1.5, size=(100, 100), random_state=0)
+        >>> laws = bus.compare_laws(bus.Scan(echoes, "envelope"))
+        >>> laws.best.law, round(laws.best.parameters["alpha"], 1)
+        ('alpha-rayleigh', 1.5)
+
+    References:
+        M. Pereyra and H. Batatia, "Modeling ultrasound echoes in skin tissues using symmetric
+        α-stable processes", IEEE Trans. Ultrason. Ferroelectr. Freq. Control 59(1), 60-72, 2012.
+
+        G. Schwarz, "Estimating the dimension of a model", Ann. Statist. 6(2), 461-464, 1978.
     """
     scan, settings = as_scan(scan), LawsOptions(**options)
     inside = _inside(region, settings.label, scan.shape)
@@ -136,16 +156,14 @@ def compare_laws(
     return LawComparison(tuple(fits), histogram, dynamic_range)
 
 
-def _inside(region: Any, label: int | None, shape: Shape) -> Array:
+def _inside(region: Region, label: int | None, shape: Shape) -> Array:
     if region is None and label is not None:
         raise InputError("A label needs labels to be found in. Give them as the region.")
     if region is None:
         return np.broadcast_to(True, shape)
     if isinstance(region, tuple) and all(isinstance(side, slice) for side in region):
-        return box_mask(region, shape, lazy=np.prod(shape) > MOST_VOXELS)
-    if not hasattr(region, "dtype"):
-        region = getattr(region, "labels", getattr(region, "mask", region))
-    labels = as_array(region)
+        return box_mask(region, shape, lazy=prod(shape) > MOST_VOXELS)
+    labels = as_array(region.labels if isinstance(region, Labels) else region)
     if labels.shape != shape:
         raise InputError(f"The region has shape {labels.shape}, but the scan has shape {shape}.")
     return labels != 0 if label is None else labels == label

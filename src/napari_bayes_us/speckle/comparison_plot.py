@@ -1,13 +1,12 @@
 """The fitted laws over the histogram of a region."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
+from matplotlib.figure import Figure
 
+from napari_bayes_us.core.names import figure_title
 from napari_bayes_us.speckle.comparison import TITLES, LawComparison
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 # Told apart by dashes too, because the fits often coincide.
 STYLES = {
@@ -19,17 +18,27 @@ STYLES = {
 }
 
 
-def draw_laws(comparison: LawComparison, figure: "Figure | None" = None) -> "Figure":
+class _Plot(Figure):
+    """Saved as a PNG, it is marked like the command's plot, which may then replace it."""
+
+    def savefig(self, fname: Any, **keywords: Any) -> None:
+        if str(fname).lower().endswith(".png"):
+            keywords.setdefault("metadata", {"Title": figure_title("plot")})
+        super().savefig(fname, **keywords)
+
+
+def draw_laws(comparison: LawComparison, figure: Figure | None = None) -> Figure:
     """Draw the histogram under the fitted laws, and its tail on logarithmic axes.
 
     Args:
         comparison: From `compare_laws`.
         figure: Cleared and drawn on; the two plots are stacked unless it is wide. Colours of text
             and frames follow matplotlib's settings. By default a new figure.
-    """
-    from matplotlib.figure import Figure
 
-    figure = figure or Figure(figsize=(9, 3.6))
+    Returns:
+        The figure.
+    """
+    figure = figure or _Plot(figsize=(9, 3.6))
     figure.clear()
     figure.set_layout_engine("constrained")
     wide = figure.get_figwidth() > 1.5 * figure.get_figheight()

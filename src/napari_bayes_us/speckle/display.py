@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from napari_bayes_us.speckle.calibration import SPECKLE
 from napari_bayes_us.speckle.size import RAYLEIGH_SPREAD, Grain
 
 DB_PER_NEPER = 20 / np.log(10)
-USUAL_RANGE = 60.0  # dB
-# (q90 + q10 - 2 q50) / (q90 - q10) is -0.22 for raw log speckle and goes to 0 as it is smoothed.
-RAW_SKEW = -0.16
 
 
 @dataclass(frozen=True)
@@ -30,9 +28,7 @@ class GreyMap:
 
 
 def fit_grey_map(
-    lines: list[np.ndarray],
-    speckle: list[Grain],
-    range_db: float | None = None,
+    lines: list[np.ndarray], speckle: list[Grain], range_db: float | None = None
 ) -> GreyMap:
     """The map that gives the speckle in `lines` the spread that physics gives it.
 
@@ -44,10 +40,10 @@ def fit_grey_map(
     if range_db is None:
         axis = int(np.argmax([each.shape[1] for each in lines]))
         spread, skew = _bright_speckle(lines[axis], max(1.0, speckle[axis].width))
-        range_db = USUAL_RANGE
+        range_db = SPECKLE.usual_range
         if spread > 0:
             raw = DB_PER_NEPER * RAYLEIGH_SPREAD * (white - black) / spread
-            range_db = float(np.clip(raw, 10, 150 if skew < RAW_SKEW else USUAL_RANGE))
+            range_db = float(np.clip(raw, 10, 150 if skew < SPECKLE.raw_skew else range_db))
     return GreyMap(black, white, range_db)
 
 

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize, special, stats
 
-from napari_bayes_us.core.boxes import IN_CACHE, slabs, whole
+from napari_bayes_us.core.boxes import IN_CACHE, Shape, slabs, whole
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.speckle.inversion import LEAST_ALPHA, log_density, log_odds
 from napari_bayes_us.speckle.laws import log_moment
@@ -20,9 +21,20 @@ class AlphaRayleigh(stats.rv_continuous):
     The density is r ∫ λ exp(−(γλ)^α) J₀(rλ) dλ, for α from 0.05 to 2. At α = 2 it is the
     Rayleigh law with σ² = 2γ². A lower α has a heavier tail, which falls as r^(−α−1).
     All methods of `scipy.stats.rv_continuous` work.
+
+    Examples:
+        >>> import napari_bayes_us as bus
+        >>> echoes = bus.alpha_rayleigh.rvs(1.5, scale=3, size=20_000, random_state=0)
+        >>> alpha, _, gamma = bus.alpha_rayleigh.fit(echoes)
+        >>> round(alpha, 1), round(gamma, 1)
+        (1.5, 3.0)
+
+    References:
+        E. E. Kuruoglu and J. Zerubia, "Modeling SAR images with a generalization of the Rayleigh
+        distribution", IEEE Trans. Image Process. 13(4), 527-533, 2004.
     """
 
-    def logpdf(self, x: Any, *args: Any, **keywords: Any) -> Any:
+    def logpdf(self, x: ArrayLike, *args: Any, **keywords: Any) -> np.ndarray:
         """The logarithm of the density, which is finite for every positive `x`."""
         (alpha,), loc, scale = self._parse_args(*args, **keywords)
         alpha, scale = np.asarray(alpha, float), np.asarray(scale, float)
@@ -37,7 +49,9 @@ class AlphaRayleigh(stats.rv_continuous):
         values = _each_alpha(_log_density, np.where(usable, reduced, 0), np.where(valid, alpha, 2))
         return np.where(usable, values - log_r, np.where(valid & ~np.isnan(r), -np.inf, np.nan))[()]
 
-    def fit(self, data: Any, *args: Any, **keywords: Any) -> tuple[float, float, float]:
+    def fit(
+        self, data: ArrayLike | stats.CensoredData, *args: Any, **keywords: Any
+    ) -> tuple[float, float, float]:
         """The maximum-likelihood `(alpha, loc, scale)`. `loc` is 0 unless `floc` is given.
 
         `falpha` and `fscale` hold a parameter fixed. Exact zeros count as very small echoes.
@@ -79,12 +93,14 @@ class AlphaRayleigh(stats.rv_continuous):
         scale = keywords.get("fscale") or np.exp(profile(alpha)[1])
         return alpha, float(keywords["floc"]), float(scale)
 
-    def _argcheck(self, alpha: Any) -> Any:
+    def _argcheck(self, alpha: float | np.ndarray) -> bool | np.ndarray:
         return (alpha >= LEAST_ALPHA) & (alpha <= 2)
 
-    def _fitstart(self, data: Any, args: Any = None) -> tuple[float, float, float]:
+    def _fitstart(
+        self, data: ArrayLike | stats.CensoredData, args: object = None
+    ) -> tuple[float, float, float]:
         values = data._uncensor() if isinstance(data, stats.CensoredData) else data
-        return 1.5, 0, float(np.median(values)) / 1.7
+        return 1.5, 0, float(np.median(np.asarray(values))) / 1.7
 
     def _logpdf(self, r: np.ndarray, alpha: np.ndarray) -> np.ndarray:
         return self.logpdf(r, alpha)
@@ -121,7 +137,7 @@ class AlphaRayleigh(stats.rv_continuous):
         higher = ((variance, np.inf), (skew, np.nan), (kurtosis, np.nan))
         return self._munp(1, alpha), *(np.where(alpha == 2, *pair) for pair in higher)
 
-    def _rvs(self, alpha: np.ndarray, size: Any = None, random_state: Any = None) -> np.ndarray:
+    def _rvs(self, alpha: np.ndarray, size: Shape, random_state: np.random.Generator) -> np.ndarray:
         """A Rayleigh amplitude whose power is positive (α/2)-stable, by Kanter's formula."""
         index = alpha / 2
         angle = np.pi * (1 - random_state.uniform(size=size))
@@ -131,7 +147,9 @@ class AlphaRayleigh(stats.rv_continuous):
         return 2 * np.exp(log_power / 2) * np.sqrt(random_state.standard_exponential(size))
 
 
-def _each_alpha(function: Callable[[float, np.ndarray], np.ndarray], x: Any, alpha: Any) -> Any:
+def _each_alpha(
+    function: Callable[[float, np.ndarray], np.ndarray], x: np.ndarray, alpha: np.ndarray
+) -> np.ndarray:
     """`function(α, x)` over broadcast arrays. Each distinct α costs one table."""
     one = np.size(alpha) > 0 and np.min(alpha) == np.max(alpha)
     x, alpha = np.broadcast_arrays(x, alpha)

@@ -47,7 +47,23 @@ def _offsets(lines: np.ndarray, finite: np.ndarray, axis: int) -> np.ndarray:
 
 
 def envelope(scan: Scan | Array) -> Array:
-    """The echo amplitude of RF or IQ, as float32; other data as they are. Dask data stay lazy."""
+    """Detect the amplitude of the echoes in RF or IQ.
+
+    For RF it is the magnitude of the analytic signal along depth, after any offset is removed.
+
+    Args:
+        scan: A scan or an array. Dask data stay lazy.
+
+    Returns:
+        The amplitude as float32, on the scan's grid. An envelope or a display image comes back as
+        it is.
+
+    Examples:
+        >>> import numpy as np
+        >>> import napari_bayes_us as bus
+        >>> bus.envelope(np.array([[3 + 4j, -2j]]))
+        array([[5., 2.]], dtype=float32)
+    """
     scan = as_scan(scan)
     if scan.signal not in ("rf", "iq"):
         return scan.data

@@ -4,11 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-TOLERANCE = 1.5  # pixels between a straight or round edge and the outline
-RAGGEDNESS = 0.015  # of the area's height: how far lossy compression may move a side
-WIDEST_TRAPEZOID = np.radians(50)
+from napari_bayes_us.speckle.calibration import FAN
+
 ANGLES = np.radians(np.arange(4, 82, 0.25))  # of a side from the depth axis
-SHORTEST_SIDE = 0.3  # of the area's height
 
 
 class Fan(NamedTuple):
@@ -41,7 +39,7 @@ def is_upright(area: np.ndarray) -> bool:
     """
     _, *sides = _sides(area)
     return all(
-        np.mean(side >= side.max() - TOLERANCE) > 0.5 or np.mean(side == edge) > 0.2
+        np.mean(side >= side.max() - FAN.tolerance) > 0.5 or np.mean(side == edge) > 0.2
         for side, edge in zip(sides, (0.5, area.shape[1] - 0.5), strict=True)
     )
 
@@ -60,7 +58,7 @@ def _straight_side(rows: np.ndarray, reach: np.ndarray, aspect: float) -> tuple[
     slopes = np.tan(ANGLES)[:, None] / aspect
     beyond = reach - slopes * rows
     edge = np.quantile(beyond, 0.9, axis=1, keepdims=True)
-    tolerance = max(TOLERANCE, RAGGEDNESS * len(rows))
+    tolerance = max(FAN.tolerance, FAN.raggedness * len(rows))
     misses = np.abs(beyond - edge) / (tolerance * np.hypot(1, slopes))
     best = misses[np.minimum(misses, 1).sum(axis=1).argmin()] < 1
     if best.sum() < 8:
@@ -80,7 +78,7 @@ def _from_sides(area: np.ndarray, aspect: float) -> Fan | None:
     # A wide fan's sides are long, though they span few rows.
     support = min(np.array([left_share, right_share]) / np.cos(angles))
     tilt = (angles[1] - angles[0]) / 2
-    if support < SHORTEST_SIDE or abs(tilt) > angles.sum() / 4:
+    if support < FAN.shortest_side or abs(tilt) > angles.sum() / 4:
         return None
     row = -(left_at + right_at) / (left + right)
     column = right_at + right * row
@@ -95,9 +93,9 @@ def _from_sides(area: np.ndarray, aspect: float) -> Fan | None:
     if inner.sum() >= 8:
         distances = np.hypot(down, across)[inner]
         on_arc, on_line = (np.quantile(each, 0.2) for each in (distances, down[inner]))
-        round_share = np.mean(np.abs(distances - on_arc) < TOLERANCE)
-        flat = np.mean(np.abs(down[inner] - on_line) < TOLERANCE) > max(round_share, 0.5)
-        flat &= angles.sum() < WIDEST_TRAPEZOID
+        round_share = np.mean(np.abs(distances - on_arc) < FAN.tolerance)
+        flat = np.mean(np.abs(down[inner] - on_line) < FAN.tolerance) > max(round_share, 0.5)
+        flat &= angles.sum() < FAN.widest_trapezoid
         radius = max(on_line if flat else on_arc, 0.0)
     return Fan(float(row), float(column), float(radius), bool(flat), float(tilt), float(support))
 
@@ -112,7 +110,7 @@ def _from_face(area: np.ndarray, aspect: float) -> Fan | None:
     # The face ends at the highest point of each half.
     face = slice(half - tops[half::-1].argmin(), half + tops[half:].argmin() + 1)
     across, down = columns[face] * aspect, tops[face]
-    if len(down) < half / 4 or np.ptp(down) < 4 * TOLERANCE:
+    if len(down) < half / 4 or np.ptp(down) < 4 * FAN.tolerance:
         return None
     design = np.stack([2 * down, 2 * across, np.ones(len(down))], axis=1)
     close = np.ones(len(down), bool)
@@ -125,4 +123,4 @@ def _from_face(area: np.ndarray, aspect: float) -> Fan | None:
     if row > down.min() or not centred or misses[close].max() > 0.12 * np.ptp(down[close]):
         return None
     radius = distances[close].mean()
-    return Fan(float(row), float(centre / aspect), float(radius), False, 0, SHORTEST_SIDE)
+    return Fan(float(row), float(centre / aspect), float(radius), False, 0, FAN.shortest_side)

@@ -9,8 +9,9 @@ import numpy as np
 from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.speckle.calibration import SCREEN
 from napari_bayes_us.speckle.colour_flow import colour_flow
-from napari_bayes_us.speckle.screen import SOLID, grey_levels, may_show_text, tissue_on
+from napari_bayes_us.speckle.screen import grey_levels, may_show_text, tissue_on
 
 SAMPLED_SLICES, SAMPLED_FRAMES = 9, 32
 NARROWEST_SCREEN = 128  # pixels
@@ -103,7 +104,7 @@ def _screen_axes(shape: tuple[int, ...], depth: int, time: int | None) -> tuple[
 
 
 def _outline(slices: Array, is_loop: bool) -> Array | None:
-    if min(slices.shape[-2:]) < 4 * SOLID:
+    if min(slices.shape[-2:]) < 4 * SCREEN.solid:
         return None
     count = SAMPLED_FRAMES if is_loop else SAMPLED_SLICES
     sample = np.asarray(_sampled(slices, count)).reshape(-1, *slices.shape[-2:])

@@ -8,16 +8,13 @@ from scipy import ndimage
 
 from napari_bayes_us.core.probe import Point, Probe
 from napari_bayes_us.core.scan import Array, Scan
-from napari_bayes_us.speckle.fan import SHORTEST_SIDE, Fan, fit_fan, is_upright
+from napari_bayes_us.speckle.calibration import FAN
+from napari_bayes_us.speckle.fan import Fan, fit_fan, is_upright
 from napari_bayes_us.speckle.field_of_view import tissue_area
 
 NARROWEST = 24  # voxels across a plane whose outline says anything
 FRAMES = 4  # of a cine loop, pooled so that moving dark tissue leaves no holes
 FEWEST_LEVELS = 4  # with fewer, the shape is a drawing's or a label's
-SMALLEST_PANE = 0.3  # of the largest
-AGREEMENT = 0.06  # of the depth of the grid, between two readings of one place
-MOST_TILT = np.radians(8)  # of a volume's fan
-CLEARLY = 1.5  # times the support, to overturn the usual direction or axis
 
 
 def locate_probe(scan: Scan, has_image: bool = True) -> Probe:
@@ -35,7 +32,7 @@ def fan_direction(scan: Scan) -> tuple[int, bool]:
     """The axis that a fan clearly opens along, or else the scan's, and whether it is reversed."""
     found = {axis: _search(scan, axis) for axis in range(scan.ndim) if axis != scan.time_axis}
     support = {axis: each[1] for axis, each in found.items()}
-    support[scan.depth_axis] = CLEARLY * max(support[scan.depth_axis], SHORTEST_SIDE)
+    support[scan.depth_axis] = FAN.clearly * max(support[scan.depth_axis], FAN.shortest_side)
     axis = max(support, key=support.__getitem__)
     return axis, found[axis][0].reversed
 
@@ -75,7 +72,8 @@ def _search(scan: Scan, axis: int) -> tuple[Probe, float]:
     usual = fan(stated.reversed)
     direction_is_open = scan.probe is None or (stated.faces and not stated.reversed)
     if direction_is_open and (turned := fan(True)):
-        usual = turned if turned[1] > CLEARLY * (usual[1] if usual else SHORTEST_SIDE) else usual
+        support = usual[1] if usual else FAN.shortest_side
+        usual = turned if turned[1] > FAN.clearly * support else usual
     if usual:
         return usual
     if is_volume and not stated.faces and not all(map(is_upright, areas)):
@@ -141,7 +139,7 @@ class _Plane:
         if not cuts:
             pane_of = ndimage.label(area.any(axis=0))[0]
         sizes = np.bincount(pane_of, area.sum(axis=0))
-        kept = np.argsort(-sizes)[: np.count_nonzero(sizes > SMALLEST_PANE * sizes.max())]
+        kept = np.argsort(-sizes)[: np.count_nonzero(sizes > FAN.smallest_pane * sizes.max())]
         return [area & (pane_of == pane) for pane in kept]
 
 
@@ -150,7 +148,7 @@ def _probe_of(
 ) -> tuple[Probe, float]:
     """The file's face replaces the fitted one, unless it is some other point, such as a corner."""
     main, last, faces = fans[0], scan.shape[axis] - 1, []
-    radius, near = main.radius, AGREEMENT * last
+    radius, near = main.radius, FAN.agreement * last
     for fan in fans:
         row, column = fan.row + fan.radius, fan.column
         for face in scan.probe.faces if scan.probe else ():
@@ -170,8 +168,8 @@ def _volume_fan(
     scan: Scan, axis: int, found: dict[int, list[Fan]], backwards: bool
 ) -> tuple[Probe, float] | None:
     """A pyramid, or one fan on every slice. A freehand sweep's outline may be a wedge by chance."""
-    fans = {across: each[0] for across, each in found.items() if abs(each[0].tilt) < MOST_TILT}
-    near = AGREEMENT * scan.shape[axis]
+    fans = {across: each[0] for across, each in found.items() if abs(each[0].tilt) < FAN.most_tilt}
+    near = FAN.agreement * scan.shape[axis]
     if len(fans) == 2:
         (across, fan), (other, second) = fans.items()
         if abs(fan.row + fan.radius - second.row - second.radius) < near:

@@ -9,14 +9,7 @@ from scipy import ndimage
 from scipy.optimize import isotonic_regression
 
 from napari_bayes_us.core.boxes import bounds
-
-SOLID = 3  # black patches narrower than this are speckle
-RUN = 13  # speckle does not keep one grey level for this many pixels
-DIM = 10  # grey levels above the surround that noise and compression reach
-INK = 128  # the least contrast of a stroke, which echoes do not reach within two pixels
-WORD = (5, 41)  # rows and columns in which a few letters fit
-SMALLEST_PANE = 0.05  # of the largest
-_LOSSY = 4  # how far compression or video noise moves a flat grey
+from napari_bayes_us.speckle.calibration import SCREEN
 
 
 def grey_levels(picture: np.ndarray) -> np.ndarray:
@@ -45,8 +38,8 @@ def tissue_on(grey: np.ndarray) -> np.ndarray:
 
 def may_show_text(grey: np.ndarray) -> bool:
     """Whether a row has many upright strokes. Fine speckle can too, so this only warns."""
-    steps, steep = _lateral_steps(grey, INK / 4)
-    edges, bright = np.zeros(grey.shape, bool), _grown(grey, 1, (1,)) > INK
+    steps, steep = _lateral_steps(grey, SCREEN.ink / 4)
+    edges, bright = np.zeros(grey.shape, bool), _grown(grey, 1, (1,)) > SCREEN.ink
     for side in (bright & (steps > steep), bright & (steps < -steep)):
         upright = _grown(~_grown(~side, 1, (0,)), 1, (0,))
         edges[:, 1:] |= upright[:, 1:] & ~upright[:, :-1]
@@ -55,11 +48,11 @@ def may_show_text(grey: np.ndarray) -> bool:
 
 def _words(grey: np.ndarray) -> np.ndarray:
     """Bands around rows of near-white upright strokes. A beam is too wide to draw such strokes."""
-    steps, steep = _lateral_steps(grey, 0.75 * INK)
-    sharp = (np.abs(steps) >= steep) & (_grown(grey, 1, (1,)) > 1.4 * INK)
+    steps, steep = _lateral_steps(grey, 0.75 * SCREEN.ink)
+    sharp = (np.abs(steps) >= steep) & (_grown(grey, 1, (1,)) > 1.4 * SCREEN.ink)
     if not sharp.any():
         return sharp
-    return _grown(_grown(_crowded(sharp, 0.2), WORD[0], (0,)), WORD[1] // 2, (1,))
+    return _grown(_grown(_crowded(sharp, 0.2), SCREEN.word[0], (0,)), SCREEN.word[1] // 2, (1,))
 
 
 def _lateral_steps(grey: np.ndarray, least: float) -> tuple[np.ndarray, int]:
@@ -71,14 +64,14 @@ def _lateral_steps(grey: np.ndarray, least: float) -> tuple[np.ndarray, int]:
 
 
 def _crowded(marks: np.ndarray, share: float) -> np.ndarray:
-    return ndimage.uniform_filter(marks * np.uint8(255), WORD, mode="constant") > share * 255
+    return ndimage.uniform_filter(marks * np.uint8(255), SCREEN.word, mode="constant") > share * 255
 
 
 def _has_margin(grey: np.ndarray) -> bool:
     """Whether an edge of the picture is flat anywhere, as a surround or a bar is."""
     return any(
-        _runs(edge, min(RUN, 2 * SOLID + edge.shape[1] // 32), 1).all(axis=0).any()
-        or np.ptp(np.quantile(edge[0], [0.25, 0.75])) <= _LOSSY
+        _runs(edge, min(SCREEN.run, 2 * SCREEN.solid + edge.shape[1] // 32), 1).all(axis=0).any()
+        or np.ptp(np.quantile(edge[0], [0.25, 0.75])) <= SCREEN.lossy
         for edge in _edges(grey, 2)
     )
 
@@ -90,19 +83,20 @@ def _edges(grey: np.ndarray, width: int) -> list[np.ndarray]:
 def _bar(grey: np.ndarray) -> int:
     """The height of a bar along the top: rows of one grey each, which end in a straight edge."""
     rows = grey[: len(grey) * 2 // 5, :: 1 + grey.shape[1] // 128].astype(np.int16)
-    if len(rows) < SOLID + 2:
+    if len(rows) < SCREEN.solid + 2:
         return 0
     level = np.sort(rows, axis=1)[:, rows.shape[1] // 2, None]
-    plain = (np.abs(rows - level) <= _LOSSY).mean(axis=1)
-    goes_on = (np.abs(rows[1:] - level[:-1]) <= _LOSSY).mean(axis=1)
+    plain = (np.abs(rows - level) <= SCREEN.lossy).mean(axis=1)
+    goes_on = (np.abs(rows[1:] - level[:-1]) <= SCREEN.lossy).mean(axis=1)
     height = np.arange(1, len(rows))
     # Dark tissue is nearly plain too, but never as flat as the space between words.
     flat = np.cumsum((rows[:-1, 1:] == rows[:-1, :-1]).mean(axis=1)) / height
-    textured = np.convolve(plain[:-1] < 0.25, np.ones(SOLID), "same") == SOLID
-    filled = plain[:-1] > np.where(level[:-1, 0] > DIM, 0.4, 0.85)  # a fan's rows are mostly black
+    textured = np.convolve(plain[:-1] < 0.25, np.ones(SCREEN.solid), "same") == SCREEN.solid
+    # A fan's rows are mostly black.
+    filled = plain[:-1] > np.where(level[:-1, 0] > SCREEN.dim, 0.4, 0.85)
     ends = filled & (goes_on < plain[:-1] / 3) & (flat > 0.25) & (np.cumsum(textured) == 0)
     for end in height[ends][::-1]:
-        beyond = np.abs(rows[end : end + 32] - level[end - 1]) <= _LOSSY
+        beyond = np.abs(rows[end : end + 32] - level[end - 1]) <= SCREEN.lossy
         if beyond.mean(axis=1).max() < 2 * plain[end - 1] / 3:  # or a line of text interrupted it
             return int(end)
     return 0
@@ -112,8 +106,8 @@ def _panes(grey: np.ndarray, words: np.ndarray) -> np.ndarray:
     level, noise = _surround_level(grey)
     black = (grey >= max(level - noise, 0)) & (grey <= min(level + noise, 255))
     inside = ~_surround(black)
-    lit = (grey > level + DIM) | (grey < level - DIM)
-    flat = _runs(grey, RUN, 0) | _runs(grey, RUN, 1)
+    lit = (grey > level + SCREEN.dim) | (grey < level - SCREEN.dim)
+    flat = _runs(grey, SCREEN.run, 0) | _runs(grey, SCREEN.run, 1)
     drawn = lit & flat
     reach = int(np.clip(min(grey.shape) // 64, 2, 7))
     speckled = (
@@ -122,12 +116,12 @@ def _panes(grey: np.ndarray, words: np.ndarray) -> np.ndarray:
     if not speckled.any():
         return _without_speckle(grey)
     body = _grown(speckled, reach + 2)
-    ink = _grown(_ink(grey, body) & lit & _grown(flat | ~inside, RUN), 3) & ~body
+    ink = _grown(_ink(grey, body) & lit & _grown(flat | ~inside, SCREEN.run), 3) & ~body
     islands, count = ndimage.label(inside & ~ink & ~drawn)
     sizes = np.bincount(islands[speckled], minlength=count + 1)
     sizes[0] = 0
     tissue, hulls = np.zeros((2, *grey.shape), bool)
-    for island in np.flatnonzero(sizes > SMALLEST_PANE * sizes.max()):
+    for island in np.flatnonzero(sizes > SCREEN.smallest_pane * sizes.max()):
         pane = islands == island
         is_main = sizes[island] == sizes.max()
         if is_main or not (_is_lettering(grey[pane]) or _is_strip(grey, pane, inside)):
@@ -142,7 +136,7 @@ def _without_speckle(grey: np.ndarray) -> np.ndarray:
     """Nothing of a page of text, and all but the surround of a faint or noise-free picture."""
     strokes = grey - ndimage.grey_opening(grey, 5), ndimage.grey_closing(grey, 5) - grey
     is_blank = np.mean(grey[:, 1:] == grey[:, :-1]) > 0.6
-    if is_blank and all((each > INK // 2).any() for each in strokes):
+    if is_blank and all((each > SCREEN.ink // 2).any() for each in strokes):
         return np.zeros(grey.shape, bool)
     inside = ~_surround(grey == 0)
     return inside | _enclosed(inside)
@@ -150,29 +144,31 @@ def _without_speckle(grey: np.ndarray) -> np.ndarray:
 
 def _ink(grey: np.ndarray, body: np.ndarray) -> np.ndarray:
     """Edges off the speckled `body` that are sharp sideways. Echoes are sharp only in depth."""
-    steps, steep = _lateral_steps(grey, INK / 3)
+    steps, steep = _lateral_steps(grey, SCREEN.ink / 3)
     contrast = _grown(grey, 1) - ~_grown(~grey, 1)
-    strong = (contrast >= INK) & _grown(np.abs(steps) >= 0.75 * INK, RUN)
+    strong = (contrast >= SCREEN.ink) & _grown(np.abs(steps) >= 0.75 * SCREEN.ink, SCREEN.run)
     faint = (np.abs(steps) >= steep) & ~_enclosed(body)
     return (strong | faint) & ~_grown(body, 1)
 
 
 def _surround_level(grey: np.ndarray) -> tuple[int, int]:
     """Black, unless the picture's edges show more of another grey; and how far that varies."""
-    edges = [edge[2:] for edge in _edges(grey, 2 + SOLID)]  # within any frame line
-    flat = np.concatenate([edge[0][_runs(edge, RUN, 1).all(axis=0)] for edge in edges])
+    edges = [edge[2:] for edge in _edges(grey, 2 + SCREEN.solid)]  # within any frame line
+    flat = np.concatenate([edge[0][_runs(edge, SCREEN.run, 1).all(axis=0)] for edge in edges])
     counts = np.bincount(flat, minlength=1)
     level = int(counts.argmax())
     common = counts[level] > 0.15 * sum(edge.shape[1] for edge in edges)
     if common:  # a surround that is not quite black is often lossy too
         return (level, 1) if counts[level] > 4 * counts[0] else (0, 0)
     level = int(np.median(edges[0]))  # a frame grabber's surround is noisy, but so on every side
-    noisy = all(np.mean(np.abs(edge.astype(np.int16) - level) <= _LOSSY) > 0.6 for edge in edges)
-    return (level, _LOSSY) if noisy and level > DIM else (0, 0)
+    noisy = all(
+        np.mean(np.abs(edge.astype(np.int16) - level) <= SCREEN.lossy) > 0.6 for edge in edges
+    )
+    return (level, SCREEN.lossy) if noisy and level > SCREEN.dim else (0, 0)
 
 
 def _surround(black: np.ndarray) -> np.ndarray:
-    patches, count = ndimage.label(_grown(~_grown(~black, SOLID // 2), SOLID // 2))
+    patches, count = ndimage.label(_grown(~_grown(~black, SCREEN.solid // 2), SCREEN.solid // 2))
     # A surround reaches a corner or the probe's edge; a dark lesion at most touches a side.
     surround = np.zeros(count + 1, bool)
     near = 1 + min(min(black.shape) // 32, 8)  # past a frame line, or the ringing beside a bar
@@ -180,7 +176,7 @@ def _surround(black: np.ndarray) -> np.ndarray:
         surround[patches[place]] = True
     surround[0] = False
     outside = surround[patches]
-    return outside | (black & _grown(outside, SOLID // 2))  # the steps of a slanted edge
+    return outside | (black & _grown(outside, SCREEN.solid // 2))  # the steps of a slanted edge
 
 
 def _enclosed(tissue: np.ndarray) -> np.ndarray:
@@ -229,7 +225,7 @@ def _is_lettering(values: np.ndarray) -> bool:
     """Lettering has far more ink than any half tone, whereas the brightest echoes are rare."""
     low, high = np.quantile(values, [0.02, 0.98])
     tones = np.histogram(np.clip(values, low, high), 8)[0]
-    return bool(high - low > INK / 2 and tones[-1] > 2 * tones[2:-2].max())
+    return bool(high - low > SCREEN.ink / 2 and tones[-1] > 2 * tones[2:-2].max())
 
 
 def _runs(grey: np.ndarray, length: int, axis: int) -> np.ndarray:

@@ -47,6 +47,15 @@ def simulate_skin(
     Returns:
         The scan, and its true uint8 labels by rising brightness: 1 lesion, 2 subcutis, 3 dermis.
         With `gel`, the gel is 0 and the epidermis 4.
+
+    Raises:
+        InputError: If the shape is not 2D or 3D, or does not fit in memory.
+
+    Examples:
+        >>> import napari_bayes_us as bus
+        >>> scan, truth = bus.simulate_skin(seed=1, shape=(60, 80), signal="rf")
+        >>> scan.spacing, int(truth.max())
+        ((0.015, 0.02), 3)
     """
     shape = tuple(np.atleast_1d(shape).tolist())
     if len(shape) not in (2, 3) or not all(isinstance(n, Integral) and n > 0 for n in shape):

@@ -9,8 +9,9 @@ from functools import cache
 
 import numpy as np
 
+from napari_bayes_us.speckle.calibration import SPECKLE
+
 RAYLEIGH_SPREAD = np.log(2)  # mean |difference| between two independent Rayleigh log amplitudes
-WIDEST = 64  # voxels
 # At intensity correlation ρ that mean is log(1 + √(1 - ρ)). The variogram here is its square.
 _SHARE_AT_HALF = np.log2(1 + np.sqrt(0.5)) ** 2
 
@@ -54,23 +55,24 @@ def _grain(levels: np.ndarray, compressed: bool) -> Grain:
     def sill(half_width: float) -> float:
         """The level where speckle has decorrelated, less the slow rise that anatomy adds."""
         near, far = variogram(3 * half_width), variogram(5 * half_width)
-        return near - float(np.clip(np.nan_to_num(far - near), 0, 0.15 * near))
+        return near - float(np.clip(np.nan_to_num(far - near), 0, SPECKLE.anatomy * near))
 
     if levels.shape[1] < 3 or not variogram(3) > 0:
         return Grain(0.0, np.nan)
-    if not compressed and variogram(1) > 0.97 * RAYLEIGH_SPREAD**2:
+    if not compressed and variogram(1) > SPECKLE.independent * RAYLEIGH_SPREAD**2:
         return Grain(0.0, variogram(1) ** 0.5)  # whatever is correlated is tissue, not speckle
     share = variogram(1) / sill(1)
     if share >= _SHARE_AT_HALF:
         correlation = 1 - (2 ** np.sqrt(share) - 1) ** 2
-        width = 2 * np.sqrt(np.log(2) / -np.log(correlation)) if correlation > 0.03 else 0
+        correlated = correlation > SPECKLE.least_correlation
+        width = 2 * np.sqrt(np.log(2) / -np.log(correlation)) if correlated else 0
         return Grain(float(width), sill(1) ** 0.5)
 
     def share_at(half_width: float) -> float:
         return float(np.nan_to_num(variogram(half_width) / sill(half_width)))
 
     half_width = 1.0
-    while half_width < min(WIDEST, longest) / 2:
+    while half_width < min(SPECKLE.widest, longest) / 2:
         if share > 0.35 and share_at(2 * half_width) - share < 0.1:
             break  # the speckle has decorrelated, and anatomy keeps the variogram rising
         wider = float(np.ceil(1.2 * half_width))

@@ -18,20 +18,24 @@ class BlurWidget(Dock):
 
 from abc import ABCMeta
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import suppress
-from typing import Any, Self
+from contextlib import contextmanager, suppress
+from typing import Any, Self, cast
 from weakref import WeakValueDictionary
 
 from magicgui import widgets as mg
-from napari.layers import Layer
+from napari.components import ViewerModel
+from napari.layers import Image, Layer
+from napari.utils.events import Event, EventEmitter
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QSize, Qt
+from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import (
     QDockWidget,
     QFrame,
     QLabel,
+    QLayout,
     QScrollArea,
     QSizePolicy,
     QVBoxLayout,
@@ -43,6 +47,7 @@ from napari_bayes_us.core.names import legible
 from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.plugin.docks.options_form import OptionsForm, let_shrink
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
+from napari_bayes_us.plugin.layers.outputs import Outputs
 from napari_bayes_us.plugin.window import drop_frame, guard_canvas, unwrapped
 
 __all__ = [
@@ -50,6 +55,7 @@ __all__ = [
     "Fold",
     "LayerPicker",
     "OptionsForm",
+    "OutputDock",
     "RunStrip",
     "Status",
     "hosting",
@@ -67,7 +73,7 @@ class _OneOfEach(ABCMeta):
     both, and the two would compete for the same layers and keys.
     """
 
-    def __call__(cls, napari_viewer: Any) -> Any:
+    def __call__(cls, napari_viewer: ViewerModel) -> Any:
         dock = _open_docks.get((cls, id(unwrapped(napari_viewer))))
         return super().__call__(napari_viewer) if dock is None else dock
 
@@ -83,12 +89,12 @@ class Dock(mg.Container, metaclass=_OneOfEach):
         on_close: Callbacks for when the dock or its window closes.
     """
 
-    def __init__(self, napari_viewer: Any) -> None:
+    def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__()
         self.viewer = unwrapped(napari_viewer)
         guard_canvas(self.viewer)
         self.on_close: list[Callable[[], None]] = []
-        self._listeners: list[tuple[Any, Callable[..., Any]]] = []
+        self._listeners: list[tuple[EventEmitter, Callable[..., object]]] = []
         self._frame: QDockWidget | None = None
         self.margins = (6, 6, 6, 6)
         self.native.layout().setSpacing(4)
@@ -98,7 +104,7 @@ class Dock(mg.Container, metaclass=_OneOfEach):
         self.native.destroyed.connect(self._closed)
 
     @classmethod
-    def opened(cls, viewer: Any, name: str, tabify: bool | None = None) -> Self:
+    def opened(cls, viewer: ViewerModel, name: str, tabify: bool | None = None) -> Self:
         """The viewer's dock of this kind, opened under its `name` in the menu if need be."""
         dock = _open_docks[cls, id(unwrapped(viewer))] = cls(viewer)
         if dock._frame is None and hasattr(viewer, "window"):
@@ -115,12 +121,12 @@ class Dock(mg.Container, metaclass=_OneOfEach):
         self._labels = True
         self._unify_label_widths()
 
-    def listen(self, event: Any, callback: Callable[..., Any]) -> None:
+    def listen(self, event: EventEmitter, callback: Callable[..., object]) -> None:
         """Connect to one of napari's events for as long as the dock is open."""
         event.connect(callback)
         self._listeners.append((event, callback))
 
-    def _parent_changed(self, parent: Any) -> None:
+    def _parent_changed(self, parent: mg.Widget | None) -> None:
         frame = self.native.parentWidget()
         earlier, self._frame = self._frame, frame if isinstance(frame, QDockWidget) else None
         if parent is None:  # napari sends no close event
@@ -132,7 +138,7 @@ class Dock(mg.Container, metaclass=_OneOfEach):
         if earlier is not None and earlier is not frame:
             drop_frame(self.viewer, earlier)
 
-    def _closed(self, *_: Any) -> None:
+    def _closed(self, *_: object) -> None:
         if _open_docks.get(key := (type(self), id(self.viewer))) is self:
             del _open_docks[key]
         for event, callback in self._listeners:
@@ -141,15 +147,40 @@ class Dock(mg.Container, metaclass=_OneOfEach):
             close()
 
 
+class OutputDock(Dock):
+    """A dock whose runs fill layers over a scan. It keeps no layer that has been deleted."""
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer)
+        self._outputs: Outputs | None = None
+        self.listen(self.viewer.layers.events.removed, self._forget)
+        self.on_close.append(self._forget_all)
+
+    def _outputs_over(self, image: Image) -> Outputs:
+        if self._outputs is None or not self._outputs.lie_over(image):
+            self._forget_all()
+            self._outputs = Outputs(self.viewer, image)
+        return self._outputs
+
+    def _forget(self, event: Event) -> None:
+        if self._outputs is not None and event.value is self._outputs.image:
+            self._outputs = None
+        elif self._outputs is not None:
+            self._outputs.release(event.value)
+
+    def _forget_all(self) -> None:
+        self._outputs = None
+
+
 class _Scroller(QScrollArea):
     """Scrolls up and down only, and asks for the size of its content."""
 
     content: QWidget
 
     @classmethod
-    def wrap(cls, native: Any) -> None:
+    def wrap(cls, native: QWidget) -> None:
         scroller, content = cls(), QWidget()
-        content.setLayout(native.layout())  # magicgui goes on inserting into this layout
+        content.setLayout(cast(QLayout, native.layout()))  # magicgui goes on inserting into it
         scroller.content = content
         scroller.setWidget(content)
         scroller.setWidgetResizable(True)
@@ -159,7 +190,7 @@ class _Scroller(QScrollArea):
         outer.setContentsMargins(*NO_MARGINS)
         outer.addWidget(scroller)
 
-    def showEvent(self, event: Any) -> None:
+    def showEvent(self, event: QShowEvent) -> None:
         # magicgui lines labels up by their width in a smaller font than napari's.
         columns = defaultdict(list)
         for label in self.findChildren(QLabel):
@@ -194,11 +225,11 @@ class LayerPicker(mg.ComboBox):
         label: str,
         tooltip: str,
         none: str | None = None,
-        accept: Callable[[Any], bool] = lambda layer: True,
+        accept: Callable[[Layer], bool] = lambda layer: True,
     ) -> None:
         layers = dock.viewer.layers
 
-        def choices(_: Any) -> list[tuple[str, Layer | None]]:
+        def choices(_: object) -> list[tuple[str, Layer | None]]:
             offered = [(x.name, x) for x in layers if isinstance(x, kinds) and accept(x)]
             return offered if none is None else [(none, None), *offered]
 
@@ -209,7 +240,7 @@ class LayerPicker(mg.ComboBox):
         for change in ("inserted", "removed", "renamed"):
             dock.listen(getattr(layers.events, change), self.reset_choices)
 
-    def reset_choices(self, *_: Any) -> None:
+    def reset_choices(self, *_: object) -> None:
         before = self.value
         with self.changed.blocked():
             super().reset_choices()
@@ -268,6 +299,14 @@ class Status(mg.Container):
     def text(self) -> str:
         return str(self._line.value)
 
+    @contextmanager
+    def showing_errors(self) -> Iterator[None]:
+        """Ends a block that is refused, and says why."""
+        try:
+            yield
+        except EXPECTED as error:
+            self.say(str(error), error=True)
+
     def say(self, text: str, error: bool = False) -> None:
         if error != self.is_error:
             red = get_theme(self._viewer.theme).error.as_hex()
@@ -309,10 +348,10 @@ class RunStrip(mg.Container):
 
     def run(self, make_job: Callable[[], Job] | None = None) -> Job | None:
         """Start a job in place of any running one. None means that the input was refused."""
-        try:
+        job = None
+        with self.status.showing_errors():
             job = (make_job or self._make_job)()
-        except EXPECTED as error:
-            self.status.say(str(error), error=True)
+        if job is None:
             return None
         self.cancel()
         self.job, job.shows_errors = job, False

@@ -1,11 +1,21 @@
 """Small line charts and tables, drawn by Qt: they cost a millisecond and follow the theme."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from qtpy.QtCore import QPointF, QRectF, Qt
-from qtpy.QtGui import QColor, QGuiApplication, QKeySequence, QPainter, QPen, QPolygonF, QTransform
+from qtpy.QtGui import (
+    QColor,
+    QGuiApplication,
+    QKeyEvent,
+    QKeySequence,
+    QPainter,
+    QPaintEvent,
+    QPen,
+    QPolygonF,
+    QTransform,
+)
 from qtpy.QtWidgets import QHeaderView, QSizePolicy, QTableWidget, QTableWidgetItem, QWidget
 
 Align = Qt.AlignmentFlag
@@ -43,7 +53,7 @@ class Chart(QWidget):
                 self._paths.append(QPolygonF(list(points)))
         self.update()
 
-    def paintEvent(self, event: Any) -> None:
+    def paintEvent(self, event: QPaintEvent) -> None:
         if not self.lines:
             return
         xs, ys = (np.concatenate([line[axis] for line in self.lines]) for axis in (0, 1))
@@ -125,7 +135,7 @@ class Table(QTableWidget):
         heading = self.horizontalHeader().sizeHint().height()
         return heading + self.verticalHeader().length() + 2 * self.frameWidth() + 2
 
-    def keyPressEvent(self, event: Any) -> None:
+    def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):
             QGuiApplication.clipboard().setText("\n".join("\t".join(row) for row in self.cells))
         else:

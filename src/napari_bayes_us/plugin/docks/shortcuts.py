@@ -4,13 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 from magicgui import widgets as mg
-from napari.utils.key_bindings import coerce_keybinding
+from napari.utils.key_bindings import KeyBinding, KeymapProvider, coerce_keybinding
 from qtpy.QtCore import Qt
 
 from napari_bayes_us.plugin.docks.forms import Status
-from napari_bayes_us.plugin.jobs import EXPECTED
 
-Action = Callable[[], Any]
+Action = Callable[[], object]
 
 
 class Shortcuts:
@@ -19,14 +18,12 @@ class Shortcuts:
     def __init__(self, status: Status) -> None:
         self._status = status
         self._actions: dict[str, Action] = {}
-        self._bound: list[tuple[Any, Any, Any]] = []
+        self._bound: list[tuple[KeymapProvider, KeyBinding, Any]] = []
 
     def guarded(self, action: Action) -> Callable[..., None]:
-        def run(*_: Any) -> None:
-            try:
+        def run(*_: object) -> None:
+            with self._status.showing_errors():
                 action()
-            except EXPECTED as error:
-                self._status.say(str(error), error=True)
 
         return run
 
@@ -38,7 +35,7 @@ class Shortcuts:
         self._actions |= dict.fromkeys(keys, action)
         return button
 
-    def bind(self, target: Any, *only: str) -> None:
+    def bind(self, target: KeymapProvider, *only: str) -> None:
         """Bind on a viewer, or on a layer whose own keys would otherwise come first."""
         for key in only or self._actions:
             binding = coerce_keybinding(key)
