@@ -1,9 +1,12 @@
+import gc
 import threading
+import weakref
 from dataclasses import asdict
 
 import numpy as np
 import pytest
 from napari.layers import Image
+from qtpy.QtWidgets import QWidget
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.plugin.docks.forms import Dock, Fold, LayerPicker, OptionsForm, RunStrip
@@ -82,3 +85,20 @@ def test_closing_the_dock_ends_its_job_and_its_listeners(window, qtbot):
     dock.release.set()
     window.add_image(np.ones((4, 4)))
     assert not heard
+
+
+def test_a_closed_dock_holds_no_layer_and_reopens_on_its_choice(viewer):
+    dock, frame = Dock(viewer), QWidget()
+    picker = LayerPicker(dock, Image, "Scan", "")
+    dock.append(picker)
+    dock.native.setParent(frame)
+    other = weakref.ref(viewer.add_image(np.eye(3)))
+    chosen = picker.value = viewer.add_image(np.eye(4))
+    viewer.add_image(np.eye(5))
+    dock.native.setParent(None)
+    viewer.layers.remove(other())
+    gc.collect()
+    assert other() is None
+    viewer.layers.reverse()
+    dock.native.setParent(frame)
+    assert picker.chosen() is chosen

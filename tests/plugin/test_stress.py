@@ -82,12 +82,14 @@ def stress(viewer, qtbot, idle, rounds, attach, monkeypatch):
         if number in (rounds // 2, rounds):
             qtbot.waitUntil(lambda: not ours(), timeout=PATIENCE * 1000)
             qtbot.wait(20)
+            # napari's selection keeps the last layer that it held, with the result behind it.
+            viewer.layers.remove(viewer.add_image(np.eye(3)))
             gc.collect()
             gc.collect()  # Qt's objects let go of ours only once they are gone themselves
             sizes.append(psutil.Process().memory_info().rss / 1e6)
     print(f"Resident memory, half-way and at the end: {sizes[0]:.0f} and {sizes[1]:.0f} MB")
     assert not crashes
-    assert len({id(array()) for array in arrays if array() is not None}) <= 2
+    assert not [array for array in arrays if array() is not None]
     assert sizes[1] - sizes[0] < 30
 
 

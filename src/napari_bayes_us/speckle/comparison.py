@@ -12,6 +12,7 @@ from napari_bayes_us.core.boxes import Box, Shape, bounds, box_mask, sides
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.keywords import LawsKeywords
 from napari_bayes_us.core.labels import Labels
+from napari_bayes_us.core.layers import marks_on
 from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.scan import Array, Scan, as_array, as_scan
 from napari_bayes_us.speckle.comparison_options import LawsOptions
@@ -146,6 +147,7 @@ def compare_laws(
 
         G. Schwarz, "Estimating the dimension of a model", Ann. Statist. 6(2), 461-464, 1978.
     """
+    region = marks_on(region, scan)
     scan, settings = as_scan(scan), LawsOptions(**options)
     inside = _inside(region, settings.label, scan.shape)
     window = _window(inside, scan.depth_axis)

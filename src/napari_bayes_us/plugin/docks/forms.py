@@ -22,7 +22,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any, Self, cast
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, ref
 
 from magicgui import widgets as mg
 from napari.components import ViewerModel
@@ -87,12 +87,14 @@ class Dock(mg.Container, metaclass=_OneOfEach):
     Attributes:
         viewer: The viewer, without napari's proxy.
         on_close: Callbacks for when the dock or its window closes.
+        closed: Whether it has, and has not been opened again since.
     """
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__()
         self.viewer = unwrapped(napari_viewer)
         guard_canvas(self.viewer)
+        self.closed = False
         self.on_close: list[Callable[[], None]] = []
         self._listeners: list[tuple[EventEmitter, Callable[..., object]]] = []
         self._frame: QDockWidget | None = None
@@ -129,7 +131,9 @@ class Dock(mg.Container, metaclass=_OneOfEach):
     def _parent_changed(self, parent: mg.Widget | None) -> None:
         frame = self.native.parentWidget()
         earlier, self._frame = self._frame, frame if isinstance(frame, QDockWidget) else None
-        if parent is None:  # napari sends no close event
+        self.closed = parent is None  # napari sends no close event
+        self.reset_choices()
+        if self.closed:
             self._closed()
             return
         _open_docks.setdefault((type(self), id(self.viewer)), self)
@@ -227,10 +231,13 @@ class LayerPicker(mg.ComboBox):
         none: str | None = None,
         accept: Callable[[Layer], bool] = lambda layer: True,
     ) -> None:
-        layers = dock.viewer.layers
+        layers, self._dock = dock.viewer.layers, dock
+        self._last: Callable[[], Layer | None] = lambda: None
 
         def choices(_: object) -> list[tuple[str, Layer | None]]:
-            offered = [(x.name, x) for x in layers if isinstance(x, kinds) and accept(x)]
+            # Qt hides the choices from the garbage collector, so a closed dock keeps none.
+            shown = [] if dock.closed else layers
+            offered = [(x.name, x) for x in shown if isinstance(x, kinds) and accept(x)]
             return offered if none is None else [(none, None), *offered]
 
         super().__init__(choices=choices, label=label, tooltip=tooltip)
@@ -241,17 +248,17 @@ class LayerPicker(mg.ComboBox):
             dock.listen(getattr(layers.events, change), self.reset_choices)
 
     def reset_choices(self, *_: object) -> None:
-        before = self.value
+        before = self._last() if self.value is None else self.value
+        self._last = ref(before) if self._dock.closed and before is not None else lambda: None
         with self.changed.blocked():
             super().reset_choices()
             if before is not None and before in self.choices:
                 self.value = before
-        if self.value is not before:
+        if self.value is not before and not self._dock.closed:
             self.changed.emit(self.value)
 
     def chosen(self) -> Any:
         """The layer, or an error that asks for one."""
-        self.reset_choices()  # a closed dock no longer hears of deletions
         if self.value is None:
             raise InputError(f"Choose a layer under “{self.label}”. Open one first if need be.")
         return self.value
