@@ -62,3 +62,17 @@ def test_marks_and_boxes_are_placed_through_the_viewer(case):
         bus.Scan(dab)
     with pytest.raises(bus.InputError, match="takes a lesion"):
         bus.measure(image)
+
+
+def test_an_outline_from_layers_is_the_one_from_arrays():
+    scan, truth = bus.simulate_skin(0, (120, 160))
+    rows, columns = np.nonzero(truth == 1)
+    corners = np.array([[rows.min(), columns.min()], [rows.max() + 1, columns.max() + 1]])
+    marks = np.zeros_like(truth)
+    marks[int(rows.mean()), int(columns.mean())] = 1
+    image = Image(scan.data, **PLACE)
+    box = Shapes([corners - 0.5], **PLACE)
+    drawn = bus.outline(image, box=box, scribbles=Labels(marks, **PLACE))
+    typed = bus.outline(bus.Scan(image), box=tuple(map(slice, *corners)), scribbles=marks)
+    assert drawn.box == typed.box and np.array_equal(drawn.mask, typed.mask)
+    assert drawn.spacing == pytest.approx((0.015, 0.02))
