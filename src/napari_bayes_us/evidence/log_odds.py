@@ -32,6 +32,14 @@ class LogOdds:
         coupling: Per axis, a number or an array of the scan's shape (the edge from each voxel to
             the next) that multiplies β: 0 to 2.625, rounded to sixteenths. Left out, it is in
             inverse proportion to the spacing.
+
+    Examples:
+        >>> import numpy as np
+        >>> import napari_bayes_us as bus
+        >>> scan, truth = bus.simulate_skin(0, (60, 80))
+        >>> odds = bus.LogOdds(2.0 * np.stack([truth == 1, truth != 1]))
+        >>> bus.segment(scan, evidence=odds, iterations=10).classes
+        2
     """
 
     values: Array

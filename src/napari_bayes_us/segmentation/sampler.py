@@ -3,12 +3,14 @@
 from collections import deque
 from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
-from typing import Any, Unpack
+from typing import Unpack
 
 from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.keywords import SegmentKeywords
+from napari_bayes_us.core.layers import marks_on
 from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.scan import Array, Scan, as_scan
 from napari_bayes_us.evidence.log_odds import LogOdds
@@ -39,18 +41,38 @@ def segment(
 ) -> Segmentation:
     """Label every voxel of a scan with one of `classes` tissues.
 
+    A Gibbs sampler draws the labels, each tissue's echo law and the smoothness β from their joint
+    posterior under a Potts prior. With `speckle="independent"` that is the published model, voxel
+    by voxel. By default it runs on cells of one speckle grain, after a fitted depth gain, and the
+    step from cells back to voxels is empirical.
+
     Args:
         scan: A `Scan`, or a bare 2D or 3D array. Dask data give lazy results.
         classes: 2 to 16, or "auto".
         roi: A mask, or a slice per axis: the part to segment. The rest gets label 0.
         scribbles: An array of class numbers that pin voxels to a class; 0 where there is no mark.
         evidence: A classifier's log odds, to label by in place of the speckle. They set `classes`.
-        **options: The fields of `SegmentOptions`, such as `beta`, `speckle`, `chains`, `seed`.
+        **options: The fields of `SegmentOptions`.
+
+    Returns:
+        The `labels`, uint8 on the scan's grid and 1 to K by rising brightness; the classes'
+        `probabilities`, of shape (K, *shape); and the chains' `draws` of the parameters.
 
     Raises:
         InputError: The data or an option cannot be used, or the job does not fit its memory.
+
+    Examples:
+        >>> import napari_bayes_us as bus
+        >>> scan, truth = bus.simulate_skin(0, (100, 150))
+        >>> result = bus.segment(scan, classes=3, iterations=20)
+        >>> result.labels.shape, result.probabilities.shape
+        ((100, 150), (3, 100, 150))
+
+    References:
+        M. Pereyra, "Bayesian inference and mathematical imaging, Part IV", CIRM, Marseille, 2019.
     """
-    states = _persevering(scan, roi, scribbles, evidence, {"classes": classes, **options}, False)
+    settings = SegmentOptions(classes=classes, **options)
+    states = _persevering(scan, roi, scribbles, evidence, settings, False)
     return deque(states, maxlen=1).pop().result()
 
 
@@ -67,21 +89,42 @@ def sample(
     """Run `segment` step by step: a few states while it prepares, then one per iteration.
 
     Leave the loop at any time; the last state's `result()` holds what was sampled.
+
+    Args:
+        scan: As for `segment`, and so is every other argument.
+        classes: 2 to 16, or "auto".
+        roi: The part to segment.
+        scribbles: Class numbers that pin voxels to a class.
+        evidence: A classifier's log odds, to label by in place of the speckle.
+        **options: The fields of `SegmentOptions`.
+
+    Yields:
+        The run's `phase` and `iteration`, with the current sample of the `labels`.
+
+    Examples:
+        >>> import napari_bayes_us as bus
+        >>> scan, truth = bus.simulate_skin(0, (100, 150))
+        >>> for state in bus.sample(scan, classes=3, burn_in=5):
+        ...     if state.iteration == 15:
+        ...         break
+        >>> state.result().status
+        'stopped'
     """
-    return _persevering(scan, roi, scribbles, evidence, {"classes": classes, **options}, True)
+    settings = SegmentOptions(classes=classes, **options)
+    return _persevering(scan, roi, scribbles, evidence, settings, True)
 
 
 def _persevering(
     scan: Scan | Array, roi: Array | Box | None, scribbles: Array | None, log_odds: LogOdds | None,
-    keywords: dict[str, Any], watched: bool,
+    options: SegmentOptions, watched: bool,
 ) -> Generator[State, None, None]:  # fmt: skip
     """The states of a run. If a worker dies, the run repeats itself from its last checkpoint."""
     if isinstance(log_odds, LogOdds):  # voxel by voxel, with no gain
-        keywords |= {"classes": log_odds.values.shape[0], "speckle": "independent"}
+        options = replace(options, classes=log_odds.values.shape[0], speckle="independent")
     elif log_odds is not None:
         raise InputError("evidence must be a LogOdds. Wrap an array of log odds in one.")
-    options, reached = SegmentOptions(**keywords), 0
-    new_run = partial(Run, as_scan(scan), roi, scribbles, options, log_odds)
+    roi, scribbles = marks_on(roi, scan), marks_on(scribbles, scan)
+    new_run, reached = partial(Run, as_scan(scan), roi, scribbles, options, log_odds), 0
     for losses in range(LOSSES_SURVIVED + 1):
         try:
             with closing(_states(new_run, options, watched)) as states:
