@@ -46,9 +46,14 @@ class Examples:
         self.scenes: list[tuple[np.ndarray, list[np.ndarray]]] = []
         self.real = [_around(case) for case in cases]
 
-    def __call__(self, side: int) -> Example:
+    def __call__(self, side: int, plain: bool) -> Example:
+        """A `plain` example is a real structure in a box, with its picture hardly altered."""
         while True:
-            example = _example(self.rng, *self._structure(), side)
+            if plain:
+                structure = self.real[np.searchsorted(self.chances, self.rng.random())]
+            else:
+                structure = self._structure()
+            example = _example(self.rng, *structure, side, plain)
             if example is not None:
                 return example
 
@@ -96,15 +101,18 @@ def _walled(rng: Rng, image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, 
     return (image * (1 + (gain - 1) * blurred(wall, 2))).clip(0, 255).astype(np.uint8), wall
 
 
-def _example(rng: Rng, image: np.ndarray, mask: np.ndarray, side: int) -> Example | None:
-    kind = rng.choice(("box", "guide", "marks"), p=(0.62, 0.24, 0.14))
+def _example(
+    rng: Rng, image: np.ndarray, mask: np.ndarray, side: int, plain: bool
+) -> Example | None:
+    kind = "box" if plain else rng.choice(("box", "guide", "marks"), p=(0.62, 0.24, 0.14))
     picture, truth, box = _cropped(rng, image, mask, side, kind)
     inside, nothing = truth > 0.5, np.zeros(truth.shape, bool)
     if inside.sum() < 12 or inside.mean() > 0.9:
         return None
-    if rng.random() < 0.15:
+    if rng.random() < 0.15 and not plain:
         picture = _zoned(rng, picture, inside)
-    example = Example(standardised(_degraded(rng, picture)), truth, nothing, nothing, box)
+    picture = picture ** log_uniform(rng, 0.7, 1.4) if plain else _degraded(rng, picture)
+    example = Example(standardised(picture), truth, nothing, nothing, box)
     style = rng.random()
     if kind == "guide" or (kind == "box" and style < 0.08):
         example = replace(example, guide=_roughened(rng, inside))

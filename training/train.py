@@ -17,6 +17,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
 BATCH, SIDE = 32, 96
 RATE, ENCODER_SHARE, DECAY = 2.5e-3, 0.3, 0.05
+PLAIN, PLAIN_FROM = 0.3, 0.47  # the share of plain examples, from this share of the steps on
 CORRECTED, MOST_CORRECTIONS = 10, 6  # of a batch, examples that correct an earlier answer
 
 
@@ -31,7 +32,7 @@ def loss_of(odds: torch.Tensor, truth: torch.Tensor, prompts: torch.Tensor) -> t
     return (entropy + 1 - dice).mean()
 
 
-def train(supply: Examples, model: Outliner, steps: int, checkpoint: Path) -> Outliner:
+def train(supply: Examples, model: Outliner, steps: int, done: int, checkpoint: Path) -> Outliner:
     rng = supply.rng
     model = model.to(memory_format=torch.channels_last).train()
     groups = [
@@ -49,14 +50,17 @@ def train(supply: Examples, model: Outliner, steps: int, checkpoint: Path) -> Ou
     ]
     optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / 60, 1, 1.4 * (1 - step / steps) + 0.01)
+        optimiser, lambda step: min((step + 1) / 60, 1, 1.4 * (1 - (done + step) / steps) + 0.01)
     )
     average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.95), use_buffers=True)
     waiting: list[Example] = []
     began, losses = time.monotonic(), []
-    for step in range(1, steps + 1):
-        batch = [waiting.pop(rng.integers(len(waiting))) for _ in range(CORRECTED * (step > 30))]
-        batch += [supply(SIDE) for _ in range(BATCH - len(batch))]
+    for step in range(done + 1, steps + 1):
+        batch = [
+            waiting.pop(rng.integers(len(waiting))) for _ in range(CORRECTED * (step > done + 30))
+        ]
+        plain = rng.random(BATCH - len(batch)) < PLAIN * (step > PLAIN_FROM * steps)
+        batch += [supply(SIDE, each) for each in plain]
         pictures, prompts, truth = (
             torch.from_numpy(np.stack(each))
             for each in zip(*((e.picture[None], e.maps(), e.truth) for e in batch), strict=True)
@@ -95,6 +99,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=17000)
     parser.add_argument("--without", nargs="*", default=[], help="organs to leave out")
     parser.add_argument("--start", type=Path, help="a checkpoint to go on from")
+    parser.add_argument("--done", type=int, default=0, help="the steps that it has had")
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     torch.set_num_threads(1), cv2.setNumThreads(0), torch.manual_seed(arguments.seed)
@@ -104,8 +109,11 @@ def main() -> None:
     model = Outliner(pretrained=not arguments.start)
     if arguments.start:
         model.load_state_dict(torch.load(arguments.start))
-    supply = Examples(used, np.random.default_rng(arguments.seed))
-    export(train(supply, model, arguments.steps, arguments.out.with_suffix(".pt")), arguments.out)
+    supply = Examples(used, np.random.default_rng([arguments.seed, arguments.done]))
+    export(
+        train(supply, model, arguments.steps, arguments.done, arguments.out.with_suffix(".pt")),
+        arguments.out,
+    )
 
 
 if __name__ == "__main__":

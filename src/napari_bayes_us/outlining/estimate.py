@@ -38,6 +38,10 @@ class Estimate:
         chance = self.probability
         return float(2 * chance[self.inside].sum() / (chance.sum() + self.inside.sum() + 1e-6))
 
+    def lean(self) -> float:
+        """The log odds to add for the best expected Dice: its level is half of that Dice."""
+        return float(-special.logit(max(self.confidence / 2, 0.3)))
+
     def extent(self) -> Window:
         """The window that just holds the outline; the likeliest cell, if there is none."""
         cells = Window.of(bounds(self.inside | (self.odds == self.odds.max())))

@@ -11,13 +11,14 @@ from napari_bayes_us.outlining.encoding import CONTEXT, prompt_maps
 from napari_bayes_us.outlining.estimate import Estimate
 from napari_bayes_us.outlining.levels import Levels
 from napari_bayes_us.outlining.network import CELLS, SIDE
-from napari_bayes_us.outlining.strokes import Stroke, most_contradicted, points_of
+from napari_bayes_us.outlining.strokes import Stroke, depths_of, most_contradicted, points_of
 from napari_bayes_us.outlining.windows import Window, blurred
 
 T = lambda n, d: float(os.environ.get(n, d))
 MARGIN = 0.3  # shown on each side of a structure that has no box, as a share of its size
 SEARCHED_SIDES = 24 * 2.0 ** np.arange(8)  # pixels about a lone mark
 MOST_CORRECTIONS = 12  # taken one at a time; any further strokes go with the last
+MOST_RIVALS = 5  # clicks that are tried as the first
 NOTICEABLE = T("NOTICE", 0.15)  # a change of probability that counts as part of a correction
 
 
@@ -55,6 +56,7 @@ def seen(
     """The network's answer for one window."""
     prompts = prompts_for(window, strokes, box, guide, previous)
     odds = network.log_odds(levels.picture(window, SIDE), prompts)
+    odds += T("DICE", 2) * Estimate(window, odds).lean() * (1 if previous is None else 0.5)
     estimate = Estimate(window, odds).within(levels.whole if box is None else box)
     return estimate.in_one_piece(points_of(strokes, True, 2))
 
@@ -102,12 +104,23 @@ def framed(levels: Levels, extent: Window, strokes: Sequence[Stroke] = ()) -> Wi
 
 
 def first_strokes(levels: Levels, box: Window | None, strokes: list[Stroke]) -> list[Stroke]:
-    """The stroke that pointed the structure out. Corrections lie where it was not expected."""
+    """The stroke that pointed the structure out, among those that may have corrected it.
+
+    It lies deep in the outline that it gives alone, and the other strokes hardly contradict that.
+    """
     pointing = [stroke for stroke in strokes if stroke.is_target]
     if len(pointing) < 2:
         return pointing
-    expected = first_outline(levels, box, pointing if box is None else ())
-    return [max(pointing, key=lambda stroke: expected.at(stroke.points).max())]
+    if not any(stroke.is_round for stroke in pointing):  # lines are drawn together, clicks in turn
+        return [stroke for stroke in strokes if not stroke.is_round]
+    middle = (box or Window.around(points_of(pointing, True, 2))).centre
+    pointing.sort(key=lambda stroke: np.square(stroke.middle - middle).sum())
+
+    def likeliness(stroke: Stroke) -> float:
+        depths = depths_of([stroke, *strokes], first_outline(levels, box, [stroke]))
+        return depths[0].max() + min(0, *(each.min() for each in depths)) / 2
+
+    return [max(pointing[:MOST_RIVALS], key=likeliness)]
 
 
 def with_corrections(

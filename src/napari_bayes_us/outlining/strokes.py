@@ -23,6 +23,12 @@ class Stroke:
     def middle(self) -> np.ndarray:
         return self.points.mean(0)
 
+    @property
+    def is_round(self) -> bool:
+        """Whether it is a click or a dab rather than a line."""
+        longest = np.ptp(self.points, axis=0).max() + 1
+        return bool(longest <= 6 or len(self.points) > 0.4 * longest**2)
+
     def agrees_with(self, estimate: Estimate) -> bool:
         return bool(((estimate.at(self.points) > 0) == self.is_target).all())
 
@@ -45,6 +51,12 @@ def strokes_in(marks: np.ndarray, corner: np.ndarray) -> list[Stroke]:
 def points_of(strokes: Iterable[Stroke], is_target: bool, ndim: int) -> np.ndarray:
     chosen = [stroke.points for stroke in strokes if stroke.is_target == is_target]
     return np.concatenate([np.empty((0, ndim)), *chosen])
+
+
+def depths_of(strokes: list[Stroke], estimate: Estimate) -> list[np.ndarray]:
+    """How many cells each point of each stroke lies on its own side of an outline."""
+    distance = signed_distance(estimate.inside)
+    return [estimate.at(each.points, distance) * (1 if each.is_target else -1) for each in strokes]
 
 
 def most_contradicted(
