@@ -49,7 +49,8 @@ def test_a_wire_gets_thinner_without_ringing(kind, source):
     lobes = np.sort(after[signal.find_peaks(after)[0]])
     assert lobes[-2] < 0.12 * lobes[-1]
     assert image.scan.signal == kind
-    assert np.isfinite(image.std).all()
+    if (kind, image.solver) != ("iq", "cg"):  # slow, and the same code as for RF
+        assert np.isfinite(image.std).all()
 
 
 @pytest.mark.parametrize("kind", ["rf", "iq"])
@@ -79,6 +80,56 @@ def test_noise_alone_shows_no_blur():
 def test_real_speckle_narrows(data, name):
     scan = bus.read(data / "scans" / name)
     assert axial_grain(scan) > 1.3 * axial_grain(bus.reconstruct(scan).scan)
+
+
+def test_real_echo_free_areas_stay_dark(data):
+    scan = bus.read(data / "scans" / "BkCurvilinearRfData.igs.mhd")
+    image = bus.reconstruct(scan)
+    before, after = (np.abs(each) ** 2 for each in (scan.data, image.mean))
+    around = ndimage.uniform_filter(before, (11, 41))
+    dark = around < np.quantile(around, 0.1)
+    assert 10 * np.log10(after[dark].mean() / before[dark].mean()) < 2
+    assert axial_grain(scan) > 1.4 * axial_grain(image.scan)
+
+
+@pytest.mark.parametrize("kind", ["rf", "iq"])
+@pytest.mark.parametrize("filtered", [False, True])
+def test_a_cyst_stays_dark_and_is_known_to_be(kind, filtered):
+    scan, psf = echoes(kind, seed=3, noise=0.001 if filtered else 0.05)
+    if filtered:  # as a receiver does, so that along depth the noise looks like echoes
+        white = np.random.default_rng(4).normal(size=scan.shape)
+        noise = signal.fftconvolve(white, psf[:, 12:13], "same")
+        noise = noise if kind == "iq" else noise.real
+        scan = replace(scan, data=scan.data + 0.05 * scan.data.std() * noise / noise.std())
+    image, cyst, tissue = bus.reconstruct(scan), np.s_[440:470, 48:72], np.s_[520:600]
+    before, after = (each[cyst].std() / each[tissue].std() for each in (scan.data, image.mean))
+    assert after < before
+    assert image.std[cyst].mean() < 0.2 * image.std[440:470, :20].mean()
+
+
+def test_the_blend_is_close_to_the_exact_posterior_of_its_varying_prior():
+    from scipy import linalg
+
+    from napari_bayes_us.reconstruction.local_power import LocalPrior, local_power
+    from napari_bayes_us.reconstruction.zones import Blended
+
+    rng, size, noise = np.random.default_rng(0), 1200, 1e-3
+    kernel = signal.windows.gaussian(15, 1.5) / signal.windows.gaussian(15, 1.5).sum()
+    blur, gain = ndimage.convolve1d(np.eye(size), kernel, axis=0), np.sum(kernel**2)
+    deviation = 10 ** np.sin(np.linspace(0, 2 * np.pi, size))
+    y = blur @ (deviation * rng.normal(size=size)) + noise**0.5 * rng.normal(size=size)
+    fixed = bus.reconstruct(
+        y[:, None], kernel[:, None], "identity", noise_variance=noise, prior_variance=1
+    ).details
+    local = LocalPrior((61, 1), noise, gain, np.ones((1, 1)), np.zeros((1, 1)))
+    model = replace(fixed.model, local_prior=local)
+    blend = Blended(model, {"data": y[:, None]}, fixed.problem.effort)
+    power = local_power(blend.problem, local.window)[:, 0]
+    prior = np.maximum((power - noise) / gain, local.least_prior)
+    covariance = linalg.inv(blur.T @ blur / noise + np.diag(1 / prior))
+    mean, std = covariance @ blur.T @ y / noise, np.sqrt(covariance.diagonal())
+    assert np.sqrt(np.mean(((blend.mean[:, 0] - mean) / std) ** 2)) < 0.2
+    assert blend.std[:, 0] == pytest.approx(std, rel=0.1)
 
 
 @pytest.mark.parametrize("seed", [3, 4])

@@ -1,7 +1,7 @@
 """The constants of the default models that do not follow from theory.
 
-No script fits them. They were chosen by hand: `DECONVOLUTION` with the mouse and BK scans and a
-simulated wire in view, `DESPECKLING` on the skin phantoms and the public display images, and
+No script fits them. They were chosen by hand: `DECONVOLUTION` with the mouse, beef and BK scans and
+a simulated wire in view, `DESPECKLING` on the skin phantoms and the public display images, and
 `MISFIT` on blurred photographs. `benchmarks/reconstruction.py` measures what a change does.
 """
 
@@ -20,6 +20,13 @@ class DeconvolutionCalibration(NamedTuple):
     undone: float = 0.8
     axial_doubt: float = 0.01
     lateral_doubt: float = 2.0  # far more, as a beam's width changes with depth and direction
+
+    # The prior's variance, from the local power.
+    window: float = 0.4  # of the PSF's length along each axis, which makes about three grains
+    least_echo: float = 0.4  # of the noise's power: what the prior expects where it sees no echo
+    prior_ratio: float = 4.0  # between the deviations that are solved for, and then blended
+    darkest: float = 0.2  # the share of a zone that shows the noise, and likewise the echoes
+    least_likeness: float = 0.3  # of neighbouring lines, for noise to be told from echoes
 
     # Depth zones.
     most_zones: int = 8

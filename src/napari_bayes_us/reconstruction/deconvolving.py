@@ -17,6 +17,7 @@ from napari_bayes_us.reconstruction import blind, psf
 from napari_bayes_us.reconstruction.blocks import MOST_BLOCKS, block_modes, block_problems, tapered
 from napari_bayes_us.reconstruction.calibration import DECONVOLUTION
 from napari_bayes_us.reconstruction.conjugate import Effort
+from napari_bayes_us.reconstruction.local_power import LocalPrior, incoherent_power
 from napari_bayes_us.reconstruction.model import Fields, Model
 from napari_bayes_us.reconstruction.tuning import Modes, Variances
 
@@ -88,9 +89,10 @@ def _with_noise(
     drift = blind.drift(fft.fftfreq(axial.size).reshape(axial.shape), axial)
     drift *= model.signal == "rf"
     noise, prior = model.variances
+    blocks = []
     if noise is None or prior is None:
         drifting = replace(model, noise_spectrum=1 + 1e4 * drift)
-        blocks = block_problems(drifting, fields, effort, most)
+        blocks = list(block_problems(drifting, fields, effort, most))
         modes = Modes.joined([block_modes(tapered(block)) for block in blocks])
         noise, prior = modes.tuned(model.variances)
         if model.variances.prior is None and model.prior.name == "identity":
@@ -103,7 +105,17 @@ def _with_noise(
     divisor = axial**DECONVOLUTION.undone + DECONVOLUTION.axial_doubt
     divisor = divisor * (lateral + doubt) / (1 + doubt)
     unexplained = passed * np.maximum(divisor - passed, 0) + drift + faintest**2
-    spectrum = 1 + min(prior / noise, 1e8) * unexplained
-    return replace(
-        model, variances=Variances(noise, prior), noise_spectrum=spectrum.astype(np.float32)
-    )
+    if model.variances.prior is not None:
+        spectrum = 1 + min(prior / noise, 1e8) * unexplained
+        return replace(
+            model, variances=Variances(noise, prior), noise_spectrum=spectrum.astype(np.float32)
+        )
+    window = tuple(int(DECONVOLUTION.window * side) | 1 for side in model.reach)
+    in_band = 0.0
+    if model.variances.noise is None:
+        lines = max(across, key=model.reach.__getitem__)
+        in_band = max(incoherent_power(blocks, window, lines) - noise, 0)
+    scanner = 1 + in_band / noise * axial**2 / np.mean(axial**2)
+    local = LocalPrior(window, noise + in_band, float(np.mean(passed**2)), scanner, unexplained)
+    model = replace(model, variances=Variances(noise), local_prior=local)
+    return replace(model.at_prior(prior), local_prior=local)

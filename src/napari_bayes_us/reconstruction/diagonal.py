@@ -65,7 +65,8 @@ class Diagonal(Solver):
         return result
 
     def mean(self, data: np.ndarray, weight: float) -> np.ndarray:
-        coefficients = self.basis.forward(data)
+        shared = self.problem.coefficients if data is self.problem.data else None
+        coefficients = self.basis.forward(data) if shared is None else shared().copy()
 
         def apply(rows: slice) -> None:
             response, _, stiffness = self._terms(rows)

@@ -1,6 +1,6 @@
 """A scan's model, which turns any box of its voxels into a linear-Gaussian problem."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import prod
 
 import numpy as np
@@ -13,6 +13,7 @@ from napari_bayes_us.reconstruction.dense import MOST_DENSE, Dense
 from napari_bayes_us.reconstruction.diagonal import Diagonal
 from napari_bayes_us.reconstruction.gaps import Gaps
 from napari_bayes_us.reconstruction.general import General
+from napari_bayes_us.reconstruction.local_power import LocalPrior
 from napari_bayes_us.reconstruction.noise import Noise
 from napari_bayes_us.reconstruction.operators import (
     AnyMatrix,
@@ -56,6 +57,7 @@ class Model:
         level: The prior mean where none is given, in the domain's units.
         carrier: Cycles per voxel of depth that are taken out of IQ data, and put back afterwards.
         prior_factor: Multiplies τ² after EM has estimated it; see `misfit`.
+        local_prior: How τ² follows the echo power. `variances` then hold its mean.
         zones: Models that hold around these depth indices. This one is then the middle zone's.
     """
 
@@ -75,6 +77,7 @@ class Model:
     level: float = 0.0
     carrier: float = 0.0
     prior_factor: float = 1.0
+    local_prior: LocalPrior | None = None
     zones: dict[float, "Model"] = field(default_factory=dict)
 
     @property
@@ -100,6 +103,15 @@ class Model:
         """Whether the caller has left the noise's form, and the variances, to be chosen."""
         described = self.noise_spectrum is not None or "noise_variances" in fields or not self.local
         return not described and self.prior.name != "flat"
+
+    def at_prior(self, prior: float) -> "Model":
+        """The stationary model that holds where `local_prior` gives this τ²."""
+        local, variances = self.local_prior, self.variances._replace(prior=prior)
+        assert local is not None
+        spectrum = local.noise_spectrum + min(1 / variances.weight, 1e12) * local.unexplained
+        return replace(
+            self, variances=variances, noise_spectrum=spectrum.astype(np.float32), local_prior=None
+        )
 
     def modulated(self, values: np.ndarray, first_depth: int, sign: int) -> np.ndarray:
         if not self.carrier:

@@ -1,5 +1,6 @@
 """The posterior of a scan, or of one tile, held in memory."""
 
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from math import prod
@@ -10,6 +11,7 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.reconstruction.blocks import no_data, sampled_boxes
 from napari_bayes_us.reconstruction.conjugate import Effort, inner
 from napari_bayes_us.reconstruction.model import Fields, Model, read
+from napari_bayes_us.reconstruction.noise import Noise
 from napari_bayes_us.reconstruction.solver import Solver
 from napari_bayes_us.reconstruction.tuning import Variances
 from napari_bayes_us.speckle.envelope import analytic
@@ -23,6 +25,13 @@ class Posterior:
         self.problem, self._centre = model.problem(fields, first_depth, effort)
         self.noise, self.prior = model.variances.noise or 1.0, model.variances.prior or 1.0
         self.view = fields.get("valid") if model.domain == "log" else None
+
+    def at_prior(self, prior: float) -> "Posterior":
+        """For the same data, under `model.at_prior`. Call it before any part is computed."""
+        other = copy(self)
+        other.model, other.prior = self.model.at_prior(prior), prior
+        other.problem = replace(self.problem, noise=Noise(spectrum=other.model.noise_spectrum))
+        return other
 
     @cached_property
     def solver(self) -> Solver:

@@ -1,5 +1,6 @@
 """One linear-Gaussian problem, held in memory."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -23,6 +24,7 @@ class Problem:
         data: y, with 0 where it is missing.
         observed: Where y is known, or None for everywhere.
         basis: The image's shape, type and boundary.
+        coefficients: Gives y in that basis, where several problems share it.
     """
 
     data: np.ndarray
@@ -32,6 +34,7 @@ class Problem:
     noise: Noise
     prior: Prior
     effort: Effort
+    coefficients: Callable[[], np.ndarray] | None = None
 
     @cached_property
     def data_basis(self) -> Basis:

@@ -32,6 +32,12 @@ def halo_for(model: Model, weight: float, gap: int, effort: Effort) -> Shape:
             halo_for(zone, zone.variances.weight, gap, effort) for zone in model.zones.values()
         ]
         return tuple(map(int, np.max(halos, axis=0)))
+    if model.local_prior is not None:
+        # The filter reaches furthest where echoes are weakest, or strongest.
+        priors = model.local_prior.least_prior, 100 * (model.variances.prior or 1.0)
+        pieces = map(model.at_prior, priors)
+        halos = [halo_for(piece, piece.variances.weight, gap, effort) for piece in pieces]
+        return tuple(map(int, np.max([*halos, np.subtract(model.local_prior.window, 1)], axis=0)))
     halo = []
     for axis, n in enumerate(model.shape):
         # A long, thin, periodic sample of the model shows the filter's tails along one axis.
