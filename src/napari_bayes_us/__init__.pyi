@@ -17,6 +17,7 @@ from .reconstruction.result import Reconstruction as Reconstruction
 from .segmentation.result import Segmentation as Segmentation
 from .segmentation.sampler import sample as sample
 from .segmentation.sampler import segment as segment
+from .speckle.bmode import bmode as bmode
 from .speckle.comparison import compare_laws as compare_laws
 from .speckle.distribution import alpha_rayleigh as alpha_rayleigh
 from .speckle.envelope import envelope as envelope

@@ -20,6 +20,9 @@ contributions:
     - id: napari-bayes-us.reconstruct
       title: Reconstruction
       python_name: napari_bayes_us.plugin.reconstruct_widget:ReconstructWidget
+    - id: napari-bayes-us.bmode
+      title: B-mode
+      python_name: napari_bayes_us.plugin.bmode_widget:BModeWidget
     - id: napari-bayes-us.laws
       title: Compare echo laws
       python_name: napari_bayes_us.plugin.laws_widget:LawsWidget
@@ -67,6 +70,7 @@ contributions:
     - {command: napari-bayes-us.worklist, display_name: Worklist}
     - {command: napari-bayes-us.measure, display_name: Measure}
     - {command: napari-bayes-us.reconstruct, display_name: Reconstruction}
+    - {command: napari-bayes-us.bmode, display_name: B-mode}
     - {command: napari-bayes-us.laws, display_name: Compare echo laws}
     - {command: napari-bayes-us.settings, display_name: Scan settings}
   menus:

@@ -1,6 +1,7 @@
 """What a file or a user says about the probe's place. `speckle.beam` works out the rest."""
 
 from dataclasses import asdict, dataclass, replace
+from numbers import Real
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -21,6 +22,8 @@ class Probe:
         radius: How far a fan's apex lies behind the face, in voxels along the depth axis.
         known: False where no single place is the probe's, as in a compounded sweep.
         flat: Whether a fan spreads from a straight face, as a linear probe's trapezoid does.
+        sector: Degrees from the first beam line to the last, where the scan holds a fan's lines
+            side by side. With `radius`, it lets `bmode` convert them to the fan.
 
     Examples:
         >>> import numpy as np
@@ -35,10 +38,11 @@ class Probe:
     radius: float | None = None
     known: bool = True
     flat: bool = False
+    sector: float | None = None
 
     def stored(self) -> dict[str, Any]:
         """As JSON can hold it. `Scan` takes this form too."""
-        return asdict(self)
+        return {k: v for k, v in asdict(self).items() if k != "sector" or v is not None}
 
     def refined(self, factors: tuple[int, ...], depth_axis: int) -> Self:
         """On a grid with `factors` times as many voxels along each axis."""
@@ -77,5 +81,15 @@ class Probe:
         numbers = [radius or 0, *(at or 0 for face in faces for at in face)]
         if numbers[0] < 0 or not np.isfinite(numbers).all() or any(len(f) > ndim for f in faces):
             raise problem
+        if self.sector is not None and not (
+            isinstance(self.sector, Real) and 0 < self.sector <= 360
+        ):
+            raise InputError(f"A probe's sector is from 0 to 360 degrees, not {self.sector!r}.")
         padded = tuple((None,) * (ndim - len(face)) + tuple(face) for face in faces)
-        return replace(self, reversed=bool(self.reversed), faces=padded, radius=radius)
+        return replace(
+            self,
+            reversed=bool(self.reversed),
+            faces=padded,
+            radius=radius,
+            sector=self.sector and float(self.sector),
+        )

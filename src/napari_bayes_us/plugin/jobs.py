@@ -129,6 +129,12 @@ class Job:
         elif self.stoppable:
             self.cancel()
 
+    def report(self, progress: Progress) -> None:
+        """The `progress` argument for a plain function, which it ends once the job is cancelled."""
+        if self._worker.stopping.is_set():
+            raise CancelledError
+        self._worker.progress = progress
+
     def cancel(self, reason: str = "Stopped before there was a result.") -> None:
         """End now and drop the result. The thread leaves when its current step returns."""
         self._end(CancelledError(reason))

@@ -16,6 +16,7 @@ from napari.utils.events import Event
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.plugin.bmode_widget import show_side_by_side
 from napari_bayes_us.plugin.docks.forms import (
     Fold,
     LayerPicker,
@@ -92,10 +93,14 @@ class ReconstructWidget(OutputDock):
         self.send = mg.PushButton(
             text="Segment the result", tooltip="Open the segmentation dock and run it on this."
         )  # fmt: skip
+        self.compare = mg.PushButton(
+            text="Before and after", tooltip="Show the scan and the result side by side, as B-mode."
+        )  # fmt: skip
         self.extend([self.image, self.blur, self.probe, self.more, self.strip])
-        self.extend([self.lesion, self.kept, self.send])
+        self.extend([self.lesion, self.kept, self.compare, self.send])
         self.image.changed.connect(self.blur.reset_choices)
         self.lesion.changed.connect(self._show_contrast)
+        self.compare.clicked.connect(self._compare)
         self.send.clicked.connect(self._segment)
         self.strip.stop_button.clicked.connect(lambda: self._stop.set())
         self._show_contrast()
@@ -160,8 +165,12 @@ class ReconstructWidget(OutputDock):
         return next((layer for layer in self.viewer.layers if layer.data is data), None)
 
     def _show_contrast(self) -> None:
-        self.send.enabled = self.lesion.enabled = self.result is not None
+        self.compare.enabled = self.send.enabled = self.lesion.enabled = self.result is not None
         self.kept.say("" if self.result is None else self.result.lesion_summary(self.lesion.value))
+
+    def _compare(self) -> None:
+        if self._outputs is not None and self._mean is not None:
+            show_side_by_side(self.viewer, self._outputs.image, self._mean)
 
     def _segment(self) -> None:
         from napari_bayes_us.plugin.segment_widget import send_to_segmentation

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.maps import Map
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.reconstruction import resolution
 from napari_bayes_us.reconstruction.options import ReconstructOptions
@@ -83,6 +84,11 @@ class Reconstruction:
     def std(self) -> Array:
         """The posterior standard deviation of each voxel, in the input's units."""
         return self.details.std
+
+    @property
+    def std_map(self) -> Map:
+        """`std` with its name, grid and unit."""
+        return Map("std", self.std, self.scan, unit="scan units")
 
     @property
     def std_error(self) -> float:

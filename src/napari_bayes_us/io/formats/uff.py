@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.io.geometry import affine_from
 from napari_bayes_us.io.variables import CHANNEL_DATA, choose
@@ -55,6 +56,9 @@ def read(file: Any, variable: str | None, array_of: Callable[[Any], Array]) -> V
     even = all(np.allclose(np.diff(a), np.diff(a).mean(), 1e-2, 0) for a in (across, along))
     if "azimuth_axis" in group["scan"] or not even:
         volume.notes.append("Its lines are not evenly spaced in mm, so sizes are in pixels.")
+        if "azimuth_axis" in group["scan"] and even and min(across.size, along.size) > 1:
+            radius = max(along[0] / (along[1] - along[0]), 0)  # depth is counted from the apex
+            volume.probe = Probe(radius=radius, sector=np.degrees(np.ptp(across)))
     else:
         dx, dz = (1000 * np.diff(axis).mean() for axis in (across, along))
         volume.affine = affine_from([(dx, 0), (0, dz)], (1000 * across[0], 1000 * along[0]))

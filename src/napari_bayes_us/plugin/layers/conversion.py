@@ -11,7 +11,7 @@ from napari.layers import Labels as LabelsLayer
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels, Record, regrid
-from napari_bayes_us.core.scan import Array, Scan, as_array
+from napari_bayes_us.core.scan import Array, Scan, as_array, is_lazy
 from napari_bayes_us.io import files
 from napari_bayes_us.io.analysis import Result, item_of
 from napari_bayes_us.io.interpret import scan_from
@@ -39,14 +39,23 @@ def scan_of(layer: Image) -> Scan:
     scan = link.scan
     if link.role != "scan":
         scan = replace(scan, data=data, signal="")
-    elif scan.signal != "iq" and not layer.rgb and link.shown is not layer.data:
-        scan = link.scan = replace(scan, data=data)  # a script gave the layer other data
+    elif not layer.rgb and link.shown is not layer.data:
+        if not _is_copy(layer.data, link.shown):  # a script gave the layer other data
+            signal = "" if scan.signal == "iq" else scan.signal  # no layer holds complex data
+            scan = link.scan = replace(scan, data=data, signal=signal)
         link.shown = layer.data
     if link.painted_valid is not None:
         scan = replace(scan, valid=link.painted_valid != 0)
     if link.scale is not None and not np.allclose(layer.scale, link.scale, rtol=1e-6, atol=0):
         scan = replace(scan, spacing=_spacing_of(layer) or scan.spacing)
     return scan
+
+
+def _is_copy(data: Array, original: Array) -> bool:
+    """As in a duplicated layer, which must keep the RF behind its picture."""
+    if isinstance(data, np.ndarray) and isinstance(original, np.ndarray):
+        return np.array_equal(data, original, equal_nan=True)
+    return is_lazy(data) and is_lazy(original) and data.name == original.name
 
 
 def full_data(layer: Layer) -> Array:

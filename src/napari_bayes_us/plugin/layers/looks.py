@@ -7,16 +7,22 @@ import numpy as np
 from napari_bayes_us.core.labels import PALETTE, Colour, Labels
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.io.voxels import glimpse
+from napari_bayes_us.speckle.calibration import SPECKLE
 
 _OVERLAY = {"rgb": False, "visible": False, "blending": "additive"}
 UNCERTAINTY = _OVERLAY | {"colormap": "inferno", "contrast_limits": (0.0, 0.5)}
 
 
 def scan(scan: Scan) -> tuple[Array, dict[str, Any]]:
-    """The array to show, and its look. Only complex data are changed, to their envelope."""
-    shown = abs(scan.data) if scan.signal == "iq" else scan.data
+    """The array to show, and its look. RF and IQ are shown as B-mode, in decibels."""
     look = {"rgb": False, "colormap": "gray", "gamma": 1.0}
-    values = _sample(shown)
+    if scan.signal in ("rf", "iq"):
+        from napari_bayes_us.speckle.bmode import decibels, white_level
+
+        shown = decibels(scan)
+        white = white_level(shown if isinstance(shown, np.ndarray) else glimpse(shown))
+        return shown, look | {"contrast_limits": (white - SPECKLE.usual_range, white)}
+    shown, values = scan.data, _sample(scan.data)
     if scan.signal == "display":
         from napari_bayes_us.speckle.display import grey_range
 
@@ -24,19 +30,8 @@ def scan(scan: Scan) -> tuple[Array, dict[str, Any]]:
         brightest = black + _top(values[values > black] - black) if values.max() > black else white
         is_dim = brightest - black < (white - black) / 2
         return shown, look | {"contrast_limits": (black, brightest if is_dim else white)}
-    if scan.signal == "rf":
-        middle = float(np.median(values))
-        reach = _top(np.abs(values - middle))
-        limits = (middle - reach, middle + reach)
-        return shown, look | {"colormap": _rectifier(), "contrast_limits": limits}
     low = float(min(values.min(), 0))
     return shown, look | {"contrast_limits": (low, low + _top(values - low)), "gamma": 0.5}
-
-
-def _rectifier() -> dict[str, Any]:
-    """Dark at zero and bright on both sides, so that RF reads like a B-mode image."""
-    brightness = np.sqrt(np.abs(np.linspace(-1, 1, 255)))
-    return {"name": "rectified RF", "colors": np.c_[brightness, brightness, brightness]}
 
 
 def _sample(array: Array) -> np.ndarray:

@@ -47,7 +47,8 @@ def apply(viewer: ViewerModel, image: Image, scan: Scan) -> None:
             if link.result is not None:
                 link.result = _moved(link.result, link.scan, followers)
     link_scan(image, scan)
-    if scan.signal != before.signal and not image.rgb:
+    turned = scan.signal == "rf" and scan.depth_axis != before.depth_axis
+    if (turned or scan.signal != before.signal) and not (image.rgb or image.multiscale):
         _restyle(image, scan)
     image.events.metadata()
 
@@ -78,7 +79,8 @@ def _follows(layer: Any, image: Image) -> bool:
 
 
 def _restyle(image: Image, scan: Scan) -> None:
-    look = looks.scan(scan)[1]
+    shown, look = looks.scan(scan)
+    image.metadata[LINK].shown = image.data = shown
     image.contrast_limits_range = look["contrast_limits"]
     for name in ("colormap", "gamma", "contrast_limits"):
         setattr(image, name, look[name])
