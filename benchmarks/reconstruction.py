@@ -141,6 +141,13 @@ def axial_grain(scan):
     return widths(fft.fftshift(fft.irfft(spectrum)))[0]
 
 
+def dark_levels(*scans):
+    """In dB, the mean power of each scan where the first has its darkest tenth."""
+    powers = [np.moveaxis(bus.envelope(scan), scan.depth_axis, -1) ** 2 for scan in scans]
+    around = ndimage.uniform_filter(powers[0], (11, 41), axes=(-2, -1))
+    return [float(10 * np.log10(p[around < np.quantile(around, 0.1)].mean())) for p in powers]
+
+
 def ultrasound():
     rows = []
     for seed in (11, 12, 13):
@@ -149,12 +156,14 @@ def ultrasound():
         seconds, image = timed(partial(bus.reconstruct, envelope), 1)
         errors = [float(np.std(np.log(each) - level)) for each in (envelope, image.mean)]
         rows.append((f"Skin phantom {seed}: error of log amplitude", *errors, seconds))
-    for name in ("MouseLiverRF.mha", "BkCurvilinearRfData.igs.mhd"):
+    beef = "EyeRoundOverChuck_5.0MHz_20V.mha"
+    for name in ("MouseLiverRF.mha", "BkCurvilinearRfData.igs.mhd", beef):
         scan = bus.read(DATA / "scans" / name)
         seconds, image = timed(partial(bus.reconstruct, scan), 1)
         rows.append(
             (f"{name}: axial grain, samples", *map(axial_grain, (scan, image.scan)), seconds)
         )
+        rows.append((f"{name}: darkest tenth, dB", *dark_levels(scan, image.scan), seconds))
     rows = [(name, before, after, before / after, s) for name, before, after, s in rows]
     print_table(["Defaults", "Before", "After", "Ratio", "Seconds"], rows)
 

@@ -49,3 +49,16 @@ def test_mistakes_are_named():
         bus.bmode(np.ones((9, 9)), 0)
     with pytest.raises(bus.InputError, match="360 degrees"):
         bus.Scan(np.ones((9, 9)), probe=bus.Probe(sector=400))
+
+
+def test_a_uff_sector_scan_knows_its_fan(tmp_path):
+    import h5py
+
+    with h5py.File(tmp_path / "sector.uff", "w") as file:
+        group = file.create_group("b_data")
+        group.attrs["class"] = "uff.beamformed_data"
+        group["scan/azimuth_axis"] = np.radians(np.linspace(-35, 35, 30))
+        group["scan/depth_axis"] = 0.004 + 0.0001 * np.arange(80)
+        group["data"] = np.random.default_rng(0).rayleigh(size=(1, 1, 1, 30 * 80))
+    probe = bus.read(tmp_path / "sector.uff").probe
+    assert (probe.sector, probe.radius) == pytest.approx((70, 40))

@@ -63,7 +63,7 @@ class BModeWidget(Dock):
             probe = scan.probe if scan.probe and scan.probe.sector else Probe()
             self.sector.value = probe.sector or 0
             self.radius.value = (probe.radius or 0) * _depth_step(scan)
-            self.radius.native.setSuffix(" mm" if scan.spacing else " samples")
+            self.radius.native.setSuffix(" mm" if scan.spacing else " px")
 
     def _job(self) -> Job:
         from napari_bayes_us.speckle.bmode import bmode
