@@ -36,7 +36,7 @@ def tissue_in(scan: Scan, box: Box) -> np.ndarray:
     slices = np.moveaxis(np.asarray(scan.data[slab]), plane, (-2, -1))[upright]
     area = (
         np.ones(slices.shape, bool)
-        if min(slices.shape[1:]) < 4 * SOLID
+        if min(slices.shape[1:]) < 4 * SCREEN.solid
         else _each(_tissue, slices, 2)
     )
     return np.moveaxis(area[upright], (-2, -1), plane)[
