@@ -27,7 +27,7 @@ def test_the_true_law_wins_with_its_parameters(name):
     image = draws(name)
     laws = bus.compare_laws(image)
     assert laws.best is laws[0] is laws[name]
-    assert {fit.law for fit in laws} == set(LAWS)
+    assert {fit.law for fit in laws} == {*LAWS, "homodyned-k"}
     assert laws.best.parameters == pytest.approx(LAWS[name][1], rel=0.04)
     assert laws.best.distance < 0.006
 
@@ -82,7 +82,7 @@ def test_every_form_of_region_and_a_large_lazy_scan(monkeypatch):
 def test_the_plot_shows_true_densities():
     law = LAWS["alpha-rayleigh"][0]
     body, tail = draw_laws(bus.compare_laws(draws("alpha-rayleigh"))).axes
-    assert (len(body.lines), len(tail.lines), tail.get_yscale()) == (5, 5, "log")
+    assert (len(body.lines), len(tail.lines), tail.get_yscale()) == (6, 6, "log")
     amplitude, density = tail.lines[0].get_data()
     assert density[2:] == pytest.approx(law.pdf(amplitude[2:]), rel=0.15)
 

@@ -51,7 +51,7 @@ class LawsWidget(Dock):
         )  # fmt: skip
         self.form = OptionsForm(LawsOptions)
         self.form.controls["label"].native.setSpecialValueText("all")
-        self.strip = RunStrip(self, self._job, "Fit five laws to the region's echoes.", "Compare")
+        self.strip = RunStrip(self, self._job, "Fit six laws to the region's echoes.", "Compare")
         self.table = Table()
         self.table.itemSelectionChanged.connect(self._law_chosen)
         self.segment_button = PushButton(

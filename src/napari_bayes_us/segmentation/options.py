@@ -30,7 +30,9 @@ class SegmentOptions(Options):
     )  # fmt: skip
     law: str = option(
         "alpha-rayleigh", "Echo law", "The distribution of echo amplitude within one tissue.",
-        words=("alpha-rayleigh", "rayleigh", "nakagami", "weibull", "generalised-gamma"),
+        words=(
+            "alpha-rayleigh", "rayleigh", "nakagami", "weibull", "generalised-gamma", "homodyned-k",
+        ),
     )  # fmt: skip
     dynamic_range: float | None = shared("dynamic_range")
     beta_method: str = option(

@@ -28,6 +28,7 @@ TITLES = {
     "nakagami": "Nakagami",
     "weibull": "Weibull",
     "generalised-gamma": "Generalised gamma",
+    "homodyned-k": "Homodyned-K",
 }
 
 
@@ -116,7 +117,7 @@ class LawComparison(Sequence[LawFit]):
 def compare_laws(
     scan: Scan | Array, region: Region = None, **options: Unpack[LawsKeywords]
 ) -> LawComparison:
-    """Fit α-Rayleigh, Rayleigh, Nakagami, Weibull and generalised gamma laws, and rank them.
+    """Fit α-Rayleigh, Rayleigh, Nakagami, Weibull, generalised gamma and homodyned-K laws.
 
     Each is fitted by maximum likelihood and ranked by the Bayesian information criterion, with
     correlated voxels counted as the independent echoes that they are worth.

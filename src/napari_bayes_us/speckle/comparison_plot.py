@@ -15,6 +15,7 @@ STYLES = {
     "nakagami": ("#009e73", "--"),
     "weibull": ("#cc79a7", "-."),
     "generalised-gamma": ("#b8a000", (0, (6, 2))),
+    "homodyned-k": ("#9467bd", (0, (4, 1, 1, 1, 1, 1))),
 }
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from scipy import optimize, special
 
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.speckle import laws
+from napari_bayes_us.speckle import homodyned, laws
 from napari_bayes_us.speckle.echoes import Echoes, require_non_negative
 from napari_bayes_us.speckle.interpolation import table_cdf
 
 BIN = 1 / 32  # of log amplitude
 FEWEST_VOXELS = 20
+HOMODYNED = "homodyned-k"
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +91,7 @@ class LawFit:
     log_likelihood: float
     bic: float
     distance: float
-    point: np.ndarray  # shape, location and stretch, as in `laws.Law`
+    point: np.ndarray  # shape, location and stretch as in `laws.Law`, or as in `homodyned.RANGES`
     covariance: np.ndarray  # of `point`
 
     def cdf(self, amplitude: np.ndarray) -> np.ndarray:
@@ -100,10 +101,12 @@ class LawFit:
 def fit_law(name: str, histogram: Histogram) -> LawFit:
     law, edges, size = laws.LAWS[name], histogram.edges, histogram.independent
     observed = histogram.counts / histogram.counts.sum()
-    low, high = law.bounds
+    (low, high), start = law.bounds, np.array([law.shapes[1], 0, law.stretches[1]], float)
+    report = law.report
+    if name == HOMODYNED:  # the whole family, of which the sampler's table has only a part
+        (low, start, high), report = homodyned.RANGES, homodyned.report
     free = high > low
     origin = np.array([0, histogram.quantile(0.5), 0])  # so that the unit of amplitude is no matter
-    start = np.array([law.shapes[1], 0, law.stretches[1]], float)
 
     def point_at(values: np.ndarray) -> np.ndarray:
         point = start.copy()
@@ -131,7 +134,7 @@ def fit_law(name: str, histogram: Histogram) -> LawFit:
     log_likelihood = float(size * observed @ np.log(expected))
     return LawFit(
         law=name,
-        parameters={key: float(value) for key, value in law.report(*point).items()},
+        parameters={key: float(value) for key, value in report(*point).items()},
         log_likelihood=log_likelihood,
         bic=float(free.sum() * max(np.log(size), 2) - 2 * log_likelihood),
         distance=float(abs(np.cumsum(observed - expected)).max()),
@@ -141,6 +144,8 @@ def fit_law(name: str, histogram: Histogram) -> LawFit:
 
 
 def _cdf(name: str, point: np.ndarray, log_amplitude: np.ndarray) -> np.ndarray:
+    if name == HOMODYNED:
+        return homodyned.cdf(point, np.asarray(log_amplitude, float))
     table, levels = laws.table(name), np.asarray(log_amplitude, float)
     below = np.empty(levels.size)
     table_cdf(table.shapes, table.cdf, np.asarray(point, float), levels.ravel(), below)

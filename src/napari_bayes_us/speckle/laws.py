@@ -13,7 +13,7 @@ from functools import lru_cache
 
 import numpy as np
 from scipy import fft
-from scipy.special import expit, loggamma
+from scipy.special import expit, gammaln, loggamma
 
 STEP = 1 / 32  # of the grid of standardised log amplitude
 POINTS = 4096
@@ -34,6 +34,22 @@ def _gamma_log_moment(s: np.ndarray, shape: float) -> np.ndarray:
 
 def _power_log_moment(s: np.ndarray, log_shape: float, looks: float) -> np.ndarray:
     return _gamma_log_moment(s, np.exp(log_shape) * looks)
+
+
+def _k_or_rice_log_moment(s: np.ndarray, shape: float, looks: float) -> np.ndarray:
+    """Of power with mean 1: the K law below a shape of 0, and Rice's above. Both are homodyned-K.
+
+    A table has room for one shape, whereas that law has two: `homodyned.py` has all of it.
+    """
+    if shape < 1e-6:
+        return _gamma_log_moment(s, looks) + _gamma_log_moment(s, 1 / np.expm1(max(-shape, 1e-6)))
+    # Rice's power is Gamma(looks + j), with j a Poisson count.
+    rate = looks * np.expm1(shape)
+    j = np.arange(max(0, int(rate - 9 * rate**0.5)), rate + 9 * rate**0.5 + 15)[:, None]
+    chances = np.exp(j * np.log(rate) - rate - gammaln(j + 1))
+    rising = np.cumprod(np.vstack([np.ones_like(s), 1 + s / (looks + j[:-1])]), axis=0)
+    first = loggamma(looks + j[0] + s) - loggamma(looks + j[0])
+    return first + np.log((chances * rising).sum(axis=0)) - s * np.log(looks + rate)
 
 
 @dataclass(frozen=True)
@@ -78,6 +94,11 @@ def _generalised_gamma(shape: np.ndarray, location: np.ndarray, stretch: np.ndar
     return {"a": np.exp(shape), "c": stretch, "scale": np.exp(location - shape / stretch)}
 
 
+def _k_or_rice(shape: np.ndarray, location: np.ndarray, _: np.ndarray) -> dict:
+    inverse_mu, k_squared = np.expm1(np.maximum(-shape, 0)), np.expm1(np.maximum(shape, 0))
+    return {"inverse_mu": inverse_mu, "k": np.sqrt(k_squared), "omega": np.exp(2 * location)}
+
+
 _ANY_SHAPE, _ANY_POWER = (np.log(0.2), 0, np.log(12)), (0.3, 2, 12)
 LAWS = {
     "alpha-rayleigh": Law(log_moment, (0.3, 1.9, 2), (1, 1, 1), _alpha_rayleigh),
@@ -85,6 +106,7 @@ LAWS = {
     "nakagami": Law(_power_log_moment, _ANY_SHAPE, (2, 2, 2), _nakagami),
     "weibull": Law(_power_log_moment, (0, 0, 0), _ANY_POWER, _weibull),
     "generalised-gamma": Law(_power_log_moment, _ANY_SHAPE, _ANY_POWER, _generalised_gamma),
+    "homodyned-k": Law(_k_or_rice_log_moment, (-1.8, 0, 2.45), (2, 2, 2), _k_or_rice),
 }
 
 
