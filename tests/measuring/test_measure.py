@@ -111,6 +111,7 @@ def test_dask_and_zarr_stay_within_the_budget(tmp_path):
     assert peak < 16e6
     for name in ("alpha", "gamma"):
         assert lazy.pop(name) == pytest.approx(expected.pop(name), rel=0.02)
+    assert lazy.pop("echo_contrast") == pytest.approx(expected.pop("echo_contrast"), abs=0.1)
     assert lazy == expected
     with pytest.raises(bus.InputError, match="needs at least"):
         bus.measure(da.from_zarr(stored), label=1, memory="1MB")

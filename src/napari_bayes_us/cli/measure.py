@@ -14,6 +14,7 @@ from napari_bayes_us.cli.arguments import (
     read_scan,
     scan_settings,
 )
+from napari_bayes_us.cli.outputs import require_distinct, require_suffix
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.measuring.measurement import MeasureOptions
 
@@ -27,6 +28,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--scan", type=Path, metavar="FILE", help="the scan under a mask, for its skin and echoes"
     )
+    parser.add_argument(
+        "--frames",
+        type=Path,
+        metavar="FILE",
+        help="a CSV file of the areas in each frame of a loop",
+    )
     add_options(parser, MeasureOptions)
     add_scheduler(parser)
 
@@ -37,12 +44,14 @@ def run(arguments: Namespace) -> None:
         raise InputError(
             f"Measurements are saved as .csv, unlike {arguments.output}. Give a scan with --scan."
         )
+    require_suffix(arguments.frames, "--frames", ".csv")
+    require_distinct(arguments, ("input", "scan"), ("output", "frames"))
 
     from napari_bayes_us.io.files import check_destination, write
     from napari_bayes_us.measuring.lesions import measure_lesions
 
-    if arguments.output:
-        check_destination(arguments.output, arguments.input)
+    for path in filter(None, (arguments.output, arguments.frames)):
+        check_destination(path, arguments.input)
     with cluster(arguments):
         lesions = measure_lesions(
             _load(arguments), options.label, surface=options.surface, memory=options.memory
@@ -50,12 +59,17 @@ def run(arguments: Namespace) -> None:
     if not lesions:
         what = f"Label {options.label} is" if options.label else "The labels are"
         raise InputError(f"{what} empty, so there is nothing to measure.")
+    frames = [row for each in lesions for row in each.frame_rows()]
+    if arguments.frames and not frames:
+        raise InputError("--frames needs a cine loop, and these labels have no time axis.")
     for number, label, name, measured in lesions:
         title = f"Label {label}: {name}".removesuffix(f": Label {label}")
         is_one_of_several = sum(each.label == label for each in lesions) > 1
         print(title + f", lesion {number}" * is_one_of_several, measured, sep="\n", end="\n\n")
     if arguments.output:
         print(f"Wrote {write(arguments.output, lesions)}")
+    if arguments.frames:
+        print(f"Wrote {write(arguments.frames, frames)}")
 
 
 def _load(arguments: Namespace) -> "Labels":

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from math import prod
 
 import numpy as np
 from scipy import ndimage, sparse, spatial
 
-from napari_bayes_us.core.boxes import Box, bounds, sides, slabs, whole, with_side
+from napari_bayes_us.core.boxes import Box, bounds, sides, slabs, whole, with_side, within
 from napari_bayes_us.core.budget import require_memory
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array
@@ -19,12 +20,13 @@ PAIRS = 2**15  # of points, compared at a time
 
 @dataclass(frozen=True)
 class Region:
-    """The voxels of `labels` that equal `label`."""
+    """The voxels of `labels` that equal `label`. They lie within `box`, if that is given."""
 
     labels: Array
     label: int
     depth_axis: int  # not negative
     budget: int
+    box: Box | None = None
 
     @property
     def slab_axis(self) -> int:
@@ -33,7 +35,7 @@ class Region:
 
     @property
     def everywhere(self) -> Box:
-        return whole(self.labels.shape)
+        return self.box or whole(self.labels.shape)
 
     def read(self, box: Box) -> np.ndarray:
         return np.asarray(self.labels[box]) == self.label
@@ -77,6 +79,7 @@ class Extent:
     Attributes:
         top: The first voxel of the piece on each line of `box`; NaN on lines that miss it.
         bottom: The last voxel, likewise.
+        covariance: Of the indices of the piece's voxels.
     """
 
     box: Box
@@ -85,6 +88,7 @@ class Extent:
     pieces: int
     top: np.ndarray
     bottom: np.ndarray
+    covariance: np.ndarray
 
     @property
     def lines(self) -> Box:
@@ -188,6 +192,7 @@ def extent_of(region: Region) -> Extent:
     shape = [side.stop - side.start for side in box]
     rows = shape.pop(depth_axis)
     top, bottom = np.empty(shape), np.empty(shape)
+    moments = np.zeros((len(box) + 1,) * 2)
     for slab, start, stop in zip(slabs, offsets, offsets[1:], strict=False):
         if len(slabs) > 1:
             parts = _parts(region.read(slab))[0]
@@ -196,7 +201,26 @@ def extent_of(region: Region) -> Extent:
         lines = slice(slab[axis].start - box[axis].start, slab[axis].stop - box[axis].start)
         top[lines] = first_row + piece.argmax(depth_axis)
         bottom[lines] = first_row + rows - 1 - np.flip(piece, depth_axis).argmax(depth_axis)
-    return Extent(box, depth_axis, int(piece_sizes.sum()), len(piece_sizes), top, bottom)
+        if slab is not slabs[0]:
+            np.moveaxis(piece, axis, 0)[0] = False  # the last slab had this slice too
+        moments += _moments(piece, within(slab, box))
+    mean = moments[0, 1:] / moments[0, 0]
+    covariance = moments[1:, 1:] / moments[0, 0] - np.outer(mean, mean)
+    voxels = int(piece_sizes.sum())
+    return Extent(box, depth_axis, voxels, len(piece_sizes), top, bottom, covariance)
+
+
+def _moments(mask: np.ndarray, place: Box) -> np.ndarray:
+    """Over the voxels of a mask at `place`, the sums of the products of 1 and their indices."""
+    moments = np.zeros((mask.ndim + 1,) * 2)
+    for pair in combinations(range(mask.ndim), 2):
+        counts = mask.sum(tuple({*range(mask.ndim)} - {*pair}), np.int32)
+        first, second = (np.arange(place[axis].start, place[axis].stop, 1.0) for axis in pair)
+        sums = np.vander(first, 3, True).T @ counts @ np.vander(second, 3, True)
+        entries, of_first, of_second = np.r_[0, np.add(pair, 1)], np.r_[0, 1, 0], np.r_[0, 0, 1]
+        powers = np.add.outer(of_first, of_first), np.add.outer(of_second, of_second)
+        moments[np.ix_(entries, entries)] = sums[powers]
+    return moments
 
 
 def _parts(mask: np.ndarray) -> tuple[np.ndarray, int]:

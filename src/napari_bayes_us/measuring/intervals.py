@@ -95,7 +95,8 @@ def with_intervals(
     """`quantities` with the intervals of a `kind` of result, such as "segmentation 3D"."""
     models, thickness = _calibration()[kind], quantities["thickness"].value
     bounded = {}
-    for name, each in quantities.items():
+    for name in quantities.keys() & models.keys():
+        each = quantities[name]
         errors = error_bounds(models[name], np.array([clues[clue] for clue in CLUES]))
         if name in DEPTHS:
             ends = np.maximum(each.value + thickness * errors, 0 if each.value >= 0 else -np.inf)

@@ -8,13 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from napari_bayes_us.core.boxes import bounds
+from napari_bayes_us.core.boxes import Box, bounds
 from napari_bayes_us.core.budget import memory_budget
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.layers import adapter, is_layer
-from napari_bayes_us.measuring.measure import measure
-from napari_bayes_us.measuring.measurement import Measurements
+from napari_bayes_us.measuring.backdrop import Backdrops
+from napari_bayes_us.measuring.label_boxes import label_boxes
+from napari_bayes_us.measuring.measure import measure_structure
+from napari_bayes_us.measuring.measurement import Measurements, MeasureOptions
+from napari_bayes_us.measuring.structure import Structure, structure_of
 from napari_bayes_us.outlining.lesion import Lesion
 
 MOST_LESIONS = 100  # a label in more pieces than this is a tissue, and is measured as a whole
@@ -40,6 +43,11 @@ class MeasuredLesion(NamedTuple):
         """One row of a table."""
         which = {"label": self.label, "name": self.name, "lesion": self.lesion}
         return which | self.measurements.row()
+
+    def frame_rows(self) -> list[dict[str, object]]:
+        """One row for each frame of a loop, with the lesion's area there."""
+        which = {"label": self.label, "name": self.name, "lesion": self.lesion}
+        return [which | row for row in self.measurements.frame_rows()]
 
 
 def measure_lesions(
@@ -81,44 +89,74 @@ def measure_lesions(
     labels = adapter().held_by(labels) if is_layer(labels) else labels
     if not isinstance(labels, Labels):
         raise InputError("measure_lesions takes labels. Wrap an array as Labels(array, scan).")
+    options = MeasureOptions(label=label, memory=memory)
+    backdrops = Backdrops(memory_budget(options.memory))
     found: list[MeasuredLesion] = []
-    for layer, value in labels.segments(label):
-        for part, own in _parts(layer, value, outlines, memory_budget(memory)):
-            measured = measure(part, own, surface=surface, memory=memory)
+    for layer in labels.layers:
+        for value, part in _structures(layer, options.label, outlines, backdrops.budget):
             if layer is not labels:
-                notes = tuple(dict.fromkeys((*labels.notes, *measured.outline_notes)))
-                measured = replace(measured, outline_notes=notes)
+                part = replace(part, notes=tuple(dict.fromkeys((*labels.notes, *part.notes))))
+            measured = measure_structure(part, surface, backdrops)
             found.append(MeasuredLesion(len(found) + 1, value, layer.name(value), measured))
     return found
 
 
-def _parts(
-    layer: Labels, value: int, outlines: Sequence[Lesion], budget: int
-) -> Iterator[tuple[Labels, int]]:
-    """What to hand to `measure` for one label."""
-    is_whole = value in layer.tissues or layer.make_probabilities is not None
-    if is_whole or BYTES_PER_VOXEL * layer.labels.size > budget:
-        yield layer, value
-        return
-    labels = np.asarray(layer.labels)
-    if _pieces((inside := labels == value)[bounds(inside)])[1] > MOST_LESIONS:
-        yield layer, value
-        return
+def _structures(
+    layer: Labels, label: int | None, outlines: Sequence[Lesion], budget: int
+) -> Iterator[tuple[int, Structure]]:
+    """Each lesion with its label's value. One is good only until the next is asked for."""
+    is_divisible = (
+        layer.make_probabilities is None and BYTES_PER_VOXEL * layer.labels.size <= budget
+    )
+    labels = np.asarray(layer.labels) if is_divisible else layer.labels
+    numbered = np.zeros(labels.shape if is_divisible else 0, np.uint8)
     # What is said of a segmentation, or of one outline, is not said of the other lesions.
     own = {note for outline in outlines for note in outline.notes}
     notes = () if layer.tissues else [note for note in layer.notes if note not in own]
-    for lesion in lesions_in(labels, value, outlines):
-        if isinstance(lesion, Lesion):
-            yield replace(lesion, scan=layer.scan), 1
-        else:
-            piece = lesion.view(np.uint8)
-            scan = layer.scan if layer.has_image else replace(layer.scan, data=piece)
-            edited = [o for o in outlines if o.shape == piece.shape and piece[o.mask].any()]
-            yield Labels(piece, scan, notes=[*notes, *(n for o in edited for n in o.notes)]), 1
+    for value, box in label_boxes(labels, budget // BYTES_PER_VOXEL).items():
+        if label not in (None, value):
+            continue
+        is_whole = value in layer.tissues or not is_divisible
+        pieces, count = (None, 0) if is_whole else _pieces(labels[box] == value)
+        if pieces is None or count > MOST_LESIONS:
+            yield value, replace(structure_of(layer, value, None, budget), box=box)
+            continue
+        numbered[box], boxes = pieces, ndimage.find_objects(pieces)
+        near = [each for each in outlines if each.shape == labels.shape and each.mask[box].any()]
+        for lesion in _lesions(pieces, count, box, near):
+            if isinstance(lesion, Lesion):
+                yield value, structure_of(replace(lesion, scan=layer.scan), 1, None, budget)
+                continue
+            edited = [
+                note for x in near if (pieces[x.mask[box]] == lesion).any() for note in x.notes
+            ]
+            said = tuple(dict.fromkeys((*notes, *edited, *layer.scan.notes)))
+            place = tuple(
+                slice(outer.start + side.start, outer.start + side.stop)
+                for outer, side in zip(box, boxes[lesion - 1], strict=True)
+            )
+            part = Structure(numbered, lesion, layer.scan, layer.has_image, notes=said, box=place)
+            yield value, part
+        numbered[box] = 0
 
 
 def _pieces(mask: np.ndarray) -> tuple[np.ndarray, int]:
     return ndimage.label(mask, np.ones((3,) * mask.ndim))
+
+
+def _lesions(
+    pieces: np.ndarray, count: int, box: Box, outlines: Sequence[Lesion]
+) -> Iterator[Lesion | int]:
+    """Of the numbered `pieces` in `box`: the outline that some make up, or a piece's number."""
+    sizes = np.bincount(pieces.ravel()) if outlines else np.empty(0)
+    owners: dict[int, Lesion] = {}
+    for lesion in reversed(outlines):
+        under = pieces[lesion.mask[box]]
+        own = np.unique(under)
+        is_whole = own.size and own[0] and sizes[own].sum() == under.size
+        if is_whole and under.size == np.count_nonzero(lesion.mask) and not owners.keys() & {*own}:
+            owners |= dict.fromkeys(own, lesion)
+    yield from dict.fromkeys(owners.get(piece, piece) for piece in range(1, count + 1))
 
 
 def lesions_in(
@@ -132,23 +170,12 @@ def lesions_in(
     inside = labels == label
     if not inside.any():
         return
-    crop = bounds(inside)
-    pieces, count = _pieces(inside[crop])
-    sizes = np.bincount(pieces.ravel())
-    owners: dict[int, Lesion] = {}
-    for lesion in reversed(outlines):
-        if lesion.mask.shape != labels.shape:
-            continue
-        own = np.unique(pieces[lesion.mask[crop]])
-        whole = own.size and own[0] and sizes[own].sum() == np.count_nonzero(lesion.mask)
-        if whole and inside[lesion.mask].all() and owners.keys().isdisjoint(own):
-            owners |= dict.fromkeys(own, lesion)
-    given: set[Lesion] = set()
-    for piece in range(1, count + 1):
-        if piece not in owners:
+    box = bounds(inside)
+    pieces, count = _pieces(inside[box])
+    for lesion in _lesions(pieces, count, box, [x for x in outlines if x.shape == labels.shape]):
+        if isinstance(lesion, Lesion):
+            yield lesion
+        else:
             mask = np.zeros(labels.shape, bool)
-            mask[crop] = pieces == piece
+            mask[box] = pieces == lesion
             yield mask
-        elif owners[piece] not in given:
-            given.add(owners[piece])
-            yield owners[piece]

@@ -5,27 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import ndimage
 
-from napari_bayes_us.core.boxes import Box, bounds
 from napari_bayes_us.core.budget import memory_budget
-from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.measuring import echo_levels, shape
+from napari_bayes_us.measuring.backdrop import Backdrop, Backdrops
 from napari_bayes_us.measuring.extent import Extent, Region, extent_of
 from napari_bayes_us.measuring.intervals import DEPTHS, clues_to, with_intervals
-from napari_bayes_us.measuring.measurement import Measurement, Measurements, MeasureOptions
+from napari_bayes_us.measuring.measurement import RANGES, Measurement, Measurements, MeasureOptions
 from napari_bayes_us.measuring.rays import along_rays, face_points
-from napari_bayes_us.measuring.skin_surface import find_surface, given_surface, surface_rows
+from napari_bayes_us.measuring.skin_surface import given_surface, surface_rows
 from napari_bayes_us.measuring.structure import Structure, structure_of
-from napari_bayes_us.speckle.beam import Beam, beam_of
-from napari_bayes_us.speckle.echoes import Echoes, part_of
-from napari_bayes_us.speckle.fitting import Histogram, fit_law
-from napari_bayes_us.speckle.probe_search import locate_probe
+from napari_bayes_us.speckle.beam import Beam
 
-LARGEST_WINDOW = 2**22  # voxels in which the echoes are judged
-BYTES_PER_VOXEL = 64
-Z90 = 1.645
 LENGTHS = ("thickness", "diameter", "top_depth", "deepest_depth", "layer_thickness")
 
 
@@ -41,7 +34,7 @@ def measure(
 
     An outline or a segmentation gets 90% intervals; a mask or an array of labels has none.
     Dask and Zarr labels are read a slab at a time. Of a cine loop, the frame where the label is
-    largest is measured.
+    largest is measured, and `areas` has its area in every frame.
 
     Args:
         source: A `Lesion`, a `Segmentation`, other `Labels`, an array of labels, or a napari
@@ -70,86 +63,133 @@ def measure(
     options = MeasureOptions(label=label, memory=memory)
     budget = memory_budget(options.memory)
     structure = structure_of(source, options.label, scan, budget)
-    scan = replace(structure.scan, probe=locate_probe(structure.scan, structure.has_image))
+    return measure_structure(structure, surface, Backdrops(budget))
+
+
+def measure_structure(
+    structure: Structure, surface: ArrayLike | None, backdrops: Backdrops
+) -> Measurements:
+    """`measure`, with `backdrops` that the other labels of the scan may share."""
+    scan = replace(structure.scan, probe=backdrops.probe(structure.scan, structure.has_image))
     structure, axis = replace(structure, scan=scan), scan.depth_axis
     backwards = bool(scan.probe and scan.probe.reversed)
     points = None if surface is None else given_surface(surface, scan.shape, axis, backwards)
     if not backwards:
-        return _measure_largest_frame(structure, points, budget)
+        return _measure_largest_frame(structure, points, backdrops)
 
     def mirrored(places: np.ndarray) -> np.ndarray:
         return np.where(np.arange(scan.ndim) == axis, scan.shape[axis] - 1 - places, places)
 
     points = None if points is None else mirrored(points)
-    upright = _measure_largest_frame(structure.turned(), points, budget)
+    upright = _measure_largest_frame(structure.turned(), points, backdrops)
     lines = {name: mirrored(ends) for name, ends in upright.lines.items()}
     return replace(upright, lines=lines, surface=mirrored(upright.surface))
 
 
 def _measure_largest_frame(
-    structure: Structure, points: np.ndarray | None, budget: int
+    structure: Structure, points: np.ndarray | None, backdrops: Backdrops
 ) -> Measurements:
     scan = structure.scan
     if scan.time_axis is None or scan.ndim == 2:
-        return _measure(structure, points, budget)
+        return _measure(structure, points, backdrops.of(scan))
 
     axis = scan.time_axis
-    frame = int(_region(structure, budget).profiles()[axis].argmax())
+    areas = _areas(structure, axis, backdrops.budget)
+    frame = int(np.argmax([area.value for area in areas]))
     if points is not None:
         distance = abs(points[:, axis] - frame)
         points = np.delete(points[distance < distance.min() + 0.5], axis, 1)
-    flat = _measure(structure.frame(frame), points, budget)
+    largest = structure.frame(frame)
+    flat = _measure(largest, points, backdrops.of(largest.scan, frame))
     return replace(
         flat,
         quantities=flat.quantities | {"frame": Measurement(frame)},
+        areas=areas,
         lines={name: np.insert(ends, axis, frame, 1) for name, ends in flat.lines.items()},
         surface=np.insert(flat.surface, axis, frame, 1),
     )
 
 
+def _areas(structure: Structure, axis: int, budget: int) -> tuple[Measurement, ...]:
+    """In each frame of a loop, with the interval that the nested outlines span."""
+    scan = structure.scan
+    unit = "pixels²" if scan.spacing is None else "mm²"
+    own, *nested = (
+        (region.profiles()[axis] * scan.voxel_size).tolist()
+        for region in (_region(structure, budget), *_level_sets(structure, budget))
+    )
+    areas = [Measurement(area, unit=unit) for area in own]
+    if structure.doubt is None:
+        return tuple(areas)
+    return tuple(
+        _spanning(
+            "area",
+            area,
+            [{"area": Measurement(each[frame])} for each in nested],
+            area.value * _rounding(area.value / scan.voxel_size, 2),
+        )
+        for frame, area in enumerate(areas)
+    )
+
+
 def _region(structure: Structure, budget: int) -> Region:
-    return Region(structure.labels, structure.label, structure.scan.depth_axis, budget)
+    axis = structure.scan.depth_axis
+    return Region(structure.labels, structure.label, axis, budget, structure.box)
 
 
-def _measure(structure: Structure, surface: np.ndarray | None, budget: int) -> Measurements:
-    scan, region = structure.scan, _region(structure, budget)
+def _measure(structure: Structure, surface: np.ndarray | None, backdrop: Backdrop) -> Measurements:
+    scan, region = structure.scan, _region(structure, backdrop.budget)
     extent = extent_of(region)
-    most_voxels = min(LARGEST_WINDOW, budget // BYTES_PER_VOXEL)
-    beam, given, surface_source = beam_of(scan), surface, "given"
+    beam, given, surface_source = backdrop.beam, surface, "given"
     if surface is None and beam and beam.is_fan:
         surface, surface_source = face_points(extent, beam, scan.shape), "probe"
     elif surface is None:
-        surface, surface_source = _skin(structure, extent, beam, most_voxels)
-    lines, quantities = _sizes(extent, scan, beam, surface, given is not None)
+        surface, surface_source = _skin(structure, extent, backdrop)
+    lines, quantities = _sizes(region, extent, scan, beam, surface, given is not None)
     touches = extent.touches(scan.shape)
     if structure.doubt is not None:
         nested = [
-            _sizes(each, scan, beam, surface, given is not None)[1]
-            for each in _level_sets(structure, structure.doubt, budget)
+            _sizes(each, extent_of(each), scan, beam, surface, given is not None)[1]
+            for each in _level_sets(structure, backdrop.budget)
         ]
-        quantities = {name: _spanning(name, each, nested) for name, each in quantities.items()}
+        quantities = {
+            name: _spanning(name, each, nested, _resolution(name, each.value, extent, scan))
+            for name, each in quantities.items()
+        }
 
     law = dict.fromkeys(("alpha", "gamma"), Measurement(np.nan))
+    contrast, range_db = Measurement(np.nan, unit="dB"), None
     clues: dict[str, float] = {}
     if structure.has_image:
-        window = _window(scan.shape, extent, lines["thickness"][0], most_voxels)
-        mask, echoes = region.read(window), Echoes.of(part_of(scan, window))
-        touches = touches or _leaves_view(mask, echoes.inside)
-        law = structure.law or _fitted_law(echoes, mask, structure.probability is not None) or law
+        reach = echo_levels.surroundings_reach(extent.voxels, scan)
+        window, echoes = backdrop.echoes_around(extent, lines["thickness"][0], reach)
+        mask, has_intervals = region.read(window), structure.probability is not None
+        touches = touches or echo_levels.leaves_view(mask, echoes.inside)
+        law = structure.law or echo_levels.fitted_law(echoes, mask, has_intervals) or law
+        contrast = echo_levels.echo_contrast(echoes, mask, reach, has_intervals)
+        range_db = echoes.grey_map and echoes.grey_map.range_db
         if structure.probability is not None and structure.doubt is None:
             probability = np.asarray(structure.probability[window])
             clues = clues_to(mask, probability, echoes, scan.depth_axis)
             known = {name: each for name, each in quantities.items() if np.isfinite(each.value)}
             quantities |= with_intervals(known, f"segmentation {scan.ndim}D", clues)
-    quantities |= law
+    quantities |= law | {"echo_contrast": contrast}
+    if (volume := quantities.get("volume")) is not None and scan.spacing is not None:
+        quantities["volume_ml"] = volume.converted(1e-3, "mL")
     quantities |= {"pieces": Measurement(extent.pieces), "touches_border": Measurement(touches)}
+    notes, status = structure.notes, structure.status
     return Measurements(
-        quantities, lines, surface, surface_source, clues, structure.notes, structure.status
+        quantities, lines, surface, surface_source, clues, notes, status, dynamic_range=range_db
     )
 
 
 def _sizes(
-    extent: Extent, scan: Scan, beam: Beam | None, surface: np.ndarray, is_given: bool
+    region: Region,
+    extent: Extent,
+    scan: Scan,
+    beam: Beam | None,
+    surface: np.ndarray,
+    is_given: bool,
 ) -> tuple[dict[str, np.ndarray], dict[str, Measurement]]:
     """The ends of each measured line, and the size and lengths."""
     is_plane_in_time = scan.time_axis is not None
@@ -166,40 +206,65 @@ def _sizes(
     size = extent.voxels * (1.0 if is_plane_in_time else scan.voxel_size)
     quantities = {size_name: Measurement(size, unit=unit + power)}
     quantities |= {name: Measurement(lengths.get(name, np.nan), unit=unit) for name in LENGTHS}
+    quantities |= {
+        name: Measurement(width, unit=unit)
+        for name, width in shape.diameters(extent, edges).items()
+    }
+    boundary = shape.boundary_size(region, extent.box, edges)
+    boundary_name, power = ("surface_area", "²") if scan.ndim == 3 else ("perimeter", "")
+    quantities[boundary_name] = Measurement(boundary, unit=unit + power)
+    quantities["sphericity"] = Measurement(shape.sphericity(size, boundary, scan.ndim))
     return {name: lines[name] for name in LENGTHS if name in lines}, quantities
 
 
-def _level_sets(structure: Structure, doubt: float, budget: int) -> Iterator[Extent]:
+def _level_sets(structure: Structure, budget: int) -> Iterator[Region]:
     """The smallest and the largest likely outline. If no voxel is sure, only the largest."""
-    assert structure.probability is not None
-    for least in (doubt, 1 - doubt):
+    if structure.doubt is None or structure.probability is None:
+        return
+    for least in (structure.doubt, 1 - structure.doubt):
         likely = structure.probability > least
         if likely.any():
-            yield extent_of(Region(likely, 1, structure.scan.depth_axis, budget))
+            yield Region(likely, 1, structure.scan.depth_axis, budget)
 
 
 def _spanning(
-    name: str, measured: Measurement, nested: list[dict[str, Measurement]]
+    name: str, measured: Measurement, nested: list[dict[str, Measurement]], least: float
 ) -> Measurement:
-    """A measurement with the interval that its values on the `nested` outlines span."""
+    """A measurement with the interval that its values on the `nested` outlines span.
+
+    It reaches at least `least` each way.
+    """
     if not np.isfinite(measured.value):
         return measured
     values = [measured.value, *(each[name].value for each in nested)]
     low = np.nanmin(values) if len(nested) == 2 or name in DEPTHS else 0
-    return replace(measured, low=float(low), high=float(np.nanmax(values)))
+    low = min(low, max(measured.value - least, 0 if measured.value >= 0 else -np.inf))
+    high = min(max(np.nanmax(values), measured.value + least), RANGES.get(name, (0, np.inf))[1])
+    return replace(measured, low=float(low), high=float(high))
 
 
-def _skin(
-    structure: Structure, extent: Extent, beam: Beam | None, most_voxels: int
-) -> tuple[np.ndarray, str]:
+def _resolution(name: str, value: float, extent: Extent, scan: Scan) -> float:
+    """How finely the grid can tell a size, however sure the outline is."""
+    if name.endswith("diameter"):
+        return scan.voxel_size ** (1 / scan.ndim) / 2
+    if name in LENGTHS:
+        return scan.steps[scan.depth_axis] / 2
+    return value * _rounding(extent.voxels, scan.ndim)
+
+
+def _rounding(voxels: float, ndim: int) -> float:
+    """The relative error of a count of voxels, when each one on the boundary is a toss-up."""
+    return (voxels ** ((ndim - 1) / ndim)) ** 0.5 / voxels if voxels else 0.0
+
+
+def _skin(structure: Structure, extent: Extent, backdrop: Backdrop) -> tuple[np.ndarray, str]:
     """The surface under a flat probe, and its source."""
     scan = structure.scan
-    if beam is None:
+    if backdrop.beam is None:
         return np.empty((0, scan.ndim)), "unknown"
-    face = beam.apexes[0][beam.axis] or 0.0
     if not structure.has_image:
-        return given_surface(face + 0.5, scan.shape, beam.axis), "top"
-    surface, gel = find_surface(scan, extent, face, most_voxels)
+        return given_surface(backdrop.face + 0.5, scan.shape, backdrop.beam.axis), "top"
+    surface, gel = backdrop.skin.above(extent)
     return surface, "found" if gel else "top"
 
 
@@ -218,52 +283,3 @@ def _along_lines(
         lines["deepest_depth"] = extent.along_beam(bottom - skin, skin, bottom)
     lengths = {name: float((end - start)[axis] * step) for name, (start, end) in lines.items()}
     return lines, lengths | {"layer_thickness": float(np.nanmean(bottom - top) * step)}
-
-
-def _window(shape: tuple[int, ...], extent: Extent, centre: np.ndarray, most: int) -> Box:
-    """The whole scan if it is small, or else a part around the label's thickest line."""
-    sides, axis = np.array(shape, float), extent.depth_axis
-    rows = extent.box[axis]
-    centre = np.where(np.arange(len(shape)) == axis, (rows.start + rows.stop) / 2, centre)
-    wanted = [1.5 * (side.stop - side.start) + 16 for side in extent.box]
-    wanted[axis] *= 8  # lines go before rows do, so that the label's top and bottom stay in
-    while sides.prod() > most:
-        longest = np.argmax((sides - 1) / wanted)
-        sides[longest] = np.floor(0.9 * sides[longest])
-    starts = np.clip(centre - sides / 2, 0, shape - sides).astype(int)
-    return tuple(slice(start, start + int(n)) for start, n in zip(starts, sides, strict=True))
-
-
-def _leaves_view(mask: np.ndarray, inside: np.ndarray) -> bool:
-    """Whether the mask reaches the edge of the field of view, or a gap in the data."""
-    if inside.all():
-        return False
-    return bool((ndimage.maximum_filter(mask, 3) & ~inside).any())
-
-
-def _fitted_law(echoes: Echoes, mask: np.ndarray, intervals: bool) -> dict[str, Measurement]:
-    """α and γ inside the mask; nothing if it has too little speckle to tell."""
-    try:
-        fit = fit_law("alpha-rayleigh", Histogram.of(echoes, _core(mask, echoes.widths)))
-    except InputError:
-        return {}
-    alpha, gamma = fit.parameters["alpha"], fit.parameters["gamma"]
-    if not intervals:
-        return {"alpha": Measurement(alpha), "gamma": Measurement(gamma)}
-    spread, log_spread = (Z90 * np.sqrt(fit.covariance.diagonal()[:2])).tolist()
-    ratio = float(np.exp(log_spread))
-    return {
-        "alpha": Measurement(alpha, max(alpha - spread, 0.3), min(alpha + spread, 2.0)),
-        "gamma": Measurement(gamma, gamma / ratio, gamma * ratio),
-    }
-
-
-def _core(mask: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """The mask less its rim, where a neighbour's bright echoes would pass for a heavy tail."""
-    box, core = bounds(mask), np.zeros_like(mask)
-    for grains in (1, 0.5):
-        reach = np.round(grains * widths + 0.1).astype(int) * (np.array(mask.shape) > 1)
-        core[box] = ndimage.minimum_filter(mask[box], 2 * reach + 1, mode="constant")
-        if 8 * np.count_nonzero(core) > np.count_nonzero(mask):
-            return core
-    return mask

@@ -25,33 +25,44 @@ MOST_LINES = 160  # per axis
 KNOTS = 25  # per slice
 
 
-def find_surface(
-    scan: Scan, extent: Extent, face: float, most_voxels: int
-) -> tuple[np.ndarray, bool]:
-    """Points on the surface, and whether gel was seen. Without gel, the probe's `face` row."""
-    lines, level = _sampled_levels(scan, min(most_voxels, MOST_VOXELS))
-    level[..., : max(0, ceil(face))] = np.nan
-    has_echo = np.isfinite(level)
-    rows = has_echo.argmax(-1) - 0.5
-    usable, gel = has_echo.any(-1), False
-    if usable.any():
-        level[~has_echo] = np.quantile(level[has_echo], 0.01) if not has_echo.all() else 0
-        entry, contrast = _entries(level)
-        entry = np.maximum(entry, rows)
+class SkinSearch:
+    """Where each of a sample of beam lines enters tissue, below the probe's `face` row."""
+
+    def __init__(self, scan: Scan, face: float, most_voxels: int) -> None:
+        self._ndim, self._axis = scan.ndim, scan.depth_axis
+        self._lines, level = _sampled_levels(scan, min(most_voxels, MOST_VOXELS))
+        level[..., : max(0, ceil(face))] = np.nan
+        has_echo = np.isfinite(level)
+        self._first, self._usable = has_echo.argmax(-1) - 0.5, has_echo.any(-1)
+        if not has_echo.all():
+            level[~has_echo] = np.quantile(level[has_echo], 0.01) if has_echo.any() else 0
+        entry, self._contrast = _entries(level)
+        self._entry, self._window = np.maximum(entry, self._first), _window(level)
+        self._surfaces: dict[bytes, tuple[np.ndarray, bool]] = {}
+
+    def above(self, extent: Extent) -> tuple[np.ndarray, bool]:
+        """Points on the surface, and whether gel was seen. Without gel, the probe's face."""
         # A lesion as dark as gel hides the entry; the lines beside it still show it.
-        top = _tops(extent, lines)
-        clear = usable & ~((top > rows + 1) & (entry > top + _window(level)))
-        found = clear & np.isfinite(entry)
-        rows = _filled(rows, usable)
+        top = _tops(extent, self._lines)
+        clear = self._usable & ~((top > self._first + 1) & (self._entry > top + self._window))
+        if (key := np.packbits(clear).tobytes()) not in self._surfaces:
+            self._surfaces[key] = self._through(clear)
+        points, gel = self._surfaces[key]
+        return points.copy(), gel
+
+    def _through(self, clear: np.ndarray) -> tuple[np.ndarray, bool]:
+        rows = _filled(self._first, self._usable) if self._usable.any() else self._first
+        found, gel = clear & np.isfinite(self._entry), False
         # Fat above a bright gland is dark too, but less so, in patches, and with a ragged floor.
-        if 2 * found.sum() > clear.sum() and contrast[found].sum() > MEAN_GEL_DB * clear.sum():
-            entry, sizes = _filled(entry, found), _neighbourhood(rows.shape)
+        is_sharp = self._contrast[found].sum() > MEAN_GEL_DB * clear.sum()
+        if 2 * found.sum() > clear.sum() and is_sharp:
+            entry, sizes = _filled(self._entry, found), _neighbourhood(rows.shape)
             smooth = ndimage.median_filter(entry, (sizes[0], 2 * sizes[1] - 1), mode="nearest")
-            gel = abs(np.diff(smooth, 2)).sum() < ROUGHEST * _window(level) * smooth.size
+            gel = abs(np.diff(smooth, 2)).sum() < ROUGHEST * self._window * smooth.size
             rows = ndimage.uniform_filter(smooth, sizes, mode="nearest") if gel else rows
-    knots = [np.unique(np.linspace(0, n - 1, KNOTS).round().astype(int)) for n in rows.shape]
-    grid = np.meshgrid(lines[0][knots[0]], lines[1][knots[1]], indexing="ij")
-    return grid_points(grid[3 - scan.ndim :], rows[np.ix_(*knots)], extent.depth_axis), bool(gel)
+        knots = [np.unique(np.linspace(0, n - 1, KNOTS).round().astype(int)) for n in rows.shape]
+        grid = np.meshgrid(self._lines[0][knots[0]], self._lines[1][knots[1]], indexing="ij")
+        return grid_points(grid[3 - self._ndim :], rows[np.ix_(*knots)], self._axis), bool(gel)
 
 
 def given_surface(

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from napari_bayes_us.core.boxes import Box, with_side
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels, require_grid
 from napari_bayes_us.core.layers import adapter, is_layer
@@ -26,6 +27,7 @@ class Structure:
         doubt: For an outline, the `probability` at which its largest likely shape ends.
         law: α and γ, where the sampler has drawn them already.
         status: How the run that made the labels ended.
+        box: Bounds that hold all of the label, where they are known.
     """
 
     labels: Array
@@ -37,6 +39,7 @@ class Structure:
     law: dict[str, Measurement] | None = None
     notes: tuple[str, ...] = ()
     status: str = ""
+    box: Box | None = None
 
     def frame(self, index: int) -> Self:
         """One frame of a cine loop."""
@@ -54,7 +57,9 @@ class Structure:
             aspect=scan.aspect,
         )
         probability = None if self.probability is None else self.probability[picked]
-        return replace(self, labels=self.labels[picked], scan=flat, probability=probability)
+        box = self.box and self.box[:axis] + self.box[axis + 1 :]
+        labels = self.labels[picked]
+        return replace(self, labels=labels, scan=flat, probability=probability, box=box)
 
     def turned(self) -> Self:
         """Mirrored along the depth axis. The scan must have a probe."""
@@ -72,7 +77,9 @@ class Structure:
             probe=scan.probe and scan.probe.turned(axis, scan.shape[axis]),
         )
         labels, probability = flip(self.labels), flip(self.probability)
-        return replace(self, labels=labels, scan=scan, probability=probability)
+        box, rows = self.box, scan.shape[axis]
+        box = box and with_side(box, axis, rows - box[axis].stop, rows - box[axis].start)
+        return replace(self, labels=labels, scan=scan, probability=probability, box=box)
 
 
 def structure_of(

@@ -21,7 +21,8 @@ from napari_bayes_us.measuring.lesions import measure_lesions
 from napari_bayes_us.measuring.measure import measure
 from napari_bayes_us.measuring.measurement import TITLES, Measurements
 from napari_bayes_us.outlining.lesion import Lesion
-from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, RunStrip, row
+from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, RunStrip, hosting, row
+from napari_bayes_us.plugin.docks.plots import Chart, Line
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
 from napari_bayes_us.plugin.layers import calipers as drawn
 from napari_bayes_us.plugin.layers.accepted import OUTLINES
@@ -35,6 +36,14 @@ MEANINGS = {
     "area": "All pixels of the label.",
     "thickness": "From top to bottom along the beam, where that is longest.",
     "diameter": "The longest straight line between two points of the outline.",
+    "volume_ml": "The same volume, in millilitres.",
+    "major_diameter": "The widest of its diameters along its own axes, which are at right angles.",
+    "middle_diameter": "The second of its diameters along its own axes.",
+    "minor_diameter": "The narrowest of its diameters along its own axes.",
+    "surface_area": "The area of its boundary, without the steps of the voxels.",
+    "perimeter": "The length of its outline, without the steps of the pixels.",
+    "sphericity": "1 for a ball or a disc, and less the longer or rougher it is.",
+    "echo_contrast": "Its median echo level against the tissue around it. Below 0 it is darker.",
     "top_depth": "How close it comes to the skin surface, along the beam.",
     "deepest_depth": "How far below the skin surface it reaches, along the beam.",
     "layer_thickness": "The mean thickness along the beam, as for a layer of skin.",
@@ -84,6 +93,12 @@ class MeasureWidget(Dock):
             text="Find it again", tooltip="Drop your line, and find the skin automatically."
         )
         self.save_button = mg.PushButton(text="Save as CSV…", tooltip="Save these measurements.")
+        self.areas = Chart("Area", "The area in each frame, within its 90% interval.", 90)
+        self.frames_button = mg.PushButton(
+            text="Save areas as CSV…", tooltip="Save the area in each frame of the loop."
+        )
+        self._loop = hosting(self.areas)
+        self._loop.append(self.frames_button)
         self._choice = row(self.lesion)
         self._report = [
             row(self.table),
@@ -92,7 +107,7 @@ class MeasureWidget(Dock):
         ]
         self.min_width = 350  # for the table's three columns
         self.extend([self.image, self.mask, self.value_picker, self.strip, self._choice])
-        self.extend(self._report)
+        self.extend([self._loop, *self._report])
 
         self._again = QTimer(self.native)
         self._again.setSingleShot(True)
@@ -103,14 +118,19 @@ class MeasureWidget(Dock):
         self.table.native.cellClicked.connect(self._go_to_row)
         self.draw_button.clicked.connect(lambda: self._with_image(drawn.draw_surface))
         self.find_button.clicked.connect(self._find_again)
-        self.save_button.clicked.connect(self._ask_and_save)
+        self.save_button.clicked.connect(lambda: self._ask_and_save(frames=False))
+        self.frames_button.clicked.connect(lambda: self._ask_and_save(frames=True))
         self._follow_label()
         self._forget()
 
-    def save(self, path: str | Path) -> None:
-        """Write one row for each lesion that was measured."""
+    def save(self, path: str | Path, frames: bool = False) -> None:
+        """Write one row for each lesion that was measured, or for each of its `frames`."""
         label = self._measured and self._measured[1]
-        rows = [{"label": label, "part": part} | each.row() for part, each in self.results.items()]
+        rows = [
+            {"label": label, "part": part} | cells
+            for part, each in self.results.items()
+            for cells in (each.frame_rows() if frames else [each.row()])
+        ]
         try:
             self.strip.status.say(f"Saved {write(path, rows)}.")
         except EXPECTED as error:
@@ -133,7 +153,7 @@ class MeasureWidget(Dock):
     def _forget(self) -> None:
         """Numbers of an earlier label must not stand beside a new label's name or error."""
         self.results, self._measured = {}, None
-        for part in (self._choice, *self._report):
+        for part in (self._choice, self._loop, *self._report):
             part.native.setVisible(False)
 
     def _scan_chosen(self) -> None:
@@ -155,6 +175,8 @@ class MeasureWidget(Dock):
             return
         measured = self.results[self.lesion.value]
         _fill(self.table, measured)
+        _plot(self.areas, measured)
+        self._loop.native.setVisible(bool(measured.areas))
         self.strip.status.say(" ".join(measured.notes()))
         self.find_button.enabled = measured.surface_source == "given"
         self._with_image(self._draw, measured)
@@ -193,12 +215,12 @@ class MeasureWidget(Dock):
             line = measured.lines["thickness" if name == "diameter" else name]
             self._with_image(drawn.go_to, line)
 
-    def _ask_and_save(self) -> None:
+    def _ask_and_save(self, frames: bool) -> None:
         path, _ = QFileDialog.getSaveFileName(
             self.native, "Save measurements", "measurements.csv", "CSV (*.csv)"
         )
         if path:
-            self.save(path if path.lower().endswith(".csv") else f"{path}.csv")
+            self.save(path if path.lower().endswith(".csv") else f"{path}.csv", frames)
 
 
 def _measure_parts(
@@ -228,6 +250,16 @@ def _table() -> mg.Table:
     view.horizontalHeader().setStretchLastSection(True)
     view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
     return table
+
+
+def _plot(chart: Chart, measured: Measurements) -> None:
+    if measured.areas:
+        frames = np.arange(len(measured.areas))
+        low, high, value = np.array([(x.low, x.high, x.value) for x in measured.areas], float).T
+        chart.title, grey = f"Area ({measured.areas[0].unit})", QColor("grey")
+        chart.plot(
+            [Line(frames, low, grey), Line(frames, high, grey), Line(frames, value)], "frame"
+        )
 
 
 def _fill(table: mg.Table, measured: Measurements) -> None:
