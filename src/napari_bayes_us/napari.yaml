@@ -26,6 +26,12 @@ contributions:
     - id: napari-bayes-us.laws
       title: Compare echo laws
       python_name: napari_bayes_us.plugin.laws_widget:LawsWidget
+    - id: napari-bayes-us.maps
+      title: Tissue maps
+      python_name: napari_bayes_us.plugin.maps_widget:MapsWidget
+    - id: napari-bayes-us.compare
+      title: Compare readers
+      python_name: napari_bayes_us.plugin.compare_widget:CompareWidget
     - id: napari-bayes-us.settings
       title: Scan settings
       python_name: napari_bayes_us.plugin.settings_widget:ScanSettingsWidget
@@ -50,7 +56,7 @@ contributions:
       filename_patterns: [
         "*.nrrd", "*.nhdr", "*.mha", "*.mhd", "*.nii", "*.nii.gz", "*.dcm", "*.dicom", "*.ima",
         "*.tif", "*.tiff", "*.png", "*.jpg", "*.jpeg", "*.bmp", "*.mat", "*.h5", "*.hdf5", "*.hdf",
-        "*.uff", "*.npy", "*.npz", "*.zarr",
+        "*.seg.dcm", "*.uff", "*.npy", "*.npz", "*.zarr",
         # DICOM files often have no suffix, or are named after a UID. "*" would claim every file.
         "[!.]", "[!.][!.]", "[!.][!.][!.]", "[!.][!.][!.][!.]", "*[!.][!.][!.][!.][!.]",
         "*.[0-9]", "*.[0-9][0-9]", "*.[0-9][0-9][0-9]", "*.[0-9][0-9][0-9][0-9]",
@@ -61,7 +67,7 @@ contributions:
       layer_types: ["image*", "labels*"]
       filename_extensions: [
         .ome.zarr, .seg.nrrd, .nrrd, .nhdr, .nii.gz, .nii, .mha, .mhd, .tif, .tiff, .png, .npy,
-        .zarr, .stl, .ply, .csv,
+        .zarr, .stl, .ply, .csv, .seg.dcm,
       ]
   widgets:
     - {command: napari-bayes-us.supervised, display_name: Supervised segmentation}
@@ -72,6 +78,8 @@ contributions:
     - {command: napari-bayes-us.reconstruct, display_name: Reconstruction}
     - {command: napari-bayes-us.bmode, display_name: B-mode}
     - {command: napari-bayes-us.laws, display_name: Compare echo laws}
+    - {command: napari-bayes-us.maps, display_name: Tissue maps}
+    - {command: napari-bayes-us.compare, display_name: Compare readers}
     - {command: napari-bayes-us.settings, display_name: Scan settings}
   menus:
     napari/layers/segment:
@@ -83,6 +91,8 @@ contributions:
     napari/layers/measure:
       - command: napari-bayes-us.measure
       - command: napari-bayes-us.laws
+      - command: napari-bayes-us.maps
+      - command: napari-bayes-us.compare
     napari/layers/filter:
       - command: napari-bayes-us.reconstruct
   sample_data:

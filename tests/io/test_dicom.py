@@ -201,7 +201,7 @@ def test_the_patient_reaches_no_output(tmp_path, pixels, capsys):
     source = enhanced(tmp_path / f"{MARKER}.dcm", pixels, np.arange(5) / 2)
     scan, out = bus.read(source), tmp_path / "out"
     out.mkdir()
-    for suffix in set(WRITE_SUFFIXES) - {".png"}:
+    for suffix in set(WRITE_SUFFIXES) - {".png", ".seg.dcm"}:
         bus.write(out / f"labels{suffix}", scan.data > 50, scan=scan)
         if suffix not in (".seg.nrrd", ".stl", ".ply", ".csv"):
             assert main(["convert", str(source), str(out / f"scan{suffix}")]) == 0

@@ -15,6 +15,8 @@ COMMANDS = {
     "reconstruct": "Sharpen or denoise a scan, with uncertainty.",
     "outline": "Outline one lesion from a box or scribbles.",
     "measure": "Measure an outline or a label.",
+    "maps": "Map α, γ and Nakagami m over a scan.",
+    "compare": "Compare two masks, or two readers' studies.",
     "laws": "Compare amplitude laws on a scan or one of its labels.",
     "info": "Show what a file holds.",
     "convert": "Save a scan, mask or analysis in another format.",

@@ -67,8 +67,9 @@ def run(arguments: Namespace) -> None:
 
     outputs = ("output", *EXTRAS)
     require_distinct(arguments, ("input", *ARRAYS), outputs)
-    for path in filter(None, (getattr(arguments, name) for name in outputs)):
-        check_destination(path, arguments.input)
+    for name in outputs:
+        if path := getattr(arguments, name):
+            check_destination(path, arguments.input, maps=name == "std")
     wire = arguments.wire and parse_box(",".join(arguments.wire))
     scan = read_scan(arguments)
     options |= {name: _array(path) for name in ARRAYS if (path := getattr(arguments, name))}
@@ -88,7 +89,7 @@ def run(arguments: Namespace) -> None:
         lines = [result.summary(), *map(result.lesion_summary, arguments.lesion)]
         write(arguments.output, result)
         if arguments.std:
-            write(arguments.std, replace(result.scan, data=result.std, signal="envelope"))
+            write(arguments.std, result.std_map)
         if arguments.residual:
             write(arguments.residual, replace(result.scan, data=result.residual))
     if not arguments.quiet:

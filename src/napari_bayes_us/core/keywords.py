@@ -3,9 +3,21 @@
 from typing import TypedDict
 
 
+class CompareKeywords(TypedDict, total=False):
+    label: int | None
+    file_names: bool
+
+
 class LawsKeywords(TypedDict, total=False):
     label: int | None
     dynamic_range: float | None
+
+
+class MapsKeywords(TypedDict, total=False):
+    window: float | None
+    dynamic_range: float | None
+    workers: int | None
+    memory: str | None
 
 
 class OutlineKeywords(TypedDict, total=False):

@@ -26,6 +26,7 @@ class Map:
         unit: Of `values` and `std`; "1" for a pure number.
         std: The posterior standard deviation of each value, if there is one.
         notes: What a reader should know before trusting it.
+        has_image: False where `scan` gives the geometry alone, as for a map from its own file.
 
     Examples:
         >>> import napari_bayes_us as bus
@@ -40,6 +41,7 @@ class Map:
     unit: str = "1"
     std: Array | None = field(default=None, repr=False)
     notes: tuple[str, ...] = field(default=(), repr=False)
+    has_image: bool = field(default=True, repr=False)
 
     def __post_init__(self) -> None:
         for array in (self.values, self.values if self.std is None else self.std):
@@ -90,6 +92,10 @@ class Maps(Mapping[str, Map]):
         return self.members[0].scan
 
     @property
+    def has_image(self) -> bool:
+        return self.members[0].has_image
+
+    @property
     def notes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(note for each in self.members for note in each.notes))
 
@@ -118,12 +124,22 @@ class Maps(Mapping[str, Map]):
         return arrays, values | {"maps": described}
 
     @classmethod
-    def restored(cls, scan: Scan, arrays: Mapping[str, Array], values: Record) -> Self:
+    def restored(
+        cls, scan: Scan, arrays: Mapping[str, Array], values: Record, has_image: bool
+    ) -> Self:
         """The inverse of `stored`, with the maps that `arrays` has."""
         if values["version"] > MAPS_VERSION:
             raise InputError("A newer napari-bayes-us wrote it. Upgrade the package to open it.")
         members = tuple(
-            Map(name, arrays[name], scan, m["unit"], arrays.get(f"{name}_std"), tuple(m["notes"]))
+            Map(
+                name,
+                arrays[name],
+                scan,
+                m["unit"],
+                arrays.get(f"{name}_std"),
+                tuple(m["notes"]),
+                has_image,
+            )
             for m in values["maps"]
             if (name := m["name"]) in arrays
         )

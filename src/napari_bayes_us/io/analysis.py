@@ -16,13 +16,14 @@ import numpy as np
 import napari_bayes_us as bus
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels, Record, whole_numbers
+from napari_bayes_us.core.maps import Maps
 from napari_bayes_us.core.scan import Array, FileGrid, Scan
 from napari_bayes_us.io.volume import Volume, from_json, parts, settings, to_json
 
 if TYPE_CHECKING:
     from napari_bayes_us.reconstruction.result import Reconstruction
 
-Result: TypeAlias = "Scan | Labels | Reconstruction"
+Result: TypeAlias = "Scan | Labels | Maps | Reconstruction"
 FORMAT_VERSION = 1
 IMAGE, LABELS, VALID = "image", "labels/labels", "labels/valid"
 PROBABILITIES = "probabilities"
@@ -33,7 +34,7 @@ _LABEL_TYPES = {"mask": "Labels", "segmentation": "Segmentation", "lesion": "Les
 
 @dataclass(eq=False)
 class Analysis:
-    """A scan, labels or a reconstruction, and further layers on the same grid by name."""
+    """A scan, labels, maps or a reconstruction, and further layers on the same grid by name."""
 
     thing: Result
     layers: dict[str, Scan | Labels] = field(default_factory=dict)
@@ -53,7 +54,7 @@ def pack(analysis: Analysis) -> tuple[dict[str, Array], Record]:
 
     thing = analysis.thing
     whole = parts(item_of(thing))[1]
-    has_image = not isinstance(thing, Labels) or thing.has_image
+    has_image = not isinstance(thing, Labels | Maps) or thing.has_image
     is_analysis = has_image and (not isinstance(thing, Scan) or bool(analysis.layers))
     scan = tissue_only(whole) if is_analysis else whole
     arrays, record = pack_result(thing)
@@ -134,6 +135,7 @@ def volume_of(arrays: Mapping[str, Array], record: Record) -> Volume:
     """Only the scan, for `read`."""
     scan = unpack_scan(arrays, record, None)
     kind = "mask" if not record["has_image"] else "scan" if record["kind"] == "scan" else "result"
+    kind = "result" if record["kind"] == Maps.kind else kind
     shared = {each.name for each in fields(Scan)} & {each.name for each in fields(Volume)}
     same: Record = {name: getattr(scan, name) for name in shared} | {"notes": list(scan.notes)}
     return Volume(**same, kind=kind, ours=True)
@@ -163,6 +165,8 @@ def unpack(arrays: dict[str, Array], record: Record, scan: Scan) -> Analysis:
         return Analysis(
             getattr(bus, _LABEL_TYPES[kind]).restored(labels(LABELS), more, values), layers
         )
+    if kind == Maps.kind:
+        return Analysis(Maps.restored(scan, more, values, record["has_image"]), layers)
     if kind == "scan":
         return Analysis(scan, layers)
     from napari_bayes_us.reconstruction.options import ReconstructOptions

@@ -31,7 +31,7 @@ def describe(path: Path, variable: str | None = None, **settings: Any) -> str:
         lines.append(
             ("Origin", ", ".join(f"{x + 0:.6g}" for x in scan.affine[:3, 3]) + " mm (LPS)")
         )
-    if not isinstance(item, Labels) or item.has_image:
+    if not isinstance(found.thing, Labels | bus.Maps) or found.thing.has_image:
         lines += [("Signal", scan.signal), ("Depth axis", scan.depth_axis)]
     if scan.time_axis is not None:
         lines.append(("Time axis", f"{scan.time_axis} ({scan.shape[scan.time_axis]} frames)"))
@@ -40,8 +40,10 @@ def describe(path: Path, variable: str | None = None, **settings: Any) -> str:
             lines += [
                 ("Label", f"{value} {layer.names.get(value, '')}") for value in layer.listed()
             ]
+    if isinstance(found.thing, bus.Maps):
+        lines += [("Map", each.title) for each in found.thing.values()]
     lines += [("Layer", name.replace("{scan}", "").strip()) for name in found.layers]
-    if isinstance(found.thing, bus.Segmentation | bus.Reconstruction):
+    if isinstance(found.thing, bus.Segmentation | bus.Reconstruction | bus.Maps):
         lines.append(("Summary", found.thing.summary()))
     lines += [("Note", note) for note in scan.notes]
     return "\n".join(f"{name:<12}{text}".rstrip() for name, text in lines)

@@ -10,9 +10,15 @@ from napari_bayes_us.io.registry import ZARR, located, naming, volume_in, writer
 from napari_bayes_us.io.variables import SeveralArrays
 
 # Like gives way to like. None is for a caller that does not know yet what it will write.
-_REPLACEABLE = {"mask": ("mask",), "scan": ("scan",), None: ("mask", "scan")}
+_REPLACEABLE = {
+    "mask": ("mask",),
+    "scan": ("scan",),
+    "map": ("map",),
+    None: ("mask", "scan", "map"),
+}
 _REFUSALS = {
     "mask": "holds labels, and only labels may replace them",
+    "map": "holds a map, and only a map may replace it",
     "scan": "is a scan, and scans are never replaced",
     "original": "is the input, and scans are never replaced",
     "unknown": "does not say that it holds labels. It may be a scan, and scans are never replaced",
@@ -26,6 +32,7 @@ def check_destination(
     source: str | Path | None = None,
     item: Scan | Labels | None = None,
     labels: bool = False,
+    maps: bool = False,
 ) -> None:
     """Raise now if `write` would refuse `path`, so that no long run is wasted.
 
@@ -34,6 +41,7 @@ def check_destination(
         source: The file that the input was read from.
         item: What will be written, if that is known.
         labels: Whether it will be labels, if only that is known.
+        maps: Whether it will be maps.
     """
     path = located(path)
     form, folder = writer_for(path), path.resolve().parent
@@ -57,6 +65,7 @@ def check_destination(
     else:  # tables and surfaces can be made again
         return
     new = "mask" if labels or isinstance(item, Labels) else "scan" if item is not None else None
+    new = "map" if maps else new
     if held not in _REPLACEABLE[new]:
         raise InputError(f"{path} {_REFUSALS[held]}. Choose another name.")
 
@@ -70,6 +79,6 @@ def _kind_held(path: Path) -> str:
         return "unknown"
     except InputError:
         return "unreadable"
-    if volume.kind == "mask":
-        return "mask"
+    if volume.kind in ("mask", "map"):
+        return volume.kind
     return "scan" if volume.ours else "unknown"

@@ -9,14 +9,17 @@ from napari_bayes_us.core import budget
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Colour, Labels
 from napari_bayes_us.core.layers import adapter, is_layer
+from napari_bayes_us.core.maps import Map, Maps
 from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.scan import Scan, Spacing, as_array, as_scan
-from napari_bayes_us.io import interpret
+from napari_bayes_us.io import interpret, map_files
 from napari_bayes_us.io.analysis import Analysis, Result, item_of
 from napari_bayes_us.io.axes import one_volume
 from napari_bayes_us.io.destination import check_destination
 from napari_bayes_us.io.masks import looks_like_labels, mask_from
 from napari_bayes_us.io.registry import (
+    DICOM,
+    DICOM_SEG,
     FOLDER,
     MESH,
     NIFTI,
@@ -74,6 +77,8 @@ def read(
         volume = volume_in(path, variable)
         if volume.kind == "mask":
             raise InputError("It holds labels, not a scan. Open it with `load`.")
+        if volume.kind == "map":
+            volume.notes.append("It holds a map, not echoes. `load` opens it with its unit.")
         return interpret.scan_from(volume, path.resolve(), signal, spacing, depth_axis, probe)
 
 
@@ -86,8 +91,8 @@ def load(path: str | Path, scan: Scan | None = None, variable: str | None = None
         variable: As for `read`.
 
     Returns:
-        What was written to a store (a `Segmentation`, `Lesion`, `Reconstruction`, `Labels` or
-        `Scan`), or else `Labels`.
+        What was written to a store (a `Segmentation`, `Lesion`, `Reconstruction`, `Maps`, `Labels`
+        or `Scan`), a `Map` or `Maps` from their files, or else `Labels`.
 
     Raises:
         InputError: The file holds a scan or cannot be used, or its labels lie outside `scan`.
@@ -103,8 +108,12 @@ def load(path: str | Path, scan: Scan | None = None, variable: str | None = None
     with naming(path):
         if variable is None and reader_for(path) is ZARR:
             thing = ZARR.module.load(path).thing
+        elif scan is not None and reader_for(path) is DICOM and DICOM.module.holds_segments(path):
+            thing = _mask(path, DICOM_SEG.module.read(path, scan=as_scan(scan)))
         else:
             volume = volume_in(path, variable)
+            if volume.kind == "map":
+                return map_files.maps_from(path, volume)
             if volume.kind == "scan":
                 raise InputError("It holds a scan, not labels. Open it with `read`.")
             thing = _mask(path, volume)
@@ -119,6 +128,8 @@ def open_any(path: str | Path, variable: str | None = None, **settings: Any) -> 
         if as_is and reader_for(path) is ZARR:
             return ZARR.module.load(path)
         volume = volume_in(path, variable)
+        if volume.kind == "map" and as_is:
+            return Analysis(_as_set(map_files.maps_from(path, volume)))
         may_be_mask = settings.get("signal") is None and looks_like_labels(volume)
         if volume.kind == "mask" or may_be_mask:
             return Analysis(_mask(path, volume, settings.get("spacing")))
@@ -148,12 +159,14 @@ def write(
     """Save a scan, mask, result or table in the format that the suffix names.
 
     The earlier file stays whole until the new one is complete. OME-Zarr keeps all of a result;
-    other formats keep its labels, or a reconstruction's mean.
+    other formats keep its labels, or a reconstruction's mean. Of maps they hold the first, and the
+    others and the deviations go beside it. A DICOM SEG (.seg.dcm) names the patient, unlike any
+    other output, and warns that it does.
 
     Args:
         path: Where to write.
-        thing: A `Scan`, any `Labels`, a `Reconstruction`, an array of labels, or a napari Image
-            or Labels layer; or, for CSV, measurements or a list of rows.
+        thing: A `Scan`, any `Labels`, a `Reconstruction`, a `Map` or `Maps`, an array of
+            labels, or a napari Image or Labels layer; or, for CSV, measurements or a list of rows.
         scan: The scan to place labels on.
         names: Names by label value.
         colours: Red, green and blue from 0 to 1, by label value.
@@ -186,6 +199,9 @@ def write(
             thing = _prepared(thing, scan, names, colours, label)
         TABLE.module.write(path, rows_of(thing))
         return path
+    if isinstance(thing, Map | Maps):
+        _write_maps(path, thing, layers or {})
+        return path
     thing = _prepared(thing, scan, names, colours, label)
     item = item_of(thing)
     data, grid = parts(item)
@@ -194,7 +210,7 @@ def write(
         kept = ZARR.module.layers_in(path, grid.source) if layers is None else layers
         ZARR.module.write(path, Analysis(thing, kept))
         return path
-    holds_segments = path.name.lower().endswith(".seg.nrrd") or form is MESH
+    holds_segments = _holds_segments(path)
     if holds_segments and not isinstance(item, Labels):
         raise InputError(f"{path.name} can hold only labels. Save a scan as .nrrd or .ome.zarr.")
     if isinstance(item, Labels) and item.overlaps and not holds_segments:
@@ -207,10 +223,35 @@ def write(
         ".nhdr",
     )
     budget.require_disk(size_of(data) // (10 if packed else 1), path.resolve().parent)
-    if isinstance(item, Labels):
-        item = _standing_alone(item)
-    form.module.write(path, item, **({"label_table": label_table} if form is NIFTI else {}))
+    keywords = {"label_table": label_table} if form is NIFTI else {}
+    if form is DICOM_SEG:
+        keywords = {"sources": form.module.sources_of(item)}
+    form.module.write(path, _standing_alone(item) if isinstance(item, Labels) else item, **keywords)
     return path
+
+
+def _holds_segments(path: Path) -> bool:
+    return path.name.lower().endswith(".seg.nrrd") or writer_for(path) in (MESH, DICOM_SEG)
+
+
+def _as_set(maps: Map | Maps) -> Maps:
+    return maps if isinstance(maps, Maps) else Maps((maps,))
+
+
+def _write_maps(path: Path, maps: Map | Maps, layers: dict[str, Scan | Labels]) -> None:
+    form, scan = writer_for(path), maps.scan
+    if _holds_segments(path):
+        raise InputError(f"{path.name} can hold only labels. Save maps as .nrrd or .ome.zarr.")
+    check_destination(path, scan.source, scan, maps=True)
+    if form is ZARR:
+        ZARR.module.write(path, Analysis(_as_set(maps), layers))
+        return
+    images = map_files.images_of(path, maps)
+    for place in images:
+        check_destination(place, scan.source, maps=True)
+    budget.require_disk(sum(size_of(x.data) for x in images.values()), path.resolve().parent)
+    for place, image in images.items():
+        form.module.write(place, image)
 
 
 def _prepared(

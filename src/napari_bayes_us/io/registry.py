@@ -33,6 +33,7 @@ class Format:
 ZARR = Format("OME-Zarr", "store", (".zarr",), (".ome.zarr", ".zarr"))
 NIFTI = Format("NIfTI", "nifti", (".nii.gz", ".nii"), (".nii.gz", ".nii"))
 DICOM = Format("DICOM", "dicom", (".dcm", ".dicom", ".ima"))
+DICOM_SEG = Format("DICOM SEG", "dicom_seg", (".seg.dcm",), (".seg.dcm",))
 FOLDER = Format("a folder of slices", "folder")
 PICTURE = Format("a picture", "pictures", (".png", ".jpg", ".jpeg", ".bmp"), (".png",))
 TIFF = Format("TIFF", "tiff", (".tif", ".tiff"), (".tif", ".tiff"))
@@ -44,7 +45,22 @@ MAT = Format("MAT", "matlab", (".mat",))
 HDF5 = Format("HDF5", "hdf5", (".h5", ".hdf5", ".hdf", ".uff"))
 NPY = Format("NumPy", "npy", (".npy",), (".npy",))
 NPZ = Format("NumPy", "npz", (".npz",))
-FORMATS = (NRRD, METAIMAGE, MAT, HDF5, NPY, NPZ, ZARR, NIFTI, DICOM, TIFF, PICTURE, MESH, TABLE)
+FORMATS = (
+    NRRD,
+    METAIMAGE,
+    MAT,
+    HDF5,
+    NPY,
+    NPZ,
+    ZARR,
+    NIFTI,
+    DICOM,
+    TIFF,
+    PICTURE,
+    MESH,
+    TABLE,
+    DICOM_SEG,
+)
 # How files begin. DICOM is first, because its preamble may be a TIFF header; old ones have none.
 _SIGNATURES = {
     DICOM: rb".{128}DICM|\x08\0[\0\x01\x05\x08\x16]\0(..\0\0|UL|CS|UI)",

@@ -4,8 +4,8 @@ import json
 import math
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.scan import Array, FileGrid, Scan, Spacing
 from napari_bayes_us.io.geometry import is_placeholder, with_axis_first
 from napari_bayes_us.io.voxels import glimpse
+
+if TYPE_CHECKING:
+    from napari_bayes_us.io.formats.dicom_geometry import Frame
 
 HEADER_KEY = "bayes_us"
 HEADER_VERSION = 2
@@ -32,11 +35,13 @@ class Volume:
         colour: Whether the last axis of `data` holds RGB(A).
         channels: Whether it holds separate images instead.
         name: Which of a file's arrays this is, where they have names.
-        kind: "scan", "mask", or "result" for the scan of a stored analysis.
+        kind: "scan", "mask", "map", or "result" for the scan of a stored analysis.
         ours: Whether this package wrote the file, with these very voxels.
         unproven: Whether our header has no fingerprint, so that it may be a copy.
         layers: The names, colours and tags of each layer of a mask, keyed by label value.
         overlaps: The labels of every layer after the first.
+        map_record: What a file of ours says of the map that it holds.
+        frames: The DICOM frame of each slice; of an ordinary loop, only the first.
     """
 
     data: Array
@@ -59,6 +64,8 @@ class Volume:
     channels: bool = False
     name: str | None = None
     unproven: bool = False
+    map_record: Record | None = None
+    frames: list["Frame"] = field(default_factory=list)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -111,6 +118,7 @@ class Volume:
         self.depth_axis, self.time_axis = header["depth_axis"], header["time_axis"]
         self.probe = Probe(**header["probe"]) if header.get("probe") else None
         self.notes += header.get("notes", [])
+        self.map_record = header.get("map")
         if "names" in header:
             names = {int(value): name for value, name in header["names"].items()}
             colours = {int(value): tuple(rgb) for value, rgb in header["colours"].items()}
@@ -142,6 +150,19 @@ class Legend:
     tags: dict[int, str] = field(default_factory=dict)
     tissues: list[int] = field(default_factory=list)
     provenance: Record | None = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MapImage(Scan):
+    """One array of a map, in the form that the writers of images take."""
+
+    record: Record = field(default_factory=dict, kw_only=True)
+
+    @classmethod
+    def on(cls, grid: Scan, data: Array, record: Record) -> Self:
+        names = {each.name for each in fields(Scan)} - {"data", "signal", "valid"}
+        geometry = {name: getattr(grid, name) for name in names}
+        return cls(data, "envelope", record=record, **geometry)
 
 
 def plain_name(name: str) -> str:
@@ -180,6 +201,8 @@ def header_text(item: Scan | Labels) -> str:
     if isinstance(item, Labels):
         header |= {"kind": "mask", "signal": None, **to_json(item.record())}
         del header["tags"]  # only 3D Slicer's own fields hold them
+    if isinstance(item, MapImage):
+        header |= {"kind": "map", "map": item.record}
     return json.dumps(header, separators=(",", ":"))
 
 

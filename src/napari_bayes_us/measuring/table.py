@@ -5,6 +5,9 @@ from typing import Any
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
+from napari_bayes_us.core.maps import Maps
+from napari_bayes_us.measuring.agreement import StudyComparison
+from napari_bayes_us.measuring.comparison import Comparison
 from napari_bayes_us.measuring.lesions import MeasuredLesion, measure_lesions
 from napari_bayes_us.measuring.measure import measure
 from napari_bayes_us.measuring.measurement import Measurement, Measurements
@@ -16,8 +19,10 @@ from napari_bayes_us.speckle.comparison import LawComparison
 def rows_of(thing: object) -> list[Mapping[str, object]]:
     """A segmentation's classes, the measurements of each lesion, or given rows."""
     match thing:
-        case Segmentation() | LawComparison():
+        case Segmentation() | LawComparison() | Comparison() | StudyComparison():
             return list(thing.table())
+        case Maps():
+            raise InputError("A CSV file holds a table. Save maps as .ome.zarr, .nrrd or .tif.")
         case Lesion():
             return rows_of(measure(thing))
         case Labels():

@@ -1,6 +1,7 @@
 """DICOM ultrasound: one image, a cine loop, a volume, a series of files, or a whole medium.
 
-Only pixels and geometry are taken from a file, so no header field can reach an output.
+Only pixels and geometry are taken from a file, so no header field can reach an output. The one
+exception is a DICOM SEG, which is written only when it is asked for.
 """
 
 from functools import partial
@@ -21,6 +22,7 @@ from napari_bayes_us.io.formats.dicom_pixels import (
     frames_in,
     is_colour,
     is_image,
+    is_segmentation,
 )
 from napari_bayes_us.io.formats.stack import stack
 from napari_bayes_us.io.geometry import same_scale
@@ -32,7 +34,13 @@ def read(path: Path, variable: str | None = None) -> Volume:
     dataset = _open(path)
     if dataset.file_meta.get("MediaStorageSOPClassUID") == pydicom.uid.MediaStorageDirectoryStorage:
         return read_medium(path.parent, variable)
+    if is_segmentation(dataset):
+        return registry.DICOM_SEG.module.read(path)
     return _read_file(dataset, variable, None)
+
+
+def holds_segments(path: Path) -> bool:
+    return is_segmentation(_open(path))
 
 
 def holds_image(path: Path) -> bool:
@@ -130,7 +138,7 @@ def _chosen(frames: list[Frame], variable: str | None, name: str | None) -> list
 
 
 def _volume(data: Array, colour: bool, frames: list[Frame]) -> Volume:
-    volume = Volume(data, signal="display", depth_axis=-2, colour=colour)
+    volume = Volume(data, signal="display", depth_axis=-2, colour=colour, frames=frames)
     dicom_geometry.place(volume, frames)
     dicom_regions.bound_tissue(volume, [frame.dataset for frame in frames])
     return volume

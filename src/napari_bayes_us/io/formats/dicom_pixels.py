@@ -27,8 +27,14 @@ def is_colour(dataset: Dataset) -> bool:
     return palette or dataset.get("SamplesPerPixel", 1) > 1
 
 
+def is_segmentation(dataset: Dataset) -> bool:
+    return dataset.get("Modality") == "SEG" and "Rows" in dataset
+
+
 def is_image(dataset: Dataset) -> bool:
     """False for a DICOMDIR, a report and the like. A truncated image is still an image."""
+    if is_segmentation(dataset):
+        return False
     kind = UID(dataset.get("SOPClassUID") or dataset.file_meta.get("MediaStorageSOPClassUID") or "")
     is_cut = "1.2.840.10008.5.1.4.1.1.".startswith(kind)
     return "Rows" in dataset or is_cut or "Image Storage" in kind.name or "US Volume" in kind.name

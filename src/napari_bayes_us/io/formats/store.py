@@ -155,6 +155,8 @@ def kind_held(path: Path, item: Scan | Labels | None, is_source: bool) -> str:
         # A blank in the stored image, such as its margin, is nothing to lose.
         if new.shape != old.shape or not ((new == old) | (old == 0) | np.isnan(old)).all():
             return "original"
+    if record["kind"] == "maps" and not record["layers"]:
+        return "map"
     return "mask" if analysis.LABELS in record["arrays"] else "scan"
 
 

@@ -1,0 +1,73 @@
+"""How maps are shown, and a picture of them beside their scan."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from napari_bayes_us.core.maps import Map, Maps
+from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.speckle.echoes import log_amplitude, part_of
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FADING = (0.1, 0.3)  # the deviation over the value at which a map starts to fade, and has faded
+COLOURS = "viridis"
+_LIMITS = {"alpha": (1.0, 2.0), "nakagami_m": (0.0, 1.5)}  # the same for every scan
+
+
+def limits(name: str, sample: np.ndarray) -> tuple[float, float]:
+    """The ends of a map's colour bar, given some of its values."""
+    known = sample[np.isfinite(sample)]
+    return _LIMITS.get(name) or (0.0, float(known.size and np.percentile(known, 98)) or 1.0)
+
+
+def relative_std(found: Map) -> Array | None:
+    return None if found.std is None else found.std / found.values
+
+
+def draw_maps(maps: Maps) -> "Figure":
+    """Draw the scan, and each map over it, faded where it is uncertain.
+
+    Of a volume or a loop, the middle slice or frame is drawn, with depth running down.
+    """
+    from matplotlib.figure import Figure
+
+    scan = maps.scan
+    box, across = _middle_plane(scan)
+
+    def upright(plane: Array) -> np.ndarray:
+        turned = np.moveaxis(np.asarray(plane), (scan.depth_axis, across), (0, 1))
+        return turned.reshape(turned.shape[:2])[:: -1 if scan.probe and scan.probe.reversed else 1]
+
+    steps = scan.steps if scan.spacing else (1,) * scan.ndim
+    height, width = (scan.shape[axis] * steps[axis] for axis in (scan.depth_axis, across))
+    place = {"extent": (0, width, height, 0), "aspect": "equal" if scan.spacing else "auto"}
+    tall = float(np.clip(height / width, 0.3, 1.6)) if scan.spacing else 1
+    figure = Figure(figsize=(2.6 * (len(maps) + 1), 2.2 * tall + 1.1), layout="constrained")
+    panels = figure.subplots(1, len(maps) + 1, sharex=True, sharey=True)
+    level = upright(log_amplitude(part_of(scan, box)))
+    black, white = np.nanpercentile(level, [1, 99.9])
+    for axes in panels:
+        axes.imshow(level, cmap="gray", vmin=black, vmax=white, **place)
+    panels[0].set(title="Scan", ylabel=f"Depth ({'mm' if scan.spacing else 'pixels'})")
+    for axes, found in zip(panels[1:], maps.values(), strict=True):
+        values = upright(found.values[box])
+        doubt = 0 * values if found.std is None else upright(found.std[box]) / values
+        opacity = np.nan_to_num(np.interp(doubt, FADING, (1, 0)))
+        low, high = limits(found.name, values)
+        image = axes.imshow(values, cmap=COLOURS, vmin=low, vmax=high, alpha=opacity, **place)
+        figure.colorbar(image, ax=axes, location="bottom")
+        axes.set_title(found.title)
+    return figure
+
+
+def _middle_plane(scan: Scan) -> tuple[tuple[slice, ...], int]:
+    """Its box, and its axis across the beam: the longer one."""
+    others = [axis for axis in range(scan.ndim) if axis != scan.depth_axis]
+    across = max(others, key=lambda axis: (axis != scan.time_axis, scan.shape[axis]))
+    box = tuple(
+        slice(None) if axis in (scan.depth_axis, across) else slice(length // 2, length // 2 + 1)
+        for axis, length in enumerate(scan.shape)
+    )
+    return box, across

@@ -1,0 +1,68 @@
+"""The dock that maps α, γ and Nakagami's m over a scan."""
+
+from collections.abc import Iterator
+
+from magicgui.widgets import ComboBox
+from napari.components import ViewerModel
+from napari.layers import Image, Labels
+
+from napari_bayes_us.core.maps import Maps
+from napari_bayes_us.measuring.maps_options import MapsOptions
+from napari_bayes_us.plugin.docks.forms import (
+    Fold,
+    LayerPicker,
+    OptionsForm,
+    OutputDock,
+    RunStrip,
+    is_scan,
+)
+from napari_bayes_us.plugin.jobs import Job
+from napari_bayes_us.plugin.layers.conversion import scan_of
+from napari_bayes_us.plugin.layers.map_layers import layers_of_maps, show_only
+from napari_bayes_us.plugin.layers.regions import marks_of
+
+SHOWN = [("α (tail)", "alpha"), ("γ (scale)", "gamma"), ("Nakagami m", "nakagami_m")]
+
+
+class MapsWidget(OutputDock):
+    """The speckle's laws in a window around every voxel."""
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer)
+        self.maps: Maps | None = None
+        self.image = LayerPicker(self, Image, "Scan", "The scan to map.", accept=is_scan)
+        self.borders = LayerPicker(
+            self, Labels, "Borders", "Windows stop at the borders of these labels.", none="none"
+        )
+        self.form = OptionsForm(MapsOptions)
+        self.shown = ComboBox(
+            choices=SHOWN,
+            label="Show",
+            tooltip="The map to show. It is grey where it is uncertain.",
+        )
+        self.strip = RunStrip(self, self._job, "Map α, γ and Nakagami m.", "Map")
+        more = Fold("More settings", self.form.advanced)
+        self.extend([self.image, self.borders, *self.form.basic, self.shown, more, self.strip])
+        self.shown.changed.connect(self._show_chosen)
+
+    def _job(self) -> Job:
+        image, options = self.image.chosen(), self.form.values()
+        scan, labels = scan_of(image), marks_of(self.borders.value, image, self.viewer)
+
+        def work() -> Maps:
+            from napari_bayes_us.measuring.maps import maps
+
+            return maps(scan, labels, progress=job.report, **options)
+
+        def show(maps: Maps) -> Iterator[None]:
+            self.maps = maps
+            yield from self._outputs_over(image).show_result(layers_of_maps(maps, "", {}))
+            self._show_chosen()
+            self.strip.status.say(maps.summary())
+
+        job = Job(work, on_result=show)
+        return job.end_with(self.viewer, image)
+
+    def _show_chosen(self) -> None:
+        if self.maps is not None:
+            show_only(list(self.viewer.layers), self.maps, self.shown.value)
