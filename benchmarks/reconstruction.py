@@ -164,8 +164,7 @@ def ultrasound():
             (f"{name}: axial grain, samples", *map(axial_grain, (scan, image.scan)), seconds)
         )
         rows.append((f"{name}: darkest tenth, dB", *dark_levels(scan, image.scan), seconds))
-    rows = [(name, before, after, before / after, s) for name, before, after, s in rows]
-    print_table(["Defaults", "Before", "After", "Ratio", "Seconds"], rows)
+    print_table(["Defaults", "Before", "After", "Seconds"], rows)
 
 
 def rf_phantom(seed, shape, noise):

@@ -26,7 +26,7 @@ def test_draws_from_the_model_are_covered(kernel, boundary, missing, solver):
     y[rng.random(shape) < missing] = np.nan
     image = bus.reconstruct(y.astype(np.float32), kernel, boundary=boundary)
     assert image.solver == solver
-    assert image.details.model.correction == 1
+    assert image.details.model.prior_factor == 1
     assert image.mean.dtype == image.std.dtype == np.float32
     assert image.noise_variance == pytest.approx(0.25, rel=0.05)
     assert image.prior_variance == pytest.approx(4, rel=0.1)

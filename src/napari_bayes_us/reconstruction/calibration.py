@@ -23,6 +23,7 @@ class DeconvolutionCalibration(NamedTuple):
 
     # The prior's variance, from the local power.
     window: float = 0.4  # of the PSF's length along each axis, which makes about three grains
+    mean_over_least: float = 1.6  # speckle's power, over the least of its means within a window
     least_echo: float = 0.4  # of the noise's power: what the prior expects where it sees no echo
     prior_ratio: float = 4.0  # between the deviations that are solved for, and then blended
     darkest: float = 0.2  # the share of a zone that shows the noise, and likewise the echoes

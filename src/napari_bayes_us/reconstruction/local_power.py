@@ -22,7 +22,7 @@ class LocalPrior:
     """What sets τ² and the noise spectrum from the power of the data around a voxel.
 
     Attributes:
-        window: The voxels per axis that the power is averaged over, twice.
+        window: The voxels per axis that the power is averaged over.
         noise_power: Of the data where there is no echo.
         echo_power: What the data gain in power for each unit of τ².
         noise_spectrum: Of the scanner's noise, over σ².
@@ -56,20 +56,26 @@ class LocalPrior:
 
 
 def local_power(problem: Problem, window: Shape) -> np.ndarray:
-    return _local_mean(squared(problem.data), problem, window)
+    """The data's power around each voxel.
+
+    A mean spreads bright tissue into the dark, which would give a cyst a grey rim. A minimum over
+    the same window takes that back.
+    """
+    mode = "wrap" if problem.basis.periodic else "reflect"
+    power = _local_mean(squared(problem.data), problem, window)
+    power = ndimage.minimum_filter(power, window, mode=mode)
+    return DECONVOLUTION.mean_over_least * ndimage.uniform_filter(power, window, mode=mode)
 
 
 def _local_mean(values: np.ndarray, problem: Problem, window: Shape) -> np.ndarray:
-    """Over the observed voxels; 0 where the window holds none."""
+    """Over the observed voxels; where the window holds none, over all that are observed."""
     mode = "wrap" if problem.basis.periodic else "reflect"
-
-    def smoothed(image: np.ndarray) -> np.ndarray:
-        image = ndimage.uniform_filter(image, window, mode=mode)
-        return ndimage.uniform_filter(image, window, image, mode)
-
+    mean = ndimage.uniform_filter(values, window, mode=mode)
     if problem.observed is None:
-        return smoothed(values)
-    return smoothed(values) / np.maximum(smoothed(problem.observed.astype(values.dtype)), 1e-3)
+        return mean
+    share = ndimage.uniform_filter(problem.observed.astype(values.dtype), window, mode=mode)
+    overall = values.sum() / max(np.count_nonzero(problem.observed), 1)
+    return np.divide(mean, share, out=np.full_like(mean, overall), where=share > 1e-3)
 
 
 def incoherent_power(blocks: Iterable[Problem], window: Shape, axis: int) -> float:
@@ -81,7 +87,7 @@ def incoherent_power(blocks: Iterable[Problem], window: Shape, axis: int) -> flo
     """
     powers, products = [], []
     for block in blocks:
-        power = local_power(block, window)
+        power = _local_mean(squared(block.data), block, window)
         product = (block.data * np.roll(block.data, 1, axis).conj()).real
         product = _local_mean(product, block, window)
         picked = tuple(slice(side // 2, None, side) for side in window)

@@ -37,7 +37,8 @@ def halo_for(model: Model, weight: float, gap: int, effort: Effort) -> Shape:
         priors = model.local_prior.least_prior, 100 * (model.variances.prior or 1.0)
         pieces = map(model.at_prior, priors)
         halos = [halo_for(piece, piece.variances.weight, gap, effort) for piece in pieces]
-        return tuple(map(int, np.max([*halos, np.subtract(model.local_prior.window, 1)], axis=0)))
+        window = [3 * (side // 2) for side in model.local_prior.window]  # three filters in turn
+        return tuple(map(int, np.max([*halos, window], axis=0)))
     halo = []
     for axis, n in enumerate(model.shape):
         # A long, thin, periodic sample of the model shows the filter's tails along one axis.
