@@ -28,6 +28,13 @@ def stable(seed, shape, sigma, alpha):
     return np.abs(echo) / (_psf(shape, sigma) ** alpha).sum() ** (1 / alpha)
 
 
+def reshaped(seed, shape, sigma, alpha):
+    """The same law by another route: Rayleigh speckle whose ranks get α-Rayleigh values."""
+    speckle, values = stable(seed, shape, sigma, 2), stable(seed + 1, shape, 0, alpha)
+    speckle.flat[speckle.argsort(axis=None)] = np.sort(values, axis=None)
+    return speckle
+
+
 def nakagami(seed, shape, sigma, m):
     """A Nakagami envelope, for 2m a whole number: the length of 2m normal fields."""
     rng = np.random.default_rng(seed)

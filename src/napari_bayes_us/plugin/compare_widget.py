@@ -18,7 +18,7 @@ from napari_bayes_us.plugin.docks.plots import Table
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import geometry_of, layers_of
 from napari_bayes_us.plugin.layers.matching import labels_of
-from napari_bayes_us.plugin.window import qt_window
+from napari_bayes_us.plugin.window import guard_canvas, qt_window
 
 if TYPE_CHECKING:
     from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
@@ -180,6 +180,7 @@ def show_side_by_side(viewer: ViewerModel, comparison: "Comparison") -> None:
 
     A volume opens at the slice where they differ most.
     """
+    guard_canvas(viewer)
     for layer in [layer for layer in viewer.layers if layer.metadata.get("compared")]:
         viewer.layers.remove(layer)
     a, b = comparison.a, comparison.b
@@ -189,8 +190,8 @@ def show_side_by_side(viewer: ViewerModel, comparison: "Comparison") -> None:
             keywords["metadata"]["compared"] = True
             layer = viewer.add_layer(Layer.create(data, keywords, kind))
         layer.editable, layer.contour, layer.opacity = False, 2 * a.has_image, 1
-    viewer.grid.stride, viewer.grid.shape = 1 + a.has_image, (1, 2)
-    viewer.grid.enabled = True
+    viewer.canvas.grid.stride, viewer.canvas.grid.shape = 1 + a.has_image, (1, 2)
+    viewer.canvas.grid.enabled = True
     if a.scan.ndim == 3:
         differing = ((a.labels > 0) != (b.labels > 0)).sum(axis=(1, 2))
         viewer.dims.set_current_step(0, int(np.argmax(np.asarray(differing))))

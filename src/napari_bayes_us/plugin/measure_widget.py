@@ -98,7 +98,7 @@ class MeasureWidget(Dock):
             text="Save areas as CSV…", tooltip="Save the area in each frame of the loop."
         )
         self._loop = hosting(self.areas)
-        self._loop.append(self.frames_button)
+        self._loop.native.layout().addWidget(self.frames_button.native)
         self._choice = row(self.lesion)
         self._report = [
             row(self.table),
@@ -256,7 +256,7 @@ def _plot(chart: Chart, measured: Measurements) -> None:
     if measured.areas:
         frames = np.arange(len(measured.areas))
         low, high, value = np.array([(x.low, x.high, x.value) for x in measured.areas], float).T
-        chart.title, grey = f"Area ({measured.areas[0].unit})", QColor("grey")
+        chart.title, grey = measured.areas[0].unit, QColor("grey")
         chart.plot(
             [Line(frames, low, grey), Line(frames, high, grey), Line(frames, value)], "frame"
         )
