@@ -27,6 +27,8 @@ nav:
       - outlining.md
       - annotating.md
       - measuring.md
+      - comparing.md
+      - maps.md
       - reconstruction.md
       - laws.md
       - formats.md

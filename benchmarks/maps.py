@@ -87,7 +87,9 @@ def speed():
     for name, labels in (("16×200×450", None), ("The same, within three labels", truth)):
         ours = cpu_seconds(lambda labels=labels: bus.maps(scan, labels))
         tiled = one_fit * scan.data.size / np.prod(window)
-        rows.append((name, ours, f"{one_fit * scan.data.size / ours:,.0f}×", f"{tiled / ours:.1f}×"))
+        rows.append(
+            (name, ours, f"{one_fit * scan.data.size / ours:,.0f}×", f"{tiled / ours:.1f}×")
+        )
     print_table(["Scan", "CPU seconds", "SciPy at every voxel", "SciPy without overlap"], rows)
 
 

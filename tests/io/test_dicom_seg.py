@@ -120,6 +120,31 @@ def test_highdicoms_own_files_open_in_the_right_place(tmp_path, kind):
         bus.read(path)
 
 
+def test_an_enhanced_volume_with_no_place_in_the_patient_is_cited_frame_by_frame(tmp_path):
+    def groups(**items):
+        holder = Dataset()
+        for name, fields in items.items():
+            setattr(holder, name, [item := Dataset()])
+            item.update(fields)
+        return holder
+
+    pixels, heights = np.random.default_rng(0).integers(1, 255, SHAPE, np.uint8), (2, 0, 4, 1, 3)
+    place = save(
+        tmp_path / "us.dcm", pixels, SOPClassUID=uid.EnhancedUSVolumeStorage,
+        PerFrameFunctionalGroupsSequence=[
+            groups(PlanePositionVolumeSequence={"ImagePositionVolume": [0, 0, z]}) for z in heights
+        ],
+    )  # fmt: skip
+    mask = drawn(scan := bus.read(place))
+    path = bus.write(tmp_path / "a.seg.dcm", mask)
+    assert bus.load(path).spacing == scan.spacing == (1, 0.3, 0.2)
+    found = highdicom.seg.segread(path).get_pixels_by_source_frame(
+        pydicom.dcmread(place).SOPInstanceUID, [4], combine_segments=True
+    )
+    np.testing.assert_array_equal(found[0] > 0, mask.labels[1] > 0)
+    np.testing.assert_array_equal(bus.load(stripped(path), scan).labels > 0, mask.labels > 0)
+
+
 def test_overlapping_segments_keep_their_layers(tmp_path):
     scan = bus.read(source(tmp_path, "loop"))
     over = bus.Labels(np.roll(drawn(scan).labels == 2, 3, -1), scan, {1: "halo"})
@@ -154,8 +179,9 @@ def test_it_is_refused_without_the_very_images_and_never_replaces_one(tmp_path):
         bus.write(save(tmp_path / "b.seg.dcm", scan.data), drawn(scan))
 
 
+@pytest.mark.filterwarnings("error:The string")  # highdicom's warning, with the patient's name
 def test_public_files_take_a_seg_from_the_command(tmp_path, data):
-    for name in ("OBXXXX1A_rle_2frame.dcm", "US1_J2KR.dcm"):
+    for name in ("OBXXXX1A_rle_2frame.dcm", "color-pl.dcm"):
         scan = bus.read(place := data / "formats" / "dicom" / name)
         mask = bus.write(tmp_path / f"{name}.nrrd", scan.data > 100, scan=scan)
         seg = tmp_path / f"{name}.seg.dcm"

@@ -66,6 +66,13 @@ def test_windows_stop_at_the_borders_of_labels():
     assert found["gamma"].std[edge].mean() > 1.15 * found["gamma"].std[:, 20:40].mean()
 
 
+def test_labels_of_any_shape_leave_the_correlation_allowed_for():
+    scan = envelope(speckles.nakagami(0, (400, 400), SIGMA, 1))
+    labels = np.hypot(*np.ogrid[-200:200, -200:200]) < 150
+    within, free = (bus.maps(scan, each)["nakagami_m"].std for each in (labels, None))
+    assert np.median(within) == pytest.approx(np.median(free), rel=0.1)
+
+
 def test_tiles_threads_and_lazy_input_change_nothing():
     scan, truth = bus.simulate_skin(0, (6, 150, 200), "iq")
     whole, steps = bus.maps(scan, truth, window=0.3, workers=1), []

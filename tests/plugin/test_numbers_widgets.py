@@ -26,7 +26,7 @@ def test_the_maps_dock_shows_one_map_at_a_time_and_reuses_its_layers(viewer):
     np.testing.assert_array_equal(alpha.data, expected.values)
     np.testing.assert_array_equal(viewer.layers["skin α doubt"].data, expected.std / alpha.data)
     assert alpha.colorbar.visible and tuple(alpha.scale) == tuple(image.scale)
-    dock.shown.value = "nakagami_m"
+    dock.quantity.value = "nakagami_m"
     shown = [layer.name for layer in viewer.layers[2:] if layer.visible]
     assert shown == ["skin Nakagami m", "skin Nakagami m doubt"]
     assert list(dock.image.choices) == [image]

@@ -44,8 +44,9 @@ def echo_contrast(
         medians.append(median)
         variance += ((high - low) / 2) ** 2
     contrast, spread = medians[0] - medians[1], Z90 * variance**0.5
-    ends = (contrast - spread, contrast + spread) if intervals else (None, None)
-    return Measurement(contrast, *ends, "dB")
+    if not intervals:
+        return Measurement(contrast, unit="dB")
+    return Measurement(contrast, contrast - spread, contrast + spread, "dB")
 
 
 def leaves_view(mask: np.ndarray, inside: np.ndarray) -> bool:

@@ -126,7 +126,7 @@ class _Source:
     def _zeros_are_faint(self) -> bool:
         """Rounding makes scattered zeros of faint echoes. Any other zero was never measured."""
         zeros, ones = (np.count_nonzero(self._sample == value) for value in (0, 1))
-        return zeros < ones and not (self._sample % 1).any()
+        return bool(zeros < ones) and not (self._sample % 1).any()
 
     def regions(self, box: Box, window: Shape) -> Iterator[tuple[Box, LocalLaws]]:
         """For each label in `box`: its bounds within `box`, and the laws there."""

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 FADING = (0.1, 0.3)  # the deviation over the value at which a map starts to fade, and has faded
 COLOURS = "viridis"
+POWERS = {"gamma": 0.4}  # of the colour scale, for a quantity that spans decades
 _LIMITS = {"alpha": (1.0, 2.0), "nakagami_m": (0.0, 1.5)}  # the same for every scan
 
 
@@ -31,6 +32,7 @@ def draw_maps(maps: Maps) -> "Figure":
 
     Of a volume or a loop, the middle slice or frame is drawn, with depth running down.
     """
+    from matplotlib.colors import PowerNorm
     from matplotlib.figure import Figure
 
     scan = maps.scan
@@ -44,7 +46,7 @@ def draw_maps(maps: Maps) -> "Figure":
     height, width = (scan.shape[axis] * steps[axis] for axis in (scan.depth_axis, across))
     place = {"extent": (0, width, height, 0), "aspect": "equal" if scan.spacing else "auto"}
     tall = float(np.clip(height / width, 0.3, 1.6)) if scan.spacing else 1
-    figure = Figure(figsize=(2.6 * (len(maps) + 1), 2.2 * tall + 1.1), layout="constrained")
+    figure = Figure(figsize=(2.6 * (len(maps) + 1), 2.3 * tall + 1.3), layout="compressed")
     panels = figure.subplots(1, len(maps) + 1, sharex=True, sharey=True)
     level = upright(log_amplitude(part_of(scan, box)))
     black, white = np.nanpercentile(level, [1, 99.9])
@@ -55,9 +57,9 @@ def draw_maps(maps: Maps) -> "Figure":
         values = upright(found.values[box])
         doubt = 0 * values if found.std is None else upright(found.std[box]) / values
         opacity = np.nan_to_num(np.interp(doubt, FADING, (1, 0)))
-        low, high = limits(found.name, values)
-        image = axes.imshow(values, cmap=COLOURS, vmin=low, vmax=high, alpha=opacity, **place)
-        figure.colorbar(image, ax=axes, location="bottom")
+        norm = PowerNorm(POWERS.get(found.name, 1), *limits(found.name, values))
+        image = axes.imshow(values, cmap=COLOURS, norm=norm, alpha=opacity, **place)
+        figure.colorbar(image, ax=axes, location="bottom").ax.locator_params(nbins=3)
         axes.set_title(found.title)
     return figure
 

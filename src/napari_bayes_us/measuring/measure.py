@@ -167,7 +167,7 @@ def _measure(structure: Structure, surface: np.ndarray | None, backdrop: Backdro
         touches = touches or echo_levels.leaves_view(mask, echoes.inside)
         law = structure.law or echo_levels.fitted_law(echoes, mask, has_intervals) or law
         contrast = echo_levels.echo_contrast(echoes, mask, reach, has_intervals)
-        range_db = echoes.grey_map and echoes.grey_map.range_db
+        range_db = echoes.grey_map.range_db if echoes.grey_map else None
         if structure.probability is not None and structure.doubt is None:
             probability = np.asarray(structure.probability[window])
             clues = clues_to(mask, probability, echoes, scan.depth_axis)

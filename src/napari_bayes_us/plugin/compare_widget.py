@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import napari
 import numpy as np
+from magicgui.types import FileDialogMode
 from magicgui.widgets import ComboBox, FileEdit, PushButton
 from napari.components import ViewerModel
 from napari.layers import Labels as LabelsLayer
@@ -51,7 +52,11 @@ class CompareWidget(Dock):
             for which in ("First", "Second")
         ]
         self.folders = [
-            FileEdit(mode="d", label=which, tooltip="A work folder, or a folder of masks.")
+            FileEdit(
+                mode=FileDialogMode.EXISTING_DIRECTORY,
+                label=which,
+                tooltip="A work folder, or a folder of masks.",
+            )
             for which in ("First", "Second")
         ]
         self.strip = RunStrip(self, self._job, "Measure the agreement.", "Compare")

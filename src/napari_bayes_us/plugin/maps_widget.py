@@ -35,15 +35,15 @@ class MapsWidget(OutputDock):
             self, Labels, "Borders", "Windows stop at the borders of these labels.", none="none"
         )
         self.form = OptionsForm(MapsOptions)
-        self.shown = ComboBox(
+        self.quantity = ComboBox(
             choices=SHOWN,
             label="Show",
             tooltip="The map to show. It is grey where it is uncertain.",
         )
         self.strip = RunStrip(self, self._job, "Map α, γ and Nakagami m.", "Map")
         more = Fold("More settings", self.form.advanced)
-        self.extend([self.image, self.borders, *self.form.basic, self.shown, more, self.strip])
-        self.shown.changed.connect(self._show_chosen)
+        self.extend([self.image, self.borders, *self.form.basic, self.quantity, more, self.strip])
+        self.quantity.changed.connect(self._show_chosen)
 
     def _job(self) -> Job:
         image, options = self.image.chosen(), self.form.values()
@@ -65,4 +65,4 @@ class MapsWidget(OutputDock):
 
     def _show_chosen(self) -> None:
         if self.maps is not None:
-            show_only(list(self.viewer.layers), self.maps, self.shown.value)
+            show_only(list(self.viewer.layers), self.maps, self.quantity.value)

@@ -101,7 +101,7 @@ class LocalLaws:
 
     @cached_property
     def _power(self) -> np.ndarray:
-        return np.exp(2 * self.levels)
+        return np.exp(2 * self.levels) * self.windows.inside
 
     @cached_property
     def _mean_power(self) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias, Unpack
 
@@ -137,7 +136,7 @@ def _compare_studies(
 
 def _mask(given: Mask, scan: Scan | Array | None = None) -> Labels:
     given = adapter().held_by(given, scan) if is_layer(given) else given
-    given = load(given) if isinstance(given, str | PathLike) else given
+    given = load(given) if isinstance(given, str | Path) else given
     if not isinstance(given, Labels) and not hasattr(given, "dtype"):
         raise InputError(f"compare takes masks, and a {type(given).__name__} is none.")
     if not isinstance(given, Labels):
@@ -147,7 +146,7 @@ def _mask(given: Mask, scan: Scan | Array | None = None) -> Labels:
 
 def _readings(given: Mask | Study) -> dict[str, _Reading] | None:
     """A study's cases by name; None for a single mask."""
-    if isinstance(given, str | PathLike):
+    if isinstance(given, str | Path):
         folder = registry.located(given)
         if not folder.is_dir() or registry.reader_for(folder) is registry.ZARR:
             return None

@@ -58,7 +58,7 @@ def _own_record(seg: Dataset) -> Record:
 
 def _source_of(frame: Frame) -> Reference | None:
     """The one frame that this one lies on, pixel for pixel."""
-    images = frame.get("DerivationImageSequence", "SourceImageSequence") or ()
+    images = frame.get("DerivationImageSequence", "SourceImageSequence") or []
     if len(images) != 1 or images[0].get("SpatialLocationsPreserved", "YES") != "YES":
         return None
     numbers = np.ravel(images[0].get("ReferencedFrameNumber") or 1)
@@ -77,8 +77,8 @@ def _slices_of_scan(frames: list[Frame], scan: Scan) -> list[int] | None:
         slices.append(places[source])
         under = sources[slices[-1]]
         if frame.position and under.position:  # some programs mirror the rows of what they cite
-            poses = [np.r_[each.position, each.directions.ravel()] for each in (frame, under)]
-            if not np.allclose(*poses, atol=0.01):
+            pose, cited = (np.r_[x.position, x.directions.ravel()] for x in (frame, under))
+            if not np.allclose(pose, cited, atol=0.01):
                 return None
     return slices
 

@@ -37,7 +37,7 @@ NAMES_THE_PATIENT = (
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
 _MAY_BE_EMPTY = (
     *("PatientID", "PatientName", "PatientBirthDate", "PatientSex"),
-    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime"),
+    *("AccessionNumber", "StudyID", "StudyDate", "StudyTime", "ReferringPhysicianName"),
 )
 _GEOMETRY = ("NumberOfFrames", "ImagePositionPatient", "PixelSpacing")
 
@@ -121,13 +121,15 @@ def _without_frames(source: Dataset, segments: list[_Segment]) -> Dataset:
         if tag.group < 0x5000 and not tag.is_private:
             stand_in.add(deepcopy(source[tag]))
     stand_in.decode()  # or its text would keep the source's character set
+    # highdicom refuses these in an old scanner's form, and quotes an unusual name in a warning.
+    as_given = [stand_in.pop(name) for name in _MAY_BE_EMPTY if name in stand_in]
     for name in _MAY_BE_EMPTY:
-        stand_in.setdefault(name, "")
+        setattr(stand_in, name, None)
     for name in _GEOMETRY:
         stand_in.pop(name, None)
     stand_in.SOPClassUID, stand_in.Modality = UltrasoundImageStorage, "US"
     stand_in.Rows = stand_in.Columns = 1
-    return highdicom.seg.Segmentation(
+    seg = highdicom.seg.Segmentation(
         [stand_in],
         np.ones((1, 1, 1), np.uint8),
         "BINARY",
@@ -143,6 +145,11 @@ def _without_frames(source: Dataset, segments: list[_Segment]) -> Dataset:
         series_description="Segmentation, for research only",
         specific_character_set="ISO_IR 192",
     )
+    for element in as_given:
+        if element.VR in ("DA", "TM") and element.value:  # once written 1994.11.05 and 11:20:00
+            element.value = str(element.value).replace("." if element.VR == "DA" else ":", "")
+        seg.add(element)
+    return seg
 
 
 def _description(number: int, segment: _Segment) -> highdicom.seg.SegmentDescription:
@@ -175,7 +182,8 @@ def _share_one_place(seg: Dataset, sources: list[Frame]) -> bool:
 
 def _item(**fields: object) -> Dataset:
     item = Dataset()
-    item.update(fields)
+    for name, value in fields.items():
+        setattr(item, name, value)
     return item
 
 

@@ -8,7 +8,7 @@ from napari.layers import Layer
 from napari_bayes_us.core.maps import Map, Maps
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.io.voxels import glimpse
-from napari_bayes_us.measuring.maps_plot import COLOURS, FADING, limits, relative_std
+from napari_bayes_us.measuring.maps_plot import COLOURS, FADING, POWERS, limits, relative_std
 from napari_bayes_us.plugin.links import LINK, Link, link_of
 
 _VEIL = {"name": "clear to grey", "colors": [(0.3, 0.3, 0.3, 0), (0.3, 0.3, 0.3, 0.9)]}
@@ -23,7 +23,13 @@ def layers_of_maps(
     for number, found in enumerate(maps.values()):
         sample = glimpse(found.values) if hasattr(found.values, "dask") else found.values[..., ::7]
         colours = {"colormap": COLOURS, "contrast_limits": limits(found.name, sample)}
-        parts = [(found.values, found.title, colours | {"opacity": 0.6})]
+        parts: list[tuple[Array, str, dict[str, Any]]] = [
+            (
+                found.values,
+                found.title,
+                colours | {"opacity": 0.6, "gamma": POWERS.get(found.name, 1)},
+            )
+        ]
         if found.std is not None:
             veil = {"colormap": _VEIL, "contrast_limits": FADING}
             parts.append((relative_std(found), f"{found.title.split(' (')[0]} doubt", veil))
