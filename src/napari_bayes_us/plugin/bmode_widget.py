@@ -77,8 +77,8 @@ class BModeWidget(Dock):
         return job.end_with(self.viewer, *layers)
 
     def _with_fan(self, scan: Scan) -> Scan:
-        fan = {"sector": self.sector.value or None, "radius": self.radius.value / _depth_step(scan)}
-        return replace(scan, probe=replace(scan.probe or Probe(), **fan))
+        sector, radius = self.sector.value or None, self.radius.value / _depth_step(scan)
+        return replace(scan, probe=replace(scan.probe or Probe(), sector=sector, radius=radius))
 
     def _show(self, layers: Sequence[Image], scans: list[Scan], pictures: list[Scan]) -> None:
         self._go_back()
