@@ -4,6 +4,7 @@ import highdicom
 import numpy as np
 import pydicom
 import pytest
+import SimpleITK as sitk
 from pydicom import uid
 from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
@@ -187,3 +188,5 @@ def test_public_files_take_a_seg_from_the_command(tmp_path, data):
         seg = tmp_path / f"{name}.seg.dcm"
         assert main(["convert", str(mask), str(seg), "--scan", str(place)]) == 0
         np.testing.assert_array_equal(bus.load(seg).labels, scan.data > 100)
+        theirs = sitk.GetArrayFromImage(sitk.ReadImage(seg)).squeeze()
+        np.testing.assert_array_equal(theirs > 0, scan.data > 100)

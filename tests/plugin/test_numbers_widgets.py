@@ -5,6 +5,8 @@ import napari_bayes_us as bus
 from napari_bayes_us.plugin.compare_widget import CompareWidget
 from napari_bayes_us.plugin.maps_widget import MapsWidget
 from napari_bayes_us.plugin.measure_widget import MeasureWidget
+from napari_bayes_us.plugin.reader import read_layers
+from napari_bayes_us.plugin.writer import write_layers
 
 PATIENCE = 120
 
@@ -30,6 +32,23 @@ def test_the_maps_dock_shows_one_map_at_a_time_and_reuses_its_layers(viewer):
     shown = [layer.name for layer in viewer.layers[2:] if layer.visible]
     assert shown == ["skin Nakagami m", "skin Nakagami m doubt"]
     assert list(dock.image.choices) == [image]
+
+
+@pytest.mark.parametrize(("name", "layers"), [("m.ome.zarr", 7), ("m.nrrd", 6)])
+def test_map_layers_are_saved_and_opened_as_maps(viewer, tmp_path, name, layers):
+    image = viewer.add_image(bus.simulate_skin(0, (90, 120))[0].data, name="skin")
+    dock = MapsWidget(viewer)
+    dock.strip.run().result(PATIENCE)
+    write_layers(path := str(tmp_path / name), [x.as_layer_data_tuple() for x in viewer.layers])
+    np.testing.assert_array_equal(bus.load(path)["gamma"].std, dock.maps["gamma"].std)
+    opened = read_layers(path)
+    assert len(opened) == layers and opened[-6][1]["name"] == "m α"
+    assert bus.load(bus.write(tmp_path / "g.tif", viewer.layers[3])).unit == "scan units"
+    viewer.add_labels(np.ones(image.data.shape, np.uint8))
+    write_layers(
+        path := str(tmp_path / "all.zarr"), [x.as_layer_data_tuple() for x in viewer.layers]
+    )
+    assert len(read_layers(path)) == 8
 
 
 def test_two_layers_are_compared_and_get_a_consensus(viewer):

@@ -9,6 +9,7 @@ from napari.layers import Image, Layer
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
+from napari_bayes_us.core.maps import Maps
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io import files, registry
@@ -115,7 +116,7 @@ def _layers(analysis: Analysis, name: str) -> list[LayerData]:
     layers = layers_of(
         thing, f"{name} labels" if type(thing) is Labels and thing.has_image else name
     )
-    if isinstance(thing, Labels) and thing.has_image:
+    if isinstance(thing, Labels | Maps) and thing.has_image:
         layers = layers_of(thing.scan, name) + layers
     for ending, layer in analysis.layers.items():
         for data, keywords, kind in layers_of(layer, ending.replace("{scan}", name)):

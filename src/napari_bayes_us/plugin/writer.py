@@ -17,6 +17,7 @@ from napari_bayes_us.plugin.layers.conversion import (
     LayerData,
     scan_of,
 )
+from napari_bayes_us.plugin.layers.map_layers import maps_in
 from napari_bayes_us.plugin.layers.matching import labels_of, result_of, role_of
 from napari_bayes_us.plugin.links import open_layers
 
@@ -32,6 +33,9 @@ def write_layers(path: str, layer_data: list[LayerData]) -> list[str]:
 
 def _write(path: Path, layers: list[Layer]) -> None:
     layers = [layer for layer in layers if role_of(layer) != "valid"] or layers
+    if maps := maps_in(layers):
+        files.write(path, maps)
+        return
     images = [layer for layer in layers if isinstance(layer, Image)]
     masks = {layer: labels_of(layer, images) for layer in layers if isinstance(layer, LabelsLayer)}
     if registry.writer_for(path) is registry.ZARR:

@@ -226,8 +226,8 @@ def _describe_grid(
 ) -> None:
     """What all frames share, and what their two indices count."""
     first, shared = sources[0], Dataset()
-    if first.spacing:
-        gaps = np.diff(np.sort(heights)) if is_placed else np.empty(0)
+    if is_placed and first.spacing:  # GDCM cannot read a spacing that has no orientation
+        gaps = np.diff(np.sort(heights))
         gap = gaps.mean() if gaps.size else 1  # readers want a thickness even for one image
         measures = _item(PixelSpacing=_decimals(*first.spacing))
         thickness = first.get("PixelMeasuresSequence", "SliceThickness") or gap
@@ -235,7 +235,6 @@ def _describe_grid(
         if gaps.size and np.ptp(gaps) < 0.05 * gap:
             (measures.SpacingBetweenSlices,) = _decimals(gap)
         shared.PixelMeasuresSequence = [measures]
-    if is_placed:
         cosines = _decimals(*first.directions[::-1].ravel())
         shared.PlaneOrientationSequence = [_item(ImageOrientationPatient=cosines)]
     else:  # or readers would look for positions

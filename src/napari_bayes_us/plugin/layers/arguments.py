@@ -7,10 +7,12 @@ from napari.layers import Labels as LabelsLayer
 from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
+from napari_bayes_us.core.maps import Map
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.plugin.layers import accepted
 from napari_bayes_us.plugin.layers.conversion import full_data, on_grid, scan_of
 from napari_bayes_us.plugin.layers.draft import box_around
+from napari_bayes_us.plugin.layers.map_layers import map_in
 from napari_bayes_us.plugin.layers.matching import labels_of, result_of
 from napari_bayes_us.plugin.layers.regions import inside_shapes, voxels_of
 from napari_bayes_us.plugin.window import unwrapped
@@ -28,10 +30,10 @@ def scan_in(layer: Layer) -> Scan:
     return scan_of(unwrapped(layer))
 
 
-def held_by(layer: Layer, scan: object = None) -> Scan | Labels:
-    """An image's scan, or a layer's labels. An unedited result keeps its probabilities."""
+def held_by(layer: Layer, scan: object = None) -> Scan | Labels | Map:
+    """An image's scan or map, or a layer's labels. An unedited result keeps its probabilities."""
     if not isinstance(layer, LabelsLayer):
-        return scan_in(layer)
+        return map_in(layer) or scan_in(layer)
     layer = unwrapped(layer)
     labels = labels_of(layer, [unwrapped(scan)] if isinstance(scan, Image) else [])
     for result in (result_of(layer), *accepted.standing_outlines(layer)):

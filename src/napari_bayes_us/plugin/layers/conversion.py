@@ -11,6 +11,7 @@ from napari.layers import Labels as LabelsLayer
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels, Record, regrid
+from napari_bayes_us.core.maps import Maps
 from napari_bayes_us.core.scan import Array, Scan, as_array, is_lazy
 from napari_bayes_us.io import files
 from napari_bayes_us.io.analysis import Result, item_of
@@ -18,6 +19,7 @@ from napari_bayes_us.io.interpret import scan_from
 from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin.layers import looks
+from napari_bayes_us.plugin.layers.map_layers import layers_of_maps
 from napari_bayes_us.plugin.links import LINK, Link, link_of, link_scan
 from napari_bayes_us.segmentation.result import Segmentation
 
@@ -182,6 +184,8 @@ def layers_of(thing: Result, name: str, over: Image | None = None) -> list[Layer
         return layer(mask.probability_of(value), ending, "probability", look)
 
     match thing:
+        case Maps():
+            return layers_of_maps(thing, name, geometry)
         case Scan():
             shown, look = looks.scan(thing)
             return [layer(shown, "", "scan", look)]
