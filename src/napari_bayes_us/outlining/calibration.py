@@ -1,6 +1,28 @@
-"""The fitted constants of outlining. `python benchmarks/outline.py calibration` repeats the fit."""
+"""The fitted constants of outlining. All are empirical: none follows from a model of the echoes.
+
+They were set on the patients that training left out, on volumes made from their images, and on
+phantoms. `python benchmarks/outline.py calibration` gives the levels of doubt again.
+"""
+
+from typing import NamedTuple
+
+
+class NetworkCalibration(NamedTuple):
+    """How the network's log odds are read."""
+
+    # The network draws too small where it is unsure. This many times the shift that would give
+    # the best expected Dice, if its probabilities were exact, leaves held-out areas unbiased.
+    lean: float = 2.0
+    # The answers for a volume's slices follow their guide, which makes them too sure.
+    volume_tempering: float = 0.85
+    # A click in a volume moves the surface this many times its own distance from it, since people
+    # click in the middle of an error, and over about this many cells more than that distance.
+    click_gain: float = 2.0
+    click_width: float = 6.0
+
+
+NETWORK = NetworkCalibration()
 
 # By model, the probability at which the largest likely outline ends; the smallest ends at one
-# minus it. The sizes of the two bound the 90% intervals. This is an empirical step: the level is
-# the one at which they hold the truth for 90% of patients that the model never saw.
-DOUBT = {"network": 0.1, "speckle surface": 0.3}
+# minus it. The sizes of the two bound the 90% intervals.
+DOUBT = {"network": 0.14, "speckle surface": 0.3}

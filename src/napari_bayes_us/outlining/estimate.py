@@ -79,7 +79,7 @@ class Estimate:
         return replace(self, odds=np.minimum(self.odds, CERTAIN * (4 * cover - 1).clip(-1, 1)))
 
     def blended(self, other: "Estimate", weight: np.ndarray) -> Self:
-        """With `other`, on the same window, taking over as far as the `weight` on its cells says."""
+        """With `other`, on the same window, taking over by the `weight` on each of its cells."""
         weight, odds = (resized(each, self.odds.shape) for each in (weight, other.odds))
         own = np.where(weight > 0, self.odds.clip(-CERTAIN, CERTAIN), self.odds)
         return replace(self, odds=own + weight * (odds - own))

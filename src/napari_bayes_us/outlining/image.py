@@ -1,12 +1,12 @@
 """Outlining in one plane: a first answer from the network, then one correction after another."""
 
-import os
 from collections.abc import Sequence
 
 import numpy as np
 from scipy import ndimage
 
 from napari_bayes_us.outlining import network
+from napari_bayes_us.outlining.calibration import NETWORK
 from napari_bayes_us.outlining.encoding import CONTEXT, prompt_maps
 from napari_bayes_us.outlining.estimate import Estimate
 from napari_bayes_us.outlining.levels import Levels
@@ -14,12 +14,12 @@ from napari_bayes_us.outlining.network import CELLS, SIDE
 from napari_bayes_us.outlining.strokes import Stroke, depths_of, most_contradicted, points_of
 from napari_bayes_us.outlining.windows import Window, blurred
 
-T = lambda n, d: float(os.environ.get(n, d))
 MARGIN = 0.3  # shown on each side of a structure that has no box, as a share of its size
+USUAL_MARGIN = 0.175  # of a box that a person draws
 SEARCHED_SIDES = 24 * 2.0 ** np.arange(8)  # pixels about a lone mark
 MOST_CORRECTIONS = 12  # taken one at a time; any further strokes go with the last
 MOST_RIVALS = 5  # clicks that are tried as the first
-NOTICEABLE = T("NOTICE", 0.15)  # a change of probability that counts as part of a correction
+NOTICEABLE = 0.15  # a change of probability that counts as part of a correction
 
 
 def prompts_for(
@@ -56,7 +56,7 @@ def seen(
     """The network's answer for one window."""
     prompts = prompts_for(window, strokes, box, guide, previous)
     odds = network.log_odds(levels.picture(window, SIDE), prompts)
-    odds += T("DICE", 2) * Estimate(window, odds).lean() * (1 if previous is None else 0.5)
+    odds += NETWORK.lean * Estimate(window, odds).lean() * (1 if previous is None else 0.5)
     estimate = Estimate(window, odds).within(levels.whole if box is None else box)
     return estimate.in_one_piece(points_of(strokes, True, 2))
 
@@ -93,6 +93,21 @@ def refocused(levels: Levels, estimate: Estimate, strokes: Sequence[Stroke]) -> 
         if np.abs(np.log(window.size / estimate.window.size)).max() < 0.15:
             break
         estimate = seen(levels, window, strokes)
+    return estimate
+
+
+def boxed_in(levels: Levels, guess: Window, limits: Window, strokes: Sequence[Stroke]) -> Estimate:
+    """The outline in a box about a `guess` of its extent, redrawn while it fits the box badly."""
+    for _ in range(5):
+        box = guess.grown(USUAL_MARGIN) & limits
+        estimate = first_outline(levels, box, strokes)
+        guess, step = estimate.extent(), box.size / CELLS
+        is_cut = ((guess.low < box.low + 2 * step) & (box.low > limits.low)) | (
+            (guess.high > box.high - 2 * step) & (box.high < limits.high)
+        )
+        if not is_cut.any() and (guess.size > 0.45 * box.size).all():
+            break
+        guess = Window.about(guess.centre, guess.size * (1 + 0.4 * is_cut))
     return estimate
 
 
@@ -156,13 +171,11 @@ def corrected(
 ) -> Estimate:
     """`before`, changed only in the patches where the `new` strokes changed the network's mind."""
     after = seen(levels, before.window, strokes, box, previous=before)
-    if T("GLOBAL", 0):
-        return after
     change = after.probability - before.on(before.window, CELLS).probability
     patches = np.zeros(change.shape, bool)
     for is_target, sign in ((True, 1), (False, -1)):
         marked = before.window.marked(points_of(new, is_target, 2), CELLS)
         changed = marked | (sign * change > NOTICEABLE)
         patches |= ndimage.binary_propagation(marked, np.ones((3, 3)), changed)
-    weight = (blurred(patches, T("FADE", 1.5)) * 4).clip(0, 1)
+    weight = (blurred(patches, 1.5) * 4).clip(0, 1)
     return before.blended(after, weight)

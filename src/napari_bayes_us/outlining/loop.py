@@ -1,7 +1,5 @@
 """Outlining in a cine loop, where a structure moves but stays in view. Time is the first axis."""
 
-import os
-
 import numpy as np
 
 from napari_bayes_us.outlining import image, network
@@ -13,7 +11,6 @@ from napari_bayes_us.outlining.sections import Section
 from napari_bayes_us.outlining.strokes import Stroke
 from napari_bayes_us.outlining.windows import Window
 
-T = lambda n, d: float(os.environ.get(n, d))
 ROOM_TO_MOVE = 0.3  # on each side of a structure with no box, as a share of its size
 CORRECTED_FRAMES = 8  # on each side of a correction, over which it fades
 
@@ -37,10 +34,8 @@ def followed(levels: Levels, box: Window | None, keys: list[Section]) -> Estimat
             else:
                 since += 1
                 picture = levels.plane(0, frame + 0.5).picture(window, SIDE)
-                click = [Stroke(True, last.core()[None])] * int(T("CLICK", 1))
-                prompts = image.prompts_for(
-                    window, click, rectangle, last if T("GUIDE", 1) else None
-                )
+                click = [Stroke(True, last.core()[None])]
+                prompts = image.prompts_for(window, click, rectangle, last)
                 views = np.array([0, 1]) + 2 * since
                 odds = network.log_odds_of_each(
                     np.stack([picture] * 2), np.stack([prompts] * 2), views

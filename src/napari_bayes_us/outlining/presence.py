@@ -13,7 +13,7 @@ from napari_bayes_us.speckle.size import grains
 CELLS = 32
 # An outline seeks out chance blotches: speckle reaches a contrast of 3.5 in 2D and 4.8 in 3D.
 CHANCE_CONTRAST = {2: 4.5, 3: 5.8}
-EVEN_STRUCTURE = 0.9
+NO_CONTRAST, EVEN_STRUCTURE = 0.6, 1.25  # above all of 24 boxes of pure speckle
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Presence:
 
     @property
     def absent(self) -> bool:
-        return self.faint and self.structure < EVEN_STRUCTURE and self.conclusive
+        return self.contrast < NO_CONTRAST and self.structure < EVEN_STRUCTURE and self.conclusive
 
 
 def presence(level: np.ndarray, box: Box, mask: np.ndarray) -> Presence:

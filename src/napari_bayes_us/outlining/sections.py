@@ -1,6 +1,5 @@
 """Outlined slices of a volume, and the solids that pass through them."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,7 +11,6 @@ from napari_bayes_us.outlining.network import CELLS
 from napari_bayes_us.outlining.strokes import Stroke
 from napari_bayes_us.outlining.windows import Window, blurred, signed_distance
 
-T = lambda n, d: float(os.environ.get(n, d))
 SURE = 2.0  # log odds beyond which a section's cells are marks for the slices that cross it
 
 
@@ -127,9 +125,9 @@ def shift_onto(estimate: Estimate, distance: np.ndarray, border: np.ndarray) -> 
     flat, shift = np.ravel_multi_index(tuple(cells.T), distance.shape), np.zeros_like(distance)
     count = np.bincount(flat, minlength=distance.size).reshape(distance.shape) > 0
     each = 1 / np.bincount(flat)[flat]
-    for width in np.array([5, 3.5, 2]) * T("KW", 1):
+    for width in (5, 3.5, 2):
         left = -estimate.at(border, distance + shift)
         total = np.bincount(flat, left * each, distance.size).reshape(distance.shape)
         line = 1 / (2 * np.pi * width**2)  # the blurred count on a straight line of points
-        shift += blurred(total, width) / (blurred(count, width) + T("KF", 0.15) * line)
+        shift += blurred(total, width) / (blurred(count, width) + 0.15 * line)
     return shift

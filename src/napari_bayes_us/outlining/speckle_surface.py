@@ -9,7 +9,6 @@ import numpy as np
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.outlining.axes import FEW_SLICES
 from napari_bayes_us.outlining.estimate import CERTAIN, Estimate
-from napari_bayes_us.outlining.image import T
 from napari_bayes_us.outlining.levels import Levels
 from napari_bayes_us.outlining.presence import is_raw_speckle
 from napari_bayes_us.outlining.tissue_levels import Tissue, smoothed
@@ -50,7 +49,7 @@ def fitted_to_speckle(
     if rough.all() or not rough.any():
         return None
     region = rough
-    for _ in range(int(T("REG", 2))):
+    for _ in range(2):
         region = Tissue(pooled, region).region()
         if region.all():
             return None

@@ -1,5 +1,6 @@
 """A scan and its prompts in the form that the models take, and the model that each case gets."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,14 +13,13 @@ from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.outlining import contours, image, loop
 from napari_bayes_us.outlining.axes import Axes
 from napari_bayes_us.outlining.estimate import Estimate
-from napari_bayes_us.outlining.image import T
 from napari_bayes_us.outlining.levels import Levels, Reader
 from napari_bayes_us.outlining.network import CELLS
 from napari_bayes_us.outlining.options import OutlineOptions
 from napari_bayes_us.outlining.prompts import Patch, Prompts, through_slices
 from napari_bayes_us.outlining.sections import SURE, Section
 from napari_bayes_us.outlining.speckle_surface import fitted_to_speckle
-from napari_bayes_us.outlining.strokes import LESION, Stroke, strokes_in
+from napari_bayes_us.outlining.strokes import LESION, Stroke, depths_of, strokes_in
 from napari_bayes_us.outlining.volume import Volume
 from napari_bayes_us.outlining.windows import Window, blurred
 
@@ -120,7 +120,7 @@ class Task:
         if (
             not self.contours
             and not (self.is_loop and scan.time_axis is not None)
-            and (len(self.levels.shape) == 3 or T("FLAT", 1))
+            and (len(self.levels.shape) == 3 or os.environ.get("FLAT", "1") == "1")
         ):
             depth = int(self.is_loop)
             fitted = fitted_to_speckle(self.levels, seen, depth, scan.signal == "display")
@@ -140,12 +140,19 @@ class Task:
 
     def corrected(self, estimate: Estimate) -> Iterator[Estimate]:
         """The outline after each mark that contradicts it."""
+        strokes = [
+            stroke
+            for stroke in self.strokes
+            if not any(
+                (stroke.points[:, each.axis] == each.position).all() for each in self.contours
+            )
+        ]
         if len(self.levels.shape) == 2:
-            yield image.with_corrections(self.levels, estimate, self.box, self.strokes)
+            yield image.with_corrections(self.levels, estimate, self.box, strokes)
         elif self.is_loop:
-            yield loop.with_corrections(self.levels, estimate, self.strokes)
+            yield loop.with_corrections(self.levels, estimate, strokes)
         else:
-            yield from self._volume.with_corrections(estimate, self.strokes)
+            yield from self._volume.with_corrections(estimate, strokes)
 
     def _in_plane(
         self,
@@ -178,13 +185,13 @@ class Task:
 
     def _first_section(self) -> Section:
         """The outline on the slice that the user drew on first: of several, the plainest one."""
-        axis, sections = self._drawn_axis(), []
+        axis, scored = self._drawn_axis(), []
         for position in self._drawn_positions(axis):
             marks = [part for stroke in self.strokes for part in stroke.on_plane(axis, position)]
             box = self.box and self.box.without(axis)
             outline = self._in_plane(self.levels.plane(axis, position), box, marks)
-            sections.append(Section(axis, position, outline))
-        return max(sections, key=_plainness)
+            scored.append((_plainness(outline, marks), Section(axis, position, outline)))
+        return max(scored, key=lambda each: each[0])[1]
 
     def _drawn_axis(self) -> int:
         box, marked = self.prompts.box, self.prompts.marks.values == LESION
@@ -215,8 +222,9 @@ class Task:
         return (np.floor(np.linspace(low, high, TRIED_SLICES + 2)[1:-1]) + 0.5).tolist()
 
 
-def _plainness(section: Section) -> float:
-    """A slice through a structure's middle has a large outline, of which the network is sure."""
-    outline = section.outline
+def _plainness(outline: Estimate, marks: list[Stroke]) -> float:
+    """A first click lies deep in a large, sure outline, and later ones near a border."""
     sure = (outline.odds > SURE).mean() * outline.window.size.prod()
-    return float(np.sqrt(sure) / (1.02 - outline.confidence))
+    depths = depths_of([each for each in marks if each.is_target], outline)
+    depth = max((each.max() for each in depths), default=1.0)
+    return float(depth * np.sqrt(sure) * outline.confidence**4)

@@ -5,13 +5,13 @@ through these is then shown, as a rough guide, in slices along all three axes, a
 joined. That is repeated a few times.
 """
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from napari_bayes_us.outlining import image, network
+from napari_bayes_us.outlining.calibration import NETWORK
 from napari_bayes_us.outlining.encoding import prompt_maps
 from napari_bayes_us.outlining.estimate import CERTAIN, Estimate
 from napari_bayes_us.outlining.levels import Levels
@@ -20,9 +20,9 @@ from napari_bayes_us.outlining.sections import Section, distance_inside, lofted,
 from napari_bayes_us.outlining.strokes import Stroke, most_contradicted, points_of
 from napari_bayes_us.outlining.windows import Window, averaging, blurred
 
-T = lambda n, d: float(os.environ.get(n, d))
-ROUNDS, SLICES = int(T("ROUNDS", 3)), int(T("SLICES", 12))  # slices along each axis, in each round
-MARGIN = T("MARGIN", 0.25)
+ROUNDS, SLICES = 3, 12  # slices along each axis, in each round
+MARGIN = 0.25  # shown on each side of the structure, as a share of its size
+SMOOTHING = 0.8  # cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,46 +56,29 @@ class Volume:
             yield estimate.moved(shift_onto(estimate, distance, border), distance)
 
     def refined(self, estimate: Estimate, sections: Sequence[Section] = ()) -> Iterator[Estimate]:
+        """Each round's answer, for which the one before is the guide."""
         for view in range(self.seed % 4, self.seed % 4 + ROUNDS):
             guide = estimate.on(self.framed(estimate.extent()), CELLS)
-            if view > self.seed % 4 and T("OVER", 0):
-                now = distance_inside(guide.odds)
-                was = distance_inside(last.on(guide.window, CELLS).odds)
-                guide = Estimate(guide.window, now + T("OVER", 0) * (now - was).clip(-3, 3))
-            last = guide
             estimate = self.seen(guide, sections, view)
             yield estimate
 
     def _sides(self, sections: Sequence[Section], is_boxed: bool) -> list[Section]:
         """The outlines in two slices across the sections, through the widest one's core."""
-        axis = sections[0].axis
-        widest = max(sections, key=lambda s: s.outline.extent().size.prod()).outline
-        core, extent = widest.core(), widest.extent()
-        steps = self.levels.steps
+        axis, steps = sections[0].axis, self.levels.steps
+        widest = max(sections, key=lambda each: each.outline.extent().size.prod()).outline
+        extent = widest.extent()
         reach = np.sqrt((extent.size * np.delete(steps, axis)).prod()) / steps[axis] / 2
-        likely = extent.through(axis, sections[0].position - reach, sections[-1].position + reach)
+        reach /= len(sections)  # one section lies near the middle; of several, one near each end
+        ball = extent.through(axis, sections[0].position - reach, sections[-1].position + reach)
         sides = []
-        for other, position in zip({0, 1, 2} - {axis}, core, strict=True):
+        for other, position in zip(sorted({0, 1, 2} - {axis}), widest.core(), strict=True):
             plane, limits = self.levels.plane(other, position), self.limits.without(other)
             lines = [line for section in sections for line in section.crossing(other, position)]
             if is_boxed:
                 side = image.first_outline(plane, limits, lines)
-            elif T("SIDE", 0):
-                along = axis - (axis > other)
-                guess = likely.without(other).grown(0.175)
-                for _ in range(int(T("SIDE", 0))):
-                    low, high = guess.low.copy(), guess.high.copy()
-                    if self.limits.size.prod() < self.levels.whole.size.prod() and T("UB", 1):
-                        low[1 - along], high[1 - along] = (
-                            limits.low[1 - along],
-                            limits.high[1 - along],
-                        )
-                    side = image.first_outline(plane, Window(low, high) & limits, lines)
-                    guess = side.extent().grown(T("SG", 0.2))
             else:
-                window = image.framed(plane, likely.without(other) & limits)
-                side = image.refocused(plane, image.seen(plane, window, lines), lines)
-            sides.append(Section(other, position, side.within(limits)))
+                side = image.boxed_in(plane, ball.without(other), limits, lines)
+            sides.append(Section(other, position, side))
         return sides
 
     def seen(
@@ -112,7 +95,7 @@ class Volume:
         window, shape = guide.window, image.as_guide(guide.odds)
         cube, smooth = self.levels.picture(window, SIDE), blurred(shape, 2.5)
         slopes = np.square(np.gradient(smooth)) + np.float32(1e-9)
-        squareness = (1 - slopes / slopes.sum(0)) ** T("SQ", 2) + np.float32(0.01)
+        squareness = (1 - slopes / slopes.sum(0)) ** 2 + np.float32(0.01)
         total, weight = 1e-3 * guide.odds.clip(-CERTAIN, 0), np.full_like(guide.odds, 1e-3)
         wanted = guide.inside if near is None else guide.inside & near
         for axis in range(3):
@@ -120,14 +103,12 @@ class Volume:
             if not len(used):
                 continue
             places = self._places(window, axis, used[0], used[-1] + 1, view)
-            pictures = np.tensordot(averaging(2 * places, T("THICK", 2), SIDE), cube, (1, axis))
+            pictures = np.tensordot(averaging(2 * places, 2, SIDE), cube, (1, axis))
             guides = np.tensordot(averaging(places, 1, CELLS), shape, (1, axis))
             plane, prompts = window.without(axis), []
             for place, rough in zip(places, guides, strict=True):
                 position = window.low[axis] + place / CELLS * window.size[axis]
-                lines = [line for each in sections for line in each.crossing(axis, position)] * int(
-                    T("LINES", 1)
-                )
+                lines = [line for each in sections for line in each.crossing(axis, position)]
                 target, other = (plane.marked(points_of(lines, v, 2), CELLS) for v in (True, False))
                 prompts.append(prompt_maps(CELLS, target=target, other=other, guide=rough))
             views = view + np.abs(2 * np.arange(len(places)) - len(places) + 1) // 2
@@ -141,7 +122,8 @@ class Volume:
             share = squareness[axis] * np.moveaxis(covered[:, None, None], 0, axis)
             total += share * np.moveaxis(np.tensordot(between, answers, (0, 0)), 0, axis)
             weight += share
-        joint = Estimate(window, blurred(total / weight, T("BLUR", 0.8))).within(self.limits)
+        odds = NETWORK.volume_tempering * blurred(total / weight, SMOOTHING)
+        joint = Estimate(window, odds).within(self.limits)
         return joint.in_one_piece(np.empty((0, 3))) if joint.inside.any() else guide
 
     def _places(self, window: Window, axis: int, first: int, last: int, view: int) -> np.ndarray:
@@ -165,27 +147,21 @@ class Volume:
             if worst is None:
                 return
             waiting.remove(worst[0])
-            known = [stroke for stroke in strokes if stroke not in waiting]
-            estimate = self._corrected(estimate, known, *worst)
+            estimate = self._corrected(estimate, worst[1])
             yield estimate
 
-    def _corrected(
-        self, before: Estimate, strokes: list[Stroke], new: Stroke, point: np.ndarray
-    ) -> Estimate:
-        """The three slices through a point are corrected, and the surface follows them."""
-        sections = []
-        for axis, position in enumerate(point):
-            marks = [part for stroke in strokes for part in stroke.on_plane(axis, position)]
-            plane, cut = self.levels.plane(axis, position), before.section(axis, position)
-            cut = cut.on(cut.window, CELLS)
-            outline = image.corrected(plane, cut, None, marks, new.on_plane(axis, position))
-            sections.append(Section(axis, position, outline.within(self.limits.without(axis))))
+    def _corrected(self, before: Estimate, point: np.ndarray) -> Estimate:
+        """The surface is pushed past a point, and the network then looks at what has moved."""
         coarse = before.on(before.window, CELLS)
         distance = distance_inside(coarse.odds)
-        border = np.concatenate([section.border() for section in sections])
-        shift = shift_onto(coarse, distance, border)
-        near = (blurred(np.abs(shift) > T("NEAR", 0.5), 2) * 3).clip(0, 1)
-        after = Estimate(before.window, (distance + shift) * 1.5)
-        for view in range(int(T("CROUNDS", 1))):
-            after = self.seen(after, sections, view, near > 0.5)
+        error = float(coarse.at(point[None], distance)[0])
+        error = np.copysign(max(abs(error), 0.5), before.at(point[None])[0])
+        cells = before.window.cell_of(point, CELLS)
+        offsets = np.ix_(*(np.arange(CELLS, dtype=np.float32) + 0.5 - float(at) for at in cells))
+        away = np.sqrt(sum(map(np.square, offsets))) / float(NETWORK.click_width + abs(error))
+        shift = float(-NETWORK.click_gain * error) * np.exp(-np.square(away) / 2)
+        near = (5 - 2 * away).clip(0, 1)
+        moved = coarse.moved(shift, distance)
+        seen = self.seen(moved, (), self.seed, near > 0.5)
+        after = Estimate(before.window, (moved.odds + seen.odds) / 2)
         return before.blended(after, near).within(self.limits)
