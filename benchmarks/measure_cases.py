@@ -1,4 +1,4 @@
-"""Cases with known truth, for fitting and judging the intervals of `measure`."""
+"""Cases with known truth, for judging the intervals of `measure`."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -92,19 +92,18 @@ def true_measurements(scan, truth, label):
 
 
 def error(name, measured, true):
-    """In the form that `intervals.error_bounds` predicts."""
+    """The log of truth over value; for a depth, the difference as a share of the thickness."""
     if name in DEPTHS:
         return (true[name].value - measured[name].value) / measured["thickness"].value
     return np.log(true[name].value / measured[name].value)
 
 
 def record(source, seed, measured, true):
-    """What is kept of one case: its clues, its errors, and whether each interval held."""
+    """What is kept of one case: its errors, and whether each interval held."""
     names = [name for name in measured if name in SIZES]
     return {
         "source": source,
         "seed": seed,
-        "clues": measured.clues,
         "errors": {name: float(error(name, measured, true)) for name in names},
         "held": {
             name: measured[name].low - 1e-9 <= true[name].value <= measured[name].high + 1e-9

@@ -16,7 +16,7 @@ from skimage.io import imread
 
 import napari_bayes_us as bus
 from napari_bayes_us.core.boxes import bounds
-from napari_bayes_us.speckle.display import log_amplitude
+from napari_bayes_us.speckle.echoes import log_amplitude
 from napari_bayes_us.speckle.envelope import envelope
 
 DEVELOPMENT, REPORTED = np.s_[0::2], np.s_[1::2]

@@ -1,22 +1,15 @@
-"""Quick checks that the calibration fits the models. benchmarks/measure.py has the figures."""
-
-import json
+"""Quick checks of the intervals' coverage. benchmarks/measure.py has the figures."""
 
 import numpy as np
 import pytest
 
 import napari_bayes_us as bus
-from napari_bayes_us.measuring.intervals import CALIBRATION, CLUES
 
 SHAPE = (10, 110, 160)
 
 
 def held(measured, true, names):
     return [measured[name].low <= true[name].value <= measured[name].high for name in names]
-
-
-def test_the_calibration_was_fitted_to_these_clues():
-    assert tuple(json.loads(CALIBRATION.read_text())["clues"]) == CLUES
 
 
 def test_outlines_cover_the_truth_and_widen_as_contrast_falls(phantoms, prompts):

@@ -82,6 +82,34 @@ def test_frequencies_match_enumeration(shape, classes, beta, coupling, window, o
     np.testing.assert_allclose(lattice.counts(4000) / (8 * 4000), exact, atol=0.015)
 
 
+@pytest.mark.parametrize(
+    ("shape", "classes", "coupling"), [((3, 3), 3, (1, 0.5)), ((2, 2, 3), 2, (0.5, 1, 1.75))]
+)
+def test_cluster_moves_alone_match_enumeration(shape, classes, coupling):
+    sites, weights = field(7, shape, classes, chains=8)
+    sites.pinned.flat[1], sites.labels.reshape(8, -1)[:, 1] = True, 2
+    lattice, rng = lattice_of(sites, classes, coupling), np.random.default_rng(0)
+    drawn = []
+    for _ in range(1000):
+        lattice.flip_clusters(weights, np.full(8, 0.8), rng.bit_generator.random_raw(8))
+        drawn += list(lattice.plan.layout.join(lattice.export(0, shape[0])[0])[:, : shape[0]])
+    log_odds = with_own_odds(sites, weights)[0].evidence
+    fields, chance, like = enumerate_potts(log_odds, 0.8, sites.labels[0], sites.pinned, coupling)
+    found = exact_marginals(np.array(drawn), np.full(len(drawn), 1 / len(drawn)), classes)
+    np.testing.assert_allclose(found, exact_marginals(fields, chance, classes), atol=0.025)
+    assert like_coupling(np.array(drawn), coupling).mean() == pytest.approx(like @ chance, rel=0.02)
+    counts = [np.bincount(sites.evidence[drawn[-1] == k + 1], None, CODES) for k in range(classes)]
+    np.testing.assert_array_equal(lattice.histogram[-1], counts)
+
+
+def test_doubt_is_the_chance_that_two_draws_differ():
+    sites, weights = field(3, (20, 9), 3, chains=2)
+    lattice = lattice_of(sites, 3, (1, 1), cuts=[0, 8, 20])
+    run(lattice, weights, 0.5, 30)
+    shares = lattice.counts(30)[:, sites.labels[0] > 0] / 60
+    assert lattice.doubt(30) == pytest.approx(1 - np.square(shares).sum(axis=0).mean(), abs=1e-5)
+
+
 @pytest.mark.parametrize("shape", [(41, 30), (37, 9, 14), (40, 1, 700)])
 @either_evidence
 def test_chunks_threads_and_disk_change_nothing(shape, own_odds):

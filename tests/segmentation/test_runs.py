@@ -25,7 +25,7 @@ def job(request):
     shape = (12, 100, 600) if request.param == "auto" else (70, 40, 50)
     image = scenes.curved_gain(0, shape)[0]
     image[3, 10:20, 30:40] = np.nan
-    options = {"speckle": request.param, "iterations": 24, "seed": 7}
+    options = {"speckle": request.param, "iterations": 24, "burn_in": 4, "seed": 7}
     return image, options, bus.segment(image, workers=1, **options)
 
 
@@ -93,27 +93,39 @@ import os, napari_bayes_us as bus
 from napari_bayes_us.segmentation import checkpoint
 checkpoint.SECONDS_BETWEEN, checkpoint.SHARE_OF_TIME = 0, 1e9
 for state in bus.sample(bus.simulate_skin(0, (100, 120))[0], checkpoint={str(tmp_path)!r}):
-    if state.iteration == 70:
+    if state.iteration == 25:
         os._exit(9)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 9
     scan = bus.simulate_skin(0, (100, 120))[0]
     states = [state for state in bus.sample(scan, checkpoint=tmp_path) if state.iteration]
-    assert states[0].iteration == 71
+    assert states[0].iteration == 26
     assert_same(states[-1].result(), bus.segment(scan))
 
 
-@pytest.mark.parametrize("speckle", ["auto", "independent"])
-def test_a_checkpoint_of_version_1_resumes(speckle, tmp_path):
-    """Commit 7b0bee0 left these at iteration 14, beside the result of an unbroken run."""
-    shutil.copytree(Path(__file__).parent / "stored" / speckle, tmp_path, dirs_exist_ok=True)
+def stored_run(speckle, folder):
+    """Commit 7b0bee0 left a checkpoint at iteration 14, beside the result of an unbroken run."""
+    shutil.copytree(Path(__file__).parent / "stored" / speckle, folder, dirs_exist_ok=True)
+    expected = dict(np.load(folder / "expected.npz"))
     options = {"classes": 2, "speckle": speckle, "chains": 2, "iterations": 20}
-    with np.load(tmp_path / "expected.npz") as expected:
-        scan = bus.Scan(expected["image"], "envelope")
-        states = [s for s in bus.sample(scan, checkpoint=tmp_path, **options) if s.iteration]
-        assert states[0].iteration == 15
-        np.testing.assert_array_equal(states[-1].result().labels, expected["labels"])
-        np.testing.assert_allclose(states[-1].result().draws["gamma"], expected["gamma"])
+    return bus.Scan(expected["image"], "envelope"), options, expected
+
+
+def test_a_checkpoint_of_version_1_resumes(tmp_path):
+    scan, options, expected = stored_run("independent", tmp_path)
+    states = [s for s in bus.sample(scan, checkpoint=tmp_path, **options) if s.iteration]
+    assert states[0].iteration == 15
+    np.testing.assert_array_equal(states[-1].result().labels, expected["labels"])
+    np.testing.assert_allclose(states[-1].result().draws["gamma"], expected["gamma"])
+
+
+def test_a_checkpoint_of_the_earlier_cell_model_is_kept_and_the_run_starts_anew(tmp_path):
+    scan, options, _ = stored_run("auto", tmp_path)
+    stored = (tmp_path / "bayes-us-checkpoint.npz").read_bytes()
+    with pytest.warns(UserWarning, match="starts anew"):
+        result = bus.segment(scan, checkpoint=tmp_path, **options)
+    assert_same(result, bus.segment(scan, **options))
+    assert (tmp_path / "bayes-us-checkpoint-version-1.npz").read_bytes() == stored
 
 
 def test_a_damaged_checkpoint_is_named(tmp_path):
@@ -156,9 +168,10 @@ def test_the_ending_is_reported(phantoms):
     assert all(row["run_status"] == "capped" and "doubt" in row["notes"] for row in cut.table())
 
 
-def test_a_chain_in_a_worse_mode_is_restarted_and_never_pooled():
-    image, truth = scenes.tissues(0, 3, (200, 300))
-    run = Run(bus.Scan(image), None, None, SegmentOptions(chains=2, iterations=40, workers=1))
+def test_a_chain_in_a_worse_mode_is_restarted_and_never_pooled(phantoms):
+    image, truth = phantoms.mixture(0, (100, 150))
+    options = SegmentOptions(speckle="independent", chains=2, iterations=40, workers=1)
+    run = Run(bus.Scan(image), None, None, options)
     list(run.find_start())
     good = run.evidence.starts[0]
     stripes = (1 + np.indices(good.labels.shape)[1] // 9 % 3).astype(np.uint8)

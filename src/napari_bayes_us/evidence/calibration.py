@@ -1,7 +1,7 @@
 """The constants of the cell model that do not follow from theory.
 
-No script fits them. They were chosen by hand on the skin phantoms and on `benchmarks/scenes.py`,
-with the public real scans in view. `benchmarks/accuracy.py` measures what a change does.
+No script fits them. They were chosen by hand on the phantoms and, for uneven tissue, on the
+development cases of `benchmarks/real_scans.py`. That and `accuracy.py` measure what a change does.
 """
 
 from typing import NamedTuple
@@ -12,6 +12,15 @@ class CellCalibration(NamedTuple):
     unsmoothed_spread: float = 0.85  # from here up it is as the probe gave it
     despeckled_spread: float = 0.45  # below this its width is a filter's, or anatomy
     despeckled_width: float = 4.0  # voxels: the most that such a width counts for
+
+    # Uneven tissue.
+    uneven_ratios: tuple[float, float] = (1.95, 2.4)  # see `unevenness`: where it is 0, and 1
+    most_cells: tuple[int, int] = (16_000, 50_000)  # aimed at in a plane, and in a volume
+    finest: float = 0.3  # grains: the shortest cell, where a small region has too few
+    uneven_tempering: float = 0.75  # the power of the likelihood
+    uneven_beta: float = 1.5  # the least that an estimated β may be, in place of 1
+    block: int = 2  # cells along each axis that share a bootstrap weight
+    uneven_blur: float = 0.35  # in place of `blur`: just enough to interpolate
 
     # The likelihood.
     slope_weight: float = 1.2  # of the envelope's squared slope along an axis, against its power

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.core.boxes import Box, within
+from napari_bayes_us.core.boxes import Box, along, within
 from napari_bayes_us.evidence.calibration import CELLS
 from napari_bayes_us.evidence.site_model import Counts, SiteModel
 from napari_bayes_us.potts import LARGEST_BETA
@@ -16,21 +16,28 @@ TINY = np.finfo(np.float32).tiny
 
 @dataclass(frozen=True)
 class CellModel(SiteModel):
-    """Its counts come from a tempered posterior, and are then corrected by empirical steps.
-
-    So its probabilities are calibrated on simulations, and are not themselves a posterior.
+    """Its counts come from a tempered posterior. In uniform speckle empirical steps correct them.
 
     Attributes:
         widths: Of the speckle per axis, in voxels.
         unsmoothed: 1 for speckle as the probe gave it, down to 0 when it has been smoothed away.
+        unevenness: As in `Survey`. The corrections fade with it, since they mend uniform speckle.
     """
 
     widths: tuple[float, ...]
     unsmoothed: float
+    unevenness: float
 
     infers_beta = False
     smallest_region = CELLS.smallest_region
     margin = CELLS.rarity_radius
+
+    def _blend(self, even: float, uneven: float) -> float:
+        return even + self.unevenness * (uneven - even)
+
+    @property
+    def blur(self) -> float:
+        return self._blend(CELLS.blur, CELLS.uneven_blur)
 
     @property
     def mean_coupling(self) -> float:
@@ -39,7 +46,9 @@ class CellModel(SiteModel):
 
     @property
     def beta_range(self) -> tuple[float, float]:
-        return 1.0, float(np.clip(CELLS.strongest_face / self.mean_coupling, 1.1, LARGEST_BETA))
+        least = self._blend(1, CELLS.uneven_beta)
+        most = np.clip(CELLS.strongest_face / self.mean_coupling, 1.1 * least, LARGEST_BETA)
+        return least, float(most)
 
     @property
     def _scored_beta(self) -> float:
@@ -52,6 +61,14 @@ class CellModel(SiteModel):
         """The joint density at a fixed β. True evidence would reward labels that follow speckle."""
         unlike = lattice.total_coupling - lattice.like_coupling()
         return log_likelihood - self._scored_beta * unlike
+
+    def shares(self, log_likelihoods: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        shares = log_likelihoods * (labels > 0)
+        for axis, coupling in enumerate(self.couplings):
+            own, before = (labels[along(axis, side)] for side in (np.s_[1:], np.s_[:-1]))
+            unlike = (own != before) & (own > 0) & (before > 0)
+            shares[along(axis, np.s_[1:])] -= self._scored_beta * coupling * unlike
+        return shares
 
     def cool(self, lattice: Lattice, weights: np.ndarray, rng: np.random.Generator) -> bool:
         beta = np.array([CELLS.cooling * self._scored_beta])
@@ -68,11 +85,12 @@ class CellModel(SiteModel):
                 correlation = 0.5 ** ((2 * lags / width) ** 2)
                 inner = np.sum(correlation * np.maximum(size - np.abs(lags), 0))
                 share *= min(1, CELLS.share_offset * inner / (size * correlation.sum()))
-        return max(float(share) * _texture_share(levels, labels), CELLS.least_tempering)
+        even = max(float(share) * _texture_share(levels, labels), CELLS.least_tempering)
+        return self._blend(even, CELLS.uneven_tempering)
 
     def weights(self, counts: Counts, sites: Box, levels: np.ndarray) -> np.ndarray:
         wider = tuple(slice(max(0, s.start - self.margin), s.stop + self.margin) for s in sites)
-        weights = counts(wider).astype(np.float32)
+        weights, even = counts(wider).astype(np.float32), 1 - self.unevenness
         # Both the prior and the spreading wear away small and thin regions. Favouring the class
         # that is rare nearby gives that back, and leaves a straight boundary where it is.
         nearby = ndimage.gaussian_filter(
@@ -80,20 +98,21 @@ class CellModel(SiteModel):
             axes=range(1, weights.ndim),
         )  # fmt: skip
         share = nearby / np.maximum(sum(nearby), TINY)
-        weights *= (share + np.float32(CELLS.rarity_floor)) ** -CELLS.rarity_power
+        weights *= (share + np.float32(CELLS.rarity_floor)) ** (-CELLS.rarity_power * even)
         # The probe's blur spreads bright tissue's power into dark, which moves the boundary that
         # the data suggest by a distance in proportion to the contrast. Smoothing on a log scale
         # moves it back.
         rising = np.sort(levels)
         steps = np.minimum(np.diff(rising, prepend=rising[0]), CELLS.largest_contrast)
-        contrast = np.interp(levels, rising, np.cumsum(steps)) * self.unsmoothed
+        contrast = np.interp(levels, rising, np.cumsum(steps)) * self.unsmoothed * even
         bias = np.exp(-CELLS.dark_bias * contrast).astype(np.float32)
         weights *= bias.reshape(-1, *[1] * len(sites))
         return weights[(slice(None), *within(sites, wider))]
 
     def sharpened(self, weights: np.ndarray) -> np.ndarray:
-        weights /= np.maximum(weights.max(axis=0), TINY)
-        weights *= weights ** (CELLS.sharpening - 1)  # NumPy squares faster than it cubes
+        if power := self._blend(CELLS.sharpening - 1, 0):
+            weights /= np.maximum(weights.max(axis=0), TINY)
+            weights *= weights**power  # NumPy squares faster than it cubes
         return weights
 
 

@@ -1,14 +1,15 @@
 """From voxels to the sites of the full lattice, a few planes at a time."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from napari_bayes_us.core.boxes import IN_CACHE, Shape, within
+from napari_bayes_us.core.boxes import IN_CACHE, Box, Shape, along, with_side, within
 from napari_bayes_us.core.cluster import culled
 from napari_bayes_us.evidence.codebook import Codebook
-from napari_bayes_us.evidence.echoes import Echoes, Kind
+from napari_bayes_us.evidence.echoes import Cells, Echoes, Kind
 from napari_bayes_us.evidence.gain import Gain
 from napari_bayes_us.evidence.grid import Grid
 from napari_bayes_us.potts.plan import Load, Sites
@@ -21,45 +22,83 @@ class SiteReader:
     It is sent to the workers of a cluster, so it holds no voxels.
 
     Attributes:
+        gains: One for all chains, or one for each.
         starts: Each chain's labels of every `strides`-th cell.
         read_voxels: How many voxels to read from a lazy array at once.
+        shift: By how many voxels the cells are moved along each axis.
     """
 
     grid: Grid
     codebook: Codebook
-    gain: Gain
+    gains: list[Gain]
     starts: list[np.ndarray]
     strides: Shape
     read_voxels: int
+    shift: Shape
 
     def loader(self, echoes: Echoes, start: int, stop: int) -> Load:
-        return partial(self._sites, echoes[self.grid.voxels(start, stop)].map(culled), start, stop)
+        box = self._with_margin(self.grid.voxels(start, stop))
+        return partial(self._read, echoes[box].map(culled), box, start, stop)
 
-    def _sites(self, echoes: Echoes, start: int, stop: int) -> Sites:
-        grid, box = self.grid, self.grid.voxels(start, stop)
+    def loader_of(self, cells: Cells, start: int, stop: int) -> Load:
+        """From the `cells` of the whole grid."""
+        planes = along(self.grid.lead, slice(start, stop))
+        marks = None if cells.marks is None else cells.marks[planes]
+        part = Cells(cells.level[planes], cells.kind[planes], marks)
+        return partial(self._sites, [(start, stop, part)], start, stop, marks is not None)
+
+    def cells(self, echoes: Echoes) -> Cells:
+        grid = self.grid
+        parts = [each[2] for each in self._pooled(echoes[grid.box], grid.box, grid.box)]
+        levels, kinds, marks = zip(*parts, strict=True)
+        joined = partial(np.concatenate, axis=grid.lead)
+        return Cells(joined(levels), joined(kinds), None if marks[0] is None else joined(marks))
+
+    def _with_margin(self, box: Box) -> Box:
+        lead = self.grid.lead
+        side, ends, margin = box[lead], self.grid.box[lead], abs(self.shift[lead])
+        return with_side(
+            box, lead, max(side.start - margin, ends.start), min(side.stop + margin, ends.stop)
+        )
+
+    def _pooled(self, echoes: Echoes, held: Box, box: Box) -> Iterator[tuple[int, int, Cells]]:
+        """The cells of `box`, with their planes, from the `echoes` of the box `held`."""
+        for read in self.grid.slabs(self.read_voxels, box):
+            wider = self._with_margin(read)
+            loaded = echoes[within(wider, held)].loaded().displaced(self.shift)
+            for part in self.grid.slabs(IN_CACHE, read):
+                yield *self.grid.planes(part), loaded[within(part, wider)].cells(self.grid.cell)
+
+    def _read(self, echoes: Echoes, held: Box, start: int, stop: int) -> Sites:
+        parts = self._pooled(echoes, held, self.grid.voxels(start, stop))
+        return self._sites(parts, start, stop, echoes.scribbles is not None)
+
+    def _sites(
+        self, parts: Iterable[tuple[int, int, Cells]], start: int, stop: int, scribbled: bool
+    ) -> Sites:
+        grid = self.grid
         shape = (stop - start, *grid.led(grid.shape)[1:])
-        codes, labels = np.empty(shape, np.uint16), np.empty((len(self.starts), *shape), np.uint8)
-        pinned = None if echoes.scribbles is None else np.empty(shape, bool)
-        for read in grid.slabs(self.read_voxels, box):
-            loaded = echoes[within(read, box)].loaded()
-            for part in grid.slabs(IN_CACHE, read):
-                cells, (low, high) = loaded[within(part, read)].cells(grid.cell), grid.planes(part)
-                planes = slice(low - start, high - start)
-                coded = self.codebook.encode(cells.level - self._gain(low, high), cells.kind)
-                codes[planes] = np.moveaxis(coded, grid.lead, 0)
-                for chain, sample in zip(labels, self.starts, strict=True):
-                    chain[planes] = nearest_labels(grid, sample, self.strides, low, high)
-                labels[:, planes] *= np.moveaxis(cells.kind != Kind.OUTSIDE, grid.lead, 0)
-                if pinned is not None and cells.marks is not None:
-                    marks = np.moveaxis(cells.marks, grid.lead, 0)
-                    pinned[planes] = marks > 0
-                    np.copyto(labels[:, planes], marks, where=pinned[planes])
+        codes = np.empty((len(self.gains), *shape), np.uint16)
+        labels = np.empty((len(self.starts), *shape), np.uint8)
+        pinned = np.empty(shape, bool) if scribbled else None
+        for low, high, cells in parts:
+            planes, centres = slice(low - start, high - start), self._centres(low, high)
+            for own, gain in zip(codes, self.gains, strict=True):
+                coded = self.codebook.encode(cells.level - gain.at(*centres), cells.kind)
+                own[planes] = np.moveaxis(coded, grid.lead, 0)
+            for chain, sample in zip(labels, self.starts, strict=True):
+                chain[planes] = nearest_labels(grid, sample, self.strides, low, high)
+            labels[:, planes] *= np.moveaxis(cells.kind != Kind.OUTSIDE, grid.lead, 0)
+            if pinned is not None and cells.marks is not None:
+                marks = np.moveaxis(cells.marks, grid.lead, 0)
+                pinned[planes] = marks > 0
+                np.copyto(labels[:, planes], marks, where=pinned[planes])
         return Sites(codes, labels, pinned)
 
-    def _gain(self, start: int, stop: int) -> np.ndarray:
+    def _centres(self, start: int, stop: int) -> tuple[np.ndarray, ...]:
         cells = [np.arange(length) for length in self.grid.shape]
         cells[self.grid.lead] = np.arange(start, stop)
-        return self.gain.at(*self.grid.centres(cells))
+        return self.grid.centres(cells)
 
 
 def nearest_labels(

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_bayes_us.core.boxes import Box, Shape, whole
+from napari_bayes_us.core.boxes import Box, Shape, bounds, box_mask, whole
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.evidence.grid import pool
 from napari_bayes_us.evidence.slopes import power_with_slopes
 from napari_bayes_us.speckle.display import GreyMap
+from napari_bayes_us.speckle.echoes import require_non_negative
 from napari_bayes_us.speckle.envelope import envelope
 from napari_bayes_us.speckle.field_of_view import field_of_view
 
@@ -68,18 +69,28 @@ class Echoes:
         return self.map(np.asarray)
 
     def bounding_box(self) -> Box:
-        shape = self.values.shape
-        if self.region is None:
-            return whole(shape)
-        flat = np.asarray(self.region.any(axis=0))
-        first = np.asarray(self.region.any(axis=tuple(range(1, len(shape)))))
-        profiles = [first, flat] if flat.ndim == 1 else [first, flat.any(axis=1), flat.any(axis=0)]
-        if not flat.any():
+        box = whole(self.values.shape) if self.region is None else bounds(self.region)
+        if self.region is not None and not box[0].stop:
             raise InputError(
                 "The region to segment is empty, or the image is constant black. Draw a region "
                 "that covers some tissue, or check the scan's validity mask."
             )
-        return tuple(slice(int(at[0]), int(at[-1]) + 1) for at in map(np.flatnonzero, profiles))
+        return box
+
+    def displaced(self, shift: Shape) -> "Echoes":
+        """Of loaded echoes: each voxel takes the value `shift` further on, if that is tissue too.
+
+        That moves the cells' boundaries, and leaves the same cells inside.
+        """
+        if not any(shift):
+            return self
+        to, source = (
+            tuple(slice(max(0, s), min(0, s) or None) for s in np.multiply(sign, shift).tolist())
+            for sign in (-1, 1)
+        )
+        values, inside = self.values.copy(), self.inside()
+        np.copyto(values[to], self.values[source], where=inside[to] & inside[source])
+        return replace(self, values=values)
 
     def inside(self) -> np.ndarray:
         """The voxels that get a label. Integers are all finite, so they are not read."""
@@ -139,14 +150,6 @@ def _marks(scribbles: np.ndarray, cell: Shape) -> np.ndarray:
     return np.where(highest == lowest, highest, np.uint8(0))
 
 
-def require_non_negative(envelope: np.ndarray) -> None:
-    if (envelope < 0).any():
-        raise InputError(
-            "An envelope cannot be negative, but this scan has negative values. Set its signal "
-            'to "rf" if it holds raw echoes, or to "display" if it is in decibels.'
-        )
-
-
 def _on_grid(array: Array, name: str, shape: Shape) -> Array:
     array = array if hasattr(array, "dask") else np.asarray(array)
     if array.shape != shape:
@@ -159,11 +162,7 @@ def _on_grid(array: Array, name: str, shape: Shape) -> Array:
 
 def _region(roi: Array | Box, shape: Shape) -> Array:
     if isinstance(roi, tuple) and all(isinstance(side, slice) for side in roi):
-        if len(roi) != len(shape):
-            raise InputError(f"roi has {len(roi)} slices; give one for each of {len(shape)} axes.")
-        region = np.zeros(shape, bool)
-        region[roi] = True
-        return region
+        return box_mask(roi, shape)
     return _on_grid(roi, "the region of interest", shape) != 0
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.polynomial import Legendre, legendre
 
 from napari_bayes_us.evidence.calibration import CELLS
+from napari_bayes_us.evidence.shading import Shading
 from napari_bayes_us.speckle.beam import Beam
 from napari_bayes_us.speckle.display import DB_PER_NEPER
 
@@ -25,25 +26,30 @@ def depth_in_voxels(beam: Beam, *coordinates: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Gain:
-    """Nepers as a `curve` of `depth_in_voxels`. Without a beam there is none."""
+    """Nepers: a `curve` of `depth_in_voxels` if there is a beam, plus the `shading`'s terms."""
 
     curve: Legendre
     beam: Beam | None
+    shading: Shading
+    coefficients: np.ndarray
 
     def at(self, *coordinates: np.ndarray) -> np.ndarray:
         depth = depth_in_voxels(self.beam, *coordinates) if self.beam else np.zeros(())
-        return np.asarray(self.curve(depth), np.float32)
+        return np.asarray(self.curve(depth) + self._shade(*coordinates), np.float32)
+
+    def _shade(self, *coordinates: np.ndarray) -> np.ndarray | int:
+        terms = zip(self.coefficients.tolist(), self.shading.terms(coordinates), strict=True)
+        return sum(coefficient * term for coefficient, term in terms)
 
     def decibels(self, length: int) -> np.ndarray:
         """At each of the depth axis's `length` indices, on the line through the probe's middle."""
         if (beam := self.beam) is None:
             return np.zeros(length)
-        line = [np.full(length, at or 0) for at in beam.apexes[0]]
+        sides = zip(beam.apexes[0], self.shading.box, strict=True)
+        line = [np.full(length, (s.start + s.stop) / 2 if at is None else at) for at, s in sides]
         line[beam.axis] = np.arange(length)
-        return DB_PER_NEPER * self.curve(np.clip(depth_in_voxels(beam, *line), *self.curve.domain))
-
-
-FLAT = Gain(Legendre([0]), None)
+        depth = np.clip(depth_in_voxels(beam, *line), *self.curve.domain)
+        return DB_PER_NEPER * (self.curve(depth) + self._shade(*line))
 
 
 class GainModel:

@@ -33,6 +33,7 @@ class Evidence(ABC):
         fixed: The classes, counted from 0, whose numbers have a meaning and never change.
         start_betas: Where each chain's β starts.
         parameters: (chain, K, ...) as they are now. They are traced and diagnosed.
+        settling: Sweeps that a chain needs after `renew`; 0 where it runs on unbroken.
         weights: (chain, code, K) likelihoods under them; None where the sites bring log odds.
     """
 
@@ -45,6 +46,7 @@ class Evidence(ABC):
     start_betas: np.ndarray
     parameters: np.ndarray
     weights: np.ndarray | None = None
+    settling: int = 0
 
     @abstractmethod
     def start_labels(self, start: int, stop: int) -> np.ndarray:
@@ -69,6 +71,10 @@ class Evidence(ABC):
     @abstractmethod
     def fingerprint(self, lattice: Lattice) -> bytes:
         """Tells the lattice, before its first sweep, from that of another scan."""
+
+    def renew(self, number: int) -> None:
+        """Make `loader` give the sites and starts of that round, counted from 0."""
+        raise NotImplementedError
 
     def levels(self, parameters: np.ndarray) -> np.ndarray:
         """Each class's mean log amplitude, which orders those that are not `fixed`."""

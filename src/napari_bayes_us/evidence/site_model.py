@@ -32,6 +32,11 @@ class SiteModel(ABC):
     margin: ClassVar[int] = 0  # in sites: how far beyond a box `weights` reads
 
     @property
+    def blur(self) -> float:
+        """In sites: the deviation of the Gaussian that spreads a site's counts over voxels."""
+        return 0.0
+
+    @property
     def mean_coupling(self) -> float:
         return 1.0
 
@@ -67,6 +72,10 @@ class SiteModel(ABC):
         self, lattice: Lattice, betas: np.ndarray, weights: np.ndarray, log_likelihood: np.ndarray,
         used: np.ndarray,
     ) -> np.ndarray: ...  # fmt: skip
+
+    def shares(self, log_likelihoods: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """Each site's part in `score`, from its log likelihood under its label."""
+        return log_likelihoods
 
     def cool(self, lattice: Lattice, weights: np.ndarray, rng: np.random.Generator) -> bool:
         """Remove the chance flips that would blur `score`. Returns whether labels were moved."""

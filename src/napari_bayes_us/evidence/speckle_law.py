@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from napari_bayes_us.core.boxes import Shape
 from napari_bayes_us.evidence.codebook import CODES
 from napari_bayes_us.evidence.coding import SiteReader, nearest_labels
 from napari_bayes_us.evidence.gain import Gain
@@ -31,41 +32,52 @@ class Start:
     beta: float
     score: float  # see `SiteModel.score`
 
+    @property
+    def sizes(self) -> np.ndarray:
+        return np.bincount(self.labels.ravel(), minlength=len(self.parameters) + 1)[1:]
+
 
 class SpeckleEvidence(Evidence):
-    """The codes of levels after a `gain`, with one chain from each of `starts`.
-
-    The gain, the looks and the tempering are point estimates, so the posterior leaves out the doubt
-    about them.
-    """
+    """The codes of levels after one gain, or one for each chain, with chains from `starts`."""
 
     STATE = ("parameters", "steps", "weights")
     weights: np.ndarray
 
     def __init__(
-        self, survey: Survey, likelihood: Likelihood, gain: Gain, starts: Sequence[Start],
+        self, survey: Survey, likelihood: Likelihood, gains: list[Gain], starts: Sequence[Start],
         scribbled: Sequence[int], class_evidence: dict[int, float],
     ) -> None:  # fmt: skip
-        self.survey, self.likelihood, self.gain, self.fixed = survey, likelihood, gain, scribbled
+        self.survey, self.likelihood, self.fixed = survey, likelihood, scribbled
         self.echoes, self.model, grid = survey.echoes, survey.model, survey.model.grid
-        self.starts = [self._ordered(start) for start in starts]
-        self.parameters = np.stack([start.parameters for start in self.starts])
+        self.start_from(gains, starts)
+        self.shift: Shape = (0,) * len(grid.cell)
         self.start_betas = np.array([start.beta for start in starts])
         self.steps = np.full(self.parameters.shape, 1.5)
         layout, couplings = Layout(grid.led(grid.shape)), pack_axes(grid.led(self.model.couplings))
-        self.plan = Plan(layout, couplings, len(starts[0].parameters), CODES, len(starts))
-        self.findings = Findings(
-            tuple(max(1.0, width) for width in survey.widths),
-            gain.decibels(self.echoes.values.shape[survey.depth_axis]),
-            self.echoes.grey.range_db if self.echoes.grey else None,
-            dict(class_evidence),
-        )
+        classes = len(starts[0].parameters)
+        self.plan = Plan(layout, couplings, classes, CODES, len(starts), code_sets=len(gains))
+        self.class_evidence = dict(class_evidence)
+
+    @property
+    def findings(self) -> Findings:
+        widths, grey = tuple(max(1.0, width) for width in self.survey.widths), self.echoes.grey
+        return Findings(widths, self.gain_db(), grey and grey.range_db, self.class_evidence)
+
+    def start_from(self, gains: list[Gain], starts: Sequence[Start]) -> None:
+        self.gains, self.starts = gains, [self._ordered(start) for start in starts]
+        self.parameters = np.stack([start.parameters for start in self.starts])
+
+    def gain_db(self) -> np.ndarray:
+        length = self.echoes.values.shape[self.survey.depth_axis]
+        return np.mean([gain.decibels(length) for gain in self.gains], axis=0)
+
+    def order(self, parameters: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """How one chain's classes are to be numbered."""
+        return class_order(self.levels(parameters), sizes <= NEGLIGIBLE * sizes.sum(), self.fixed)
 
     def _ordered(self, start: Start) -> Start:
         """Its classes numbered as in the result, so that live labels keep their colours."""
-        sizes = np.bincount(start.labels.ravel(), minlength=len(start.parameters) + 1)[1:]
-        empty = sizes <= NEGLIGIBLE * sizes.sum()
-        order = class_order(self.levels(start.parameters), empty, self.fixed)
+        order = self.order(start.parameters, start.sizes)
         labels = np.r_[0, 1 + np.argsort(order)].astype(np.uint8)[start.labels]
         return replace(start, labels=labels, parameters=start.parameters[order])
 
@@ -73,12 +85,14 @@ class SpeckleEvidence(Evidence):
         sample = self.starts[0].labels
         return nearest_labels(self.model.grid, sample, self.survey.strides, start, stop)
 
-    def loader(self, read_voxels: int, start: int, stop: int) -> Load:
-        reader = SiteReader(
-            self.model.grid, self.likelihood.codebook, self.gain,
-            [each.labels for each in self.starts], self.survey.strides, read_voxels,
+    def reader(self, read_voxels: int) -> SiteReader:
+        return SiteReader(
+            self.model.grid, self.likelihood.codebook, self.gains,
+            [each.labels for each in self.starts], self.survey.strides, read_voxels, self.shift,
         )  # fmt: skip
-        return reader.loader(self.echoes, start, stop)
+
+    def loader(self, read_voxels: int, start: int, stop: int) -> Load:
+        return self.reader(read_voxels).loader(self.echoes, start, stop)
 
     def named(self, parameters: np.ndarray) -> dict[str, np.ndarray]:
         return self.likelihood.named(parameters)
@@ -107,16 +121,19 @@ class SpeckleEvidence(Evidence):
             self.steps *= np.exp((accepted - ACCEPTANCE) * 2 / np.sqrt(1 + done))
             np.clip(self.steps, 1e-3, 30, out=self.steps)
 
-    def align(self, lattice: Lattice, rng: np.random.Generator, betas: np.ndarray) -> np.ndarray:
-        """Put every chain's classes in order, and copy the best chain over any in a worse mode."""
-        sizes, sources = lattice.sizes, np.arange(len(betas))
-        sites, few = sizes[0].sum(), sizes[0].sum() * NEGLIGIBLE
-        for chain, parameters in enumerate(self.parameters):
-            order = class_order(self.levels(parameters), sizes[chain] <= few, self.fixed)
+    def put_in_order(self, lattice: Lattice) -> None:
+        for chain, sizes in enumerate(lattice.sizes):
+            order = self.order(self.parameters[chain], sizes)
             if (order != np.arange(len(order))).any():
                 lattice.reorder(chain, order)
-                for per_class in (self.parameters, self.steps, sizes, self.weights.swapaxes(1, 2)):
+                for per_class in (self.parameters, self.steps, self.weights.swapaxes(1, 2)):
                     per_class[chain] = per_class[chain, order]
+
+    def align(self, lattice: Lattice, rng: np.random.Generator, betas: np.ndarray) -> np.ndarray:
+        """Put every chain's classes in order, and copy the best chain over any in a worse mode."""
+        self.put_in_order(lattice)
+        sizes, sources = lattice.sizes, np.arange(len(betas))
+        sites, few = sizes[0].sum(), sizes[0].sum() * NEGLIGIBLE
         if len(sizes) == 1:
             return sources
         fit = self.likelihood.update(self.parameters, lattice, rng).log_likelihood

@@ -1,6 +1,7 @@
 """What is learnt about a scan before any labelling: its speckle, its cells and a sample of them."""
 
 from dataclasses import dataclass, replace
+from math import prod
 
 import numpy as np
 
@@ -10,14 +11,17 @@ from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.core.signal_kind import is_whole
 from napari_bayes_us.evidence.calibration import CELLS
 from napari_bayes_us.evidence.cell_model import CellModel
-from napari_bayes_us.evidence.echoes import Cells, Echoes, Kind, require_non_negative
+from napari_bayes_us.evidence.echoes import Cells, Echoes, Kind
 from napari_bayes_us.evidence.gain import depth_in_voxels
 from napari_bayes_us.evidence.grid import Grid
+from napari_bayes_us.evidence.shading import Shading
 from napari_bayes_us.evidence.site_model import SiteModel
 from napari_bayes_us.evidence.slopes import fit_slope_scales
+from napari_bayes_us.evidence.unevenness import unevenness
 from napari_bayes_us.evidence.voxel_model import VoxelModel
 from napari_bayes_us.speckle.beam import Beam, beam_of
 from napari_bayes_us.speckle.display import fit_grey_map
+from napari_bayes_us.speckle.echoes import require_non_negative
 from napari_bayes_us.speckle.lines import sample_lines
 from napari_bayes_us.speckle.size import RAYLEIGH_SPREAD, grains
 
@@ -38,6 +42,8 @@ class Survey:
         widths: Speckle width per axis in voxels; 0 where neighbours are independent.
         sample: Every `strides`-th cell, in the scan's axis order.
         strides: See `sample`.
+        unevenness: From 0 to 1: how much the tissue varies beyond its speckle.
+        shading: The terms that this variation may have.
     """
 
     echoes: Echoes
@@ -47,11 +53,17 @@ class Survey:
     widths: tuple[float, ...]
     sample: Cells
     strides: Shape
+    unevenness: float
+    shading: Shading
+
+    def centres(self) -> tuple[np.ndarray, ...]:
+        """The voxel coordinates of `sample`, as an open mesh."""
+        grid = self.model.grid
+        return grid.centres(list(map(_picked, grid.shape, self.strides)))
 
     def rows(self) -> tuple[np.ndarray, np.ndarray]:
         """The rising depths of `sample` in voxels, and each cell's (broadcast) row in them."""
-        grid, axis = self.model.grid, self.depth_axis
-        centres = grid.centres(list(map(_picked, grid.shape, self.strides)))
+        grid, axis, centres = self.model.grid, self.depth_axis, self.centres()
         depths = centres[axis] if self.beam is None else depth_in_voxels(self.beam, *centres)
         if self.beam is not None and self.beam.is_fan:  # arcs as thick as the rows, over the tissue
             thickness = grid.cell[axis] * self.strides[axis]
@@ -81,23 +93,51 @@ def survey(scan: Scan, echoes: Echoes, independent: bool, dynamic_range: float |
     spreads = [grain.spread * scale for grain in speckle if grain.spread > 0] or [1.0]
     ends = (CELLS.despeckled_spread, CELLS.unsmoothed_spread)
     unsmoothed = float(np.interp(np.median(spreads), ends, (0, 1)))
+    finest = CELLS.finest
     if min(spreads) < CELLS.despeckled_spread:
+        finest = 1.0  # a filter leaves no detail to gain, only a ramp at every edge
         widths = tuple(min(width / 2, CELLS.despeckled_width) for width in widths)
     grid = Grid(box, _cell(widths, cropped.values.shape, scan.time_axis))
-    strides = _strides(grid)
-    thinned = echoes[box].map(lambda array: _thinned(array, grid, strides))
-    if unsmoothed == 1:
+    strides, thinned = _sampled(echoes, grid)
+    sample, uneven = thinned.cells(grid.cell), 0.0
+    space = [axis for axis in range(scan.ndim) if axis != scan.time_axis and grid.shape[axis] > 1]
+    if any(widths):
+        uneven = unevenness(sample, space)
+    if (resized := _resized(grid, space, uneven, finest)) != grid:
+        grid, (strides, thinned) = resized, _sampled(echoes, resized)
+        sample = thinned.cells(grid.cell)
+    if unsmoothed == 1 and uneven < 0.5 and grid.volume > 1:
         scales = fit_slope_scales(thinned.amplitudes()[0], grid.cell)
         echoes, thinned = (replace(each, slope_scales=scales) for each in (echoes, thinned))
-    sample = thinned.cells(grid.cell)
+        sample = thinned.cells(grid.cell)
     _require_contrast(sample)
     if echoes.scribbles is not None:
         sample = sample._replace(marks=_nearest_marks(echoes.scribbles, grid, strides, sample))
     spacing = None if independent else scan.spacing
-    pooled = grid.volume > 1
-    model = CellModel(grid, spacing, widths, unsmoothed) if pooled else VoxelModel(grid, spacing)
+    model: SiteModel = VoxelModel(grid, spacing)
+    if grid.volume > 1 or uneven:
+        model = CellModel(grid, spacing, widths, unsmoothed, uneven)
     beam = None if independent else beam_of(scan)
-    return Survey(echoes, model, scan.depth_axis, beam, widths, sample, strides)
+    shading = Shading(box, tuple(axis for axis in space if uneven and grid.shape[axis] >= 8))
+    return Survey(echoes, model, scan.depth_axis, beam, widths, sample, strides, uneven, shading)
+
+
+def _sampled(echoes: Echoes, grid: Grid) -> tuple[Shape, Echoes]:
+    strides = _strides(grid)
+    return strides, echoes[grid.box].map(lambda array: _thinned(array, grid, strides))
+
+
+def _resized(grid: Grid, space: list[int], uneven: float, finest: float) -> Grid:
+    """Uneven tissue varies at every scale, so its cells follow the region rather than the grain."""
+    long = [axis for axis in space if grid.shape[axis] >= 16]
+    excess = prod(grid.shape[axis] for axis in long) / CELLS.most_cells[len(long) == 3]
+    if len(long) < 2 or not uneven:
+        return grid
+    growth, cell = max(excess ** (1 / len(long)), finest) ** uneven, list(grid.cell)
+    for axis in long:
+        wanted = cell[axis] * min(growth, grid.shape[axis] / 16)
+        cell[axis] = int(np.clip(wanted + 0.5 + 0.25 * (growth > 1), 1, LONGEST_CELL))
+    return Grid(grid.box, tuple(cell))
 
 
 def _cell(widths: tuple[float, ...], shape: Shape, time_axis: int | None) -> Shape:

@@ -12,7 +12,7 @@ from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.measuring import echo_levels, shape
 from napari_bayes_us.measuring.backdrop import Backdrop, Backdrops
 from napari_bayes_us.measuring.extent import Extent, Region, extent_of
-from napari_bayes_us.measuring.intervals import DEPTHS, clues_to, with_intervals
+from napari_bayes_us.measuring.intervals import DEPTHS
 from napari_bayes_us.measuring.measurement import RANGES, Measurement, Measurements, MeasureOptions
 from napari_bayes_us.measuring.rays import along_rays, face_points
 from napari_bayes_us.measuring.skin_surface import given_surface, surface_rows
@@ -156,10 +156,11 @@ def _measure(structure: Structure, surface: np.ndarray | None, backdrop: Backdro
             name: _spanning(name, each, nested, _resolution(name, each.value, extent, scan))
             for name, each in quantities.items()
         }
+    if (sampled := structure.sampled) is not None:
+        quantities = {name: sampled.interval(name, each) for name, each in quantities.items()}
 
     law = dict.fromkeys(("alpha", "gamma"), Measurement(np.nan))
     contrast, range_db = Measurement(np.nan, unit="dB"), None
-    clues: dict[str, float] = {}
     if structure.has_image:
         reach = echo_levels.surroundings_reach(extent.voxels, scan)
         window, echoes = backdrop.echoes_around(extent, lines["thickness"][0], reach)
@@ -168,18 +169,13 @@ def _measure(structure: Structure, surface: np.ndarray | None, backdrop: Backdro
         law = structure.law or echo_levels.fitted_law(echoes, mask, has_intervals) or law
         contrast = echo_levels.echo_contrast(echoes, mask, reach, has_intervals)
         range_db = echoes.grey_map.range_db if echoes.grey_map else None
-        if structure.probability is not None and structure.doubt is None:
-            probability = np.asarray(structure.probability[window])
-            clues = clues_to(mask, probability, echoes, scan.depth_axis)
-            known = {name: each for name, each in quantities.items() if np.isfinite(each.value)}
-            quantities |= with_intervals(known, f"segmentation {scan.ndim}D", clues)
     quantities |= law | {"echo_contrast": contrast}
     if (volume := quantities.get("volume")) is not None and scan.spacing is not None:
         quantities["volume_ml"] = volume.converted(1e-3, "mL")
     quantities |= {"pieces": Measurement(extent.pieces), "touches_border": Measurement(touches)}
     notes, status = structure.notes, structure.status
     return Measurements(
-        quantities, lines, surface, surface_source, clues, notes, status, dynamic_range=range_db
+        quantities, lines, surface, surface_source, notes, status, dynamic_range=range_db
     )
 
 

@@ -126,7 +126,6 @@ class Measurements(Mapping[str, Measurement]):
             `surface`, they correct it.
         surface_source: "found", "given", "top" where the scan starts in tissue, "probe" for a
             fan's face, or "unknown" where there is no surface and so no depth.
-        clues: The numbers that the intervals were predicted from.
         outline_notes: The caveats of the scan and of the labels, which `notes` repeats.
         run_status: How the run that made the labels ended, if it was a segmentation.
         areas: For a cine loop, the area in each frame.
@@ -137,7 +136,6 @@ class Measurements(Mapping[str, Measurement]):
     lines: dict[str, "np.ndarray"] = field(repr=False)
     surface: "np.ndarray" = field(repr=False)
     surface_source: str
-    clues: dict[str, float] = field(repr=False)
     outline_notes: tuple[str, ...] = ()
     run_status: str = ""
     areas: tuple[Measurement, ...] = field(default=(), repr=False)

@@ -13,6 +13,7 @@ from napari_bayes_us.core.layers import adapter, is_layer
 from napari_bayes_us.core.maps import Map
 from napari_bayes_us.core.scan import Array, Scan, as_array, as_scan
 from napari_bayes_us.measuring.extent import Region
+from napari_bayes_us.measuring.intervals import CLASS_DOUBT, Sampled
 from napari_bayes_us.measuring.measurement import Measurement
 from napari_bayes_us.outlining.calibration import DOUBT
 from napari_bayes_us.outlining.lesion import Lesion
@@ -25,7 +26,8 @@ class Structure:
 
     Attributes:
         has_image: False when `scan` gives the geometry alone.
-        doubt: For an outline, the `probability` at which its largest likely shape ends.
+        doubt: The `probability` at which the largest likely shape ends.
+        sampled: What a segmentation knows besides, for its intervals.
         law: α and γ, where the sampler has drawn them already.
         status: How the run that made the labels ended.
         box: Bounds that hold all of the label, where they are known.
@@ -41,6 +43,7 @@ class Structure:
     notes: tuple[str, ...] = ()
     status: str = ""
     box: Box | None = None
+    sampled: Sampled | None = None
 
     def frame(self, index: int) -> Self:
         """One frame of a cine loop."""
@@ -115,7 +118,11 @@ def structure_of(
             for name in ("alpha", "gamma")
             if name in source.draws and source.draws[name].size
         }
-        return replace(structure, probability=source.probability_of(bare.label), law=law)
+        sampled = Sampled.of(source, index)
+        probability = source.probability_of(bare.label)
+        return replace(
+            structure, doubt=CLASS_DOUBT, probability=probability, law=law, sampled=sampled
+        )
     return structure
 
 

@@ -6,12 +6,13 @@ Each half sweep spoils one more plane of the halo, from the outside in.
 """
 
 from copy import copy
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.potts import kernel, statistics
+from napari_bayes_us.potts import clusters, kernel, statistics
 from napari_bayes_us.potts.layout import GUARD, pack_edges
 from napari_bayes_us.potts.plan import Load, Plan
 from napari_bayes_us.potts.sites import Span
@@ -43,16 +44,16 @@ class Chunk:
         sites, own = load(), slice(start - low, stop - low)
         shape = sites.labels.shape[1:]
 
-        codes = sites.evidence if plan.codes else np.zeros(shape, np.uint16)
+        codes = sites.evidence.reshape(-1, *shape) if plan.codes else np.zeros((1, *shape), "u2")
         self.histogram = np.zeros((plan.chains, plan.classes + 1, self.frozen + 1), np.int64)
-        for labels, histogram in zip(sites.labels, self.histogram, strict=True):
-            statistics.count_codes(labels[own].ravel(), codes[own].ravel(), histogram)
+        for labels, histogram, coded in zip(sites.labels, self.histogram, cycle(codes)):
+            statistics.count_codes(labels[own].ravel(), coded[own].ravel(), histogram)
         self.labels = layout.split(sites.labels, 0)
-        self.codes = layout.split(codes, self.frozen)
+        self.codes = layout.split(codes, self.frozen)  # one set for all chains, or one for each
         if sites.pinned is not None:
-            self.codes[layout.split(sites.pinned, False)] = self.frozen
-        for colour, labels in zip(self.codes, self.labels[0], strict=True):
-            colour[labels == 0] = self.frozen
+            np.copyto(self.codes, self.frozen, where=layout.split(sites.pinned, False))
+        for colour in range(2):
+            np.copyto(self.codes[:, colour], self.frozen, where=self.labels[0, colour] == 0)
         self.couplings, self.edges = plan.couplings or np.uint64(0), None
         if plan.couplings is None:
             self.edges = layout.split(pack_edges(sites.coupling, shape), 0)
@@ -60,11 +61,20 @@ class Chunk:
             free = self.codes.ravel() == 0
             self.weights = _weights(layout.split(sites.evidence, 0).reshape(plan.classes, -1), free)
             self.odds = kernel.holding_odds(self.weights)
-            self.rows = np.full(self.codes.shape, len(self.weights), np.uint32)
+            self.rows = np.full(self.codes.shape[1:], len(self.weights), np.uint32)
             self.rows.ravel()[free] = np.arange(len(self.weights))
-        del sites, codes
+        del sites, codes, coded
         self.owned = owned = self._sites(start, stop)
         self.tally = np.zeros((plan.classes - 1, 2, owned.stop - owned.start), plan.tally_dtype)
+
+    def reload(self, load: Load) -> None:
+        """Take new codes and labels, and keep the tally."""
+        new = Chunk(self.plan, self.start, self.stop, load)
+        self.codes[...], self.labels[...] = new.codes, new.labels
+        self.histogram[...] = new.histogram
+
+    def _codes(self, chain: int) -> np.ndarray:
+        return self.codes[chain % len(self.codes)]
 
     def _sites(self, start: int, stop: int) -> slice:
         """Where whole pairs of planes that cover `start` to `stop` lie in one colour."""
@@ -93,17 +103,17 @@ class Chunk:
 
     def _run(
         self, labels: np.ndarray, weights: np.ndarray | None, beta: float, key: np.uint64,
-        sweeps: int, histogram: np.ndarray, counted: Span,
+        sweeps: int, chain: int, counted: Span,
     ) -> None:  # fmt: skip
         if weights is None:
             rows, weights, odds, counted = self.rows, self.weights, self.odds, (0, 0)
         else:
-            rows, odds = self.codes, kernel.holding_odds(weights)
+            rows, odds = self._codes(chain), kernel.holding_odds(weights)
         layout = self.plan.layout
         spans = np.array([self._flat(margin) for margin in range(2 * sweeps - 1, -1, -1)])
         kernel.sweep(
             labels, rows, self.edges, layout.steps, self.couplings, weights, odds, beta, key,
-            (self.base + GUARD) // 2 * layout.plane_size, spans, counted, histogram,
+            (self.base + GUARD) // 2 * layout.plane_size, spans, counted, self.histogram[chain],
         )  # fmt: skip
 
     def sweep(
@@ -114,7 +124,7 @@ class Chunk:
         self._receive(halo)
         for c, (labels, histogram) in enumerate(zip(self.labels, self.histogram, strict=True)):
             weights = None if tables is None else tables[c]
-            self._run(labels, weights, betas[c], keys[c], 1, histogram, self._flat())
+            self._run(labels, weights, betas[c], keys[c], 1, c, self._flat())
             if weights is None:  # the kernel could only have counted by row
                 for k in range(1, len(histogram)):
                     histogram[k, 0] = np.count_nonzero(labels[:, self.owned] == k)
@@ -122,13 +132,20 @@ class Chunk:
             statistics.add_to_tally(self.tally, self.labels, self.owned.start)
         return self.histogram
 
+    def flip_clusters(self, tables: np.ndarray, betas: np.ndarray, keys: np.ndarray) -> None:
+        for c, labels in enumerate(self.labels):
+            clusters.flip_clusters(
+                labels, self._codes(c), self.plan.layout.steps, self.couplings, np.log(tables[c]),
+                betas[c], keys[c], self.histogram[c],
+            )  # fmt: skip
+
     def simulate(self, halo: Faces, betas: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """The gain in like coupling when a copy of each chain is swept under the prior alone."""
         before = self.like_coupling(halo)
         flat, after = np.ones((self.frozen, self.plan.classes)), []
         for c, labels in enumerate(self.labels):
             field = labels.copy()
-            self._run(field, flat, betas[c], keys[c], SIMULATED_SWEEPS, self.histogram[c], (0, 0))
+            self._run(field, flat, betas[c], keys[c], SIMULATED_SWEEPS, c, (0, 0))
             after.append(self._like_coupling(field))
         return np.array(after) - before
 
@@ -145,17 +162,20 @@ class Chunk:
 
     def conditionals(self, halo: Faces, tables: np.ndarray, betas: np.ndarray) -> np.ndarray:
         self._receive(halo)
-        fixed = (self.codes, self.edges, self.plan.layout.steps, self.couplings)
-        use_codes = bool((tables != 1).any())
+        fixed, flat = (self.edges, self.plan.layout.steps, self.couplings), self._flat()
+        coded = bool((tables != 1).any())
         return np.array(
             [
-                statistics.conditionals(labels, *fixed, table, use_codes, beta, self._flat())
-                for labels, table, beta in zip(self.labels, tables, betas, strict=True)
+                statistics.conditionals(own, self._codes(c), *fixed, table, coded, betas[c], flat)
+                for c, (own, table) in enumerate(zip(self.labels, tables, strict=True))
             ]
         )
 
     def counts(self) -> np.ndarray:
         return self.histogram
+
+    def disagreements(self, draws: int) -> int:
+        return statistics.disagreements(self.tally, draws)
 
     def clear_tally(self) -> None:
         self.tally[...] = 0
@@ -185,8 +205,9 @@ class Chunk:
 
     def restore(self, start: int, stop: int, labels: np.ndarray, tally: np.ndarray) -> None:
         own_labels, own_tally = self.export(start, stop)
-        codes = self.codes[:, self._sites(start, stop)].flatten()
-        for old, new, histogram in zip(own_labels, labels, self.histogram, strict=True):
+        for c, (old, new) in enumerate(zip(own_labels, labels, strict=True)):
+            codes = self._codes(c)[:, self._sites(start, stop)].flatten()
+            histogram = self.histogram[c]
             before = np.zeros_like(histogram)
             statistics.count_codes(old.flatten(), codes, before)
             statistics.count_codes(new.flatten(), codes, histogram)

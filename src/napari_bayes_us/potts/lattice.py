@@ -108,16 +108,25 @@ class Lattice:
         return lattice
 
     def build(self) -> Iterator[None]:
-        """Read the sites, yielding after each round of chunks so that a caller can stop."""
-        rounds = -(-len(self.ranges) // self._chunking.threads)
-        for first in range(rounds):
-            calls = {
-                number: (self.plan, *planes, self._loader(*with_halo(self.plan, *planes)))
-                for number, planes in list(enumerate(self.ranges))[first::rounds]
-            }
+        """Read the sites, yielding after every few chunks so that a caller can stop."""
+        for loads in self._loads():
+            calls = {n: (self.plan, *self.ranges[n], load) for n, (load,) in loads.items()}
             self.host.build(calls, self._chunking.spilled)
             yield
         self._recount()
+
+    def reload(self) -> None:
+        """Read the codes and labels again, as the loader now gives them. The tally is kept."""
+        for loads in self._loads():
+            self.host.call(Chunk.reload, loads)
+        self._recount()
+
+    def _loads(self) -> Iterator[Calls]:
+        """For as many chunks at a time as there are threads."""
+        turns = -(-len(self.ranges) // self._chunking.threads)
+        for first in range(turns):
+            chosen = list(enumerate(self.ranges))[first::turns]
+            yield {n: (self._loader(*with_halo(self.plan, *planes)),) for n, planes in chosen}
 
     @cached_property
     def total_coupling(self) -> np.ndarray:
@@ -150,6 +159,17 @@ class Lattice:
         `weights` are (chain, code, K) likelihoods, or None where the sites have their own log odds.
         """
         self._set_histogram(self._sum(Chunk.sweep, weights, betas, keys, keep))
+
+    def flip_clusters(self, weights: np.ndarray, betas: np.ndarray, keys: np.ndarray) -> None:
+        """One Swendsen-Wang move of each chain, on a lattice from `of` that has codes."""
+        assert len(self.ranges) == 1, "a cluster would end at the seam"
+        self._all(Chunk.flip_clusters, weights, betas, keys)
+        self._recount()
+
+    def doubt(self, kept: int) -> float:
+        """The chance that two draws of a random site differ, over the `kept` sweeps."""
+        differing = total(self._all(Chunk.disagreements, kept * self.plan.chains))
+        return float(differing / FIXED_POINT / self.sizes[0].sum())
 
     def like_coupling(self) -> np.ndarray:
         """Each chain's summed coupling between like neighbours: the sufficient statistic of β."""

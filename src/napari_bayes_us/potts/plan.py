@@ -19,7 +19,7 @@ class Sites(NamedTuple):
     """Some planes of a lattice.
 
     Attributes:
-        evidence: uint16 codes, or (K, ...) log odds up to a constant per site.
+        evidence: uint16 codes, which may be (chain, ...), or (K, ...) log odds up to a constant.
         labels: uint8 (chain, ...): where the chains start; 1..K, and 0 outside.
         pinned: The sites that keep their start.
         coupling: Needed where the plan has no `couplings`.
@@ -56,6 +56,7 @@ class Plan:
     codes: int
     chains: int = 1
     kept: int = 0  # the most sweeps that each chain will tally
+    code_sets: int = 1  # or one for each chain
 
     @property
     def tally_dtype(self) -> type[np.unsignedinteger]:
@@ -69,4 +70,5 @@ class Plan:
     @property
     def evidence_bytes(self) -> int:
         """Per site, of its code, its own weights and its edges."""
-        return 2 + (0 if self.codes else 8 + 12 * self.classes) + 8 * (self.couplings is None)
+        own_weights = 0 if self.codes else 8 + 12 * self.classes
+        return 2 * self.code_sets + own_weights + 8 * (self.couplings is None)

@@ -42,6 +42,19 @@ def add_to_tally(tally: np.ndarray, labels: np.ndarray, first: int) -> None:
 
 
 @compiled
+def disagreements(tally: np.ndarray, draws: int) -> int:
+    """Summed over the sites: the chance that two of a site's tallied `draws` differ."""
+    counts, total = tally.reshape(len(tally), -1), 0
+    for i in range(counts.shape[1]):
+        rest, alike = draws, 0
+        for k in range(len(counts)):
+            rest -= np.int64(counts[k, i])
+            alike += np.int64(counts[k, i]) ** 2
+        total += int(FIXED_POINT * (1 - (alike + rest**2) / draws**2))
+    return total
+
+
+@compiled
 def like_coupling(
     labels: np.ndarray, edges: np.ndarray | None, steps: Steps, couplings: Word, owned: Span
 ) -> int:

@@ -6,7 +6,7 @@ from napari_bayes_us.evidence.interface import Evidence
 from napari_bayes_us.potts.lattice import Lattice, sweep_keys
 from napari_bayes_us.segmentation.beta_moves import BetaMoves
 from napari_bayes_us.segmentation.options import SegmentOptions
-from napari_bayes_us.segmentation.schedule import Schedule
+from napari_bayes_us.segmentation.schedule import ROUND, Schedule
 
 BETA_FITS = (0, 1, 3, 7)  # iterations at which pseudo-likelihood sets β, as the labels form
 
@@ -14,7 +14,7 @@ BETA_FITS = (0, 1, 3, 7)  # iterations at which pseudo-likelihood sets β, as th
 class Chains:
     """The state of a run. Adaptation, restarts and renumbering happen in burn-in only."""
 
-    STATE = ("betas", "information", "parameter_trace", "beta_trace")  # as in `Evidence`
+    STATE = ("betas", "information", "parameter_trace", "beta_trace", "size_trace")
 
     def __init__(
         self, lattice: Lattice, evidence: Evidence, options: SegmentOptions, schedule: Schedule,
@@ -30,6 +30,7 @@ class Chains:
         self.information = np.ones(options.chains)  # Fisher's, about β
         self.parameter_trace = np.empty((0, *evidence.parameters.shape))
         self.beta_trace = np.empty((0, options.chains))
+        self.size_trace = np.empty((0, *lattice.sizes.shape))
         evidence.begin(lattice, rng)
 
     @property
@@ -40,10 +41,35 @@ class Chains:
     def tallied(self) -> int:
         return -(-self.kept // self.schedule.tally_every)
 
+    @property
+    def round(self) -> int:
+        """That of the last iteration, counted from 0."""
+        return max(0, self.kept - 1) // ROUND if self.evidence.settling else 0
+
+    @property
+    def ends_round(self) -> bool:
+        return bool(self.evidence.settling and self.kept and self.kept % ROUND == 0)
+
+    def load_round(self, number: int) -> None:
+        self.evidence.renew(number)
+        self.lattice.reload()
+
+    def _begin_afresh(self) -> None:
+        """The sweeps in which a new round settles are not counted as iterations."""
+        evidence, lattice, rng = self.evidence, self.lattice, self.rng
+        self.load_round(self.round + 1)
+        evidence.begin(lattice, rng)
+        for done in range(evidence.settling):
+            lattice.sweep(evidence.weights, self.betas, sweep_keys(rng, len(self.betas)))
+            evidence.update(lattice, rng, done, evidence.settling)
+        evidence.align(lattice, rng, self.betas)
+
     def advance(self) -> None:
         """One iteration of every chain."""
         evidence, burn_in, done = self.evidence, self.burn_in, self.iteration
         settling = done < burn_in
+        if self.ends_round:
+            self._begin_afresh()
         if done in (self.schedule.burn_in // 3, burn_in):
             sources = evidence.align(self.lattice, self.rng, self.betas)
             self.betas, self.information = self.betas[sources], self.information[sources]
@@ -58,7 +84,9 @@ class Chains:
             shape = (2 * done + 64, *evidence.parameters.shape)
             self.parameter_trace = np.resize(self.parameter_trace, shape)
             self.beta_trace = np.resize(self.beta_trace, shape[:2])
+            self.size_trace = np.resize(self.size_trace, shape[:3])
         self.parameter_trace[done], self.beta_trace[done] = evidence.parameters, self.betas
+        self.size_trace[done] = self.lattice.sizes
         self.iteration += 1
 
     def prolong_burn_in(self, iterations: int) -> None:

@@ -7,10 +7,13 @@ than saved. A checkpoint is one npz file, which is independent of threads, memor
 import hashlib
 import json
 import time
+import warnings
 import zipfile
+from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,8 +23,9 @@ from napari_bayes_us.core.budget import require_disk
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.segmentation.run import Run
 
-VERSION = 1
+VERSION = 2
 NAME = "bayes-us-checkpoint.npz"
+EARLIER_NAME = "bayes-us-checkpoint-version-1.npz"
 SECONDS_BETWEEN = 10.0
 SHARE_OF_TIME = 0.05  # large states are saved less often
 SITES_PER_PART = 1 << 23
@@ -65,21 +69,37 @@ class Checkpoint:
                 header = json.loads(str(saved["header"]))
                 if header["version"] > VERSION:
                     raise InputError(f"{self.path} is from a newer release. Upgrade to resume it.")
-                if header["fingerprint"] != fingerprint:
-                    raise InputError(f"{self.path} is of another scan or other settings. {remedy}")
-                for name, holder in self.holders.items():
-                    setattr(holder, name, saved[name])
-                for start, stop in header["parts"]:
-                    chains.lattice.restore(
-                        start, stop, saved[f"labels{start}"], saved[f"tally{start}"]
-                    )
+                if not (outdated := header["version"] == 1 and chains.evidence.settling):
+                    if header["fingerprint"] != fingerprint:
+                        raise InputError(
+                            f"{self.path} is of another scan or other settings. {remedy}"
+                        )
+                    self._restore(header, saved)
         except InputError:
             raise
         except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
             raise InputError(f"{self.path} is damaged ({error}). {remedy}") from error
+        if outdated:
+            kept = self.path.replace(self.path.with_name(EARLIER_NAME))
+            warnings.warn(
+                "The checkpoint holds samples of an earlier model of speckle, which cannot be "
+                f"pooled with this one's. The run starts anew, and the file is kept as {kept}.",
+                stacklevel=2,
+            )
+
+    def _restore(self, header: dict[str, Any], saved: Mapping[str, np.ndarray]) -> None:
+        chains, arrays = self.chains, {}
         chains.iteration, chains.restarts = header["iteration"], header["restarts"]
         chains.burn_in = header["burn_in"]
         chains.rng.bit_generator.state = header["generator"]
+        if chains.round:
+            chains.load_round(chains.round)
+        if header["version"] == 1:  # it did not trace the sizes
+            arrays["size_trace"] = np.full(saved["parameter_trace"].shape[:3], np.nan)
+        for name, holder in self.holders.items():
+            setattr(holder, name, arrays[name] if name in arrays else saved[name])
+        for start, stop in header["parts"]:
+            chains.lattice.restore(start, stop, saved[f"labels{start}"], saved[f"tally{start}"])
 
     def save_if_due(self) -> None:
         if self.path and (began := time.monotonic()) >= self.due:

@@ -5,20 +5,33 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import Legendre
 from scipy import ndimage
 
 from napari_bayes_us.evidence.echoes import Kind
-from napari_bayes_us.evidence.gain import DEGREE, GainModel
+from napari_bayes_us.evidence.gain import DEGREE, Gain, GainModel
+from napari_bayes_us.evidence.shading import regress, reweighting
 from napari_bayes_us.evidence.survey import Survey
 
 BINS = 96
 TRIAL_SLOPES = (0.0, -0.5, -1.0, 0.5)  # nepers from the middle to the far end
+REGRESSED_CELLS = 20_000
 ALIKE = 0.96  # clusterings that agree on this share of every class are tried once
 
 
 class Clustering(NamedTuple):
     labels: np.ndarray  # 1..K everywhere
-    gain: np.ndarray  # coefficients
+    gain: np.ndarray  # the coefficients of the gain along the beam, then of the shading
+
+
+def _cut(levels: np.ndarray, cuts: np.ndarray) -> np.ndarray:
+    return sum((levels > cut for cut in cuts), np.ones(levels.shape, np.uint8))
+
+
+def _binned(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    low, width = values.min(), max(np.ptp(values), 1e-3) / (8 * BINS)
+    sums = np.bincount(((values - low) / width).astype(int), weights)
+    return low + (np.arange(len(sums)) + 0.5) * width, sums
 
 
 class Clusterer:
@@ -29,6 +42,7 @@ class Clusterer:
         self.usable = sample.kind < Kind.SILENT
         self.depths, self.rows = survey.rows()
         self.gains = GainModel(self.depths) if survey.beam and len(self.depths) >= 8 else None
+        self.flat = np.zeros(DEGREE + len(survey.shading.powers))
         self.blur_width = 1.0 if sum(n > 3 for n in sample.level.shape) == 3 else 1.8
         self.smooth = self.smoothed(sample.level, self.blur_width)
 
@@ -43,11 +57,72 @@ class Clusterer:
     def gain_at(self, gain: np.ndarray, rows: np.ndarray) -> np.ndarray | np.float32:
         if self.gains is None:
             return np.float32(0)
-        return (self.gains.basis @ gain).astype(np.float32)[rows]
+        return (self.gains.basis @ gain[:DEGREE]).astype(np.float32)[rows]
 
     def flattened(self, gain: np.ndarray) -> np.ndarray:
         """The sample's levels after a gain."""
-        return self.survey.sample.level - self.gain_at(gain, self.rows)
+        levels = self.survey.sample.level - self.gain_at(gain, self.rows)
+        if not gain[DEGREE:].any():
+            return levels
+        return levels - np.tensordot(gain[DEGREE:].astype(np.float32), self._terms[DEGREE:], 1)
+
+    def gain(self, coefficients: np.ndarray) -> Gain:
+        along, across = np.split(coefficients, [DEGREE])
+        if self.gains is None:
+            return Gain(Legendre([0]), None, self.survey.shading, across)
+        return Gain(self.gains.curve(along), self.survey.beam, self.survey.shading, across)
+
+    @cached_property
+    def _terms(self) -> np.ndarray:
+        """(coefficient, ...): what each adds to the sample's levels."""
+        along = [self.gain_at(unit, self.rows) for unit in np.eye(DEGREE)]
+        across = self.survey.shading.terms(self.survey.centres())
+        return np.stack([np.broadcast_to(term, self.usable.shape) for term in along + across])
+
+    @cached_property
+    def _regressed(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The flat indices of enough cells to fit a few coefficients, their terms and levels."""
+        cells = np.flatnonzero(self.usable)
+        if len(cells) > REGRESSED_CELLS:  # not at equal steps, which could fall in a few columns
+            cells = np.sort(np.random.default_rng(0).choice(cells, REGRESSED_CELLS, replace=False))
+        terms = self._terms.reshape(len(self.flat), -1)[:, cells]
+        return cells, terms, self.survey.sample.level.ravel()[cells]
+
+    def between_classes(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The gain and shading under which each class is most nearly level."""
+        cells, terms, levels = self._regressed
+        return regress(terms, levels, labels.ravel()[cells], weights.ravel()[cells])
+
+    def _trend(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One step towards the fit of least absolute error, and the weights for the next."""
+        _, terms, levels = self._regressed
+        gain = regress(terms, levels, np.zeros(len(levels), np.uint8), weights)
+        return gain, reweighting(levels - gain.astype(np.float32) @ terms)
+
+    @cached_property
+    def _robust_weights(self) -> np.ndarray:
+        """Under these a fit follows the commonest tissue, without any labels."""
+        weights = np.ones(len(self._regressed[0]))
+        for _ in range(5):
+            weights = self._trend(weights)[1]
+        return weights
+
+    def around_trend(self, classes: int, weights: np.ndarray) -> Clustering:
+        """Classes of what is darker or brighter than the commonest tissue would be in its place."""
+        cells = self._regressed[0]
+        weights = weights.ravel()[cells]
+        gain = self._trend(weights * self._robust_weights)[0]
+        smooth = self.smoothed(self.flattened(gain), self.blur_width)
+        values, weights = _binned(smooth.ravel()[cells], weights)
+        shares = (np.arange(classes) + 0.5) / classes
+        centres = np.quantile(values, shares, weights=weights, method="inverted_cdf")
+        if (marks := self.survey.sample.marks) is not None:
+            centres = self._toward(marks, smooth, centres)
+        for _ in range(10):
+            nearest = np.searchsorted((centres[1:] + centres[:-1]) / 2, values)
+            sums, sizes = (np.bincount(nearest, w, classes) for w in (weights * values, weights))
+            centres = np.sort(np.where(sizes > 0, sums / np.maximum(sizes, 1e-9), centres))
+        return Clustering(_cut(smooth, (centres[1:] + centres[:-1]) / 2), gain)
 
     def rough(self) -> Clustering:
         """Three classes, which is enough to tell boundaries from texture."""
@@ -66,6 +141,10 @@ class Clusterer:
         return bool((2 * table.diagonal() >= ALIKE * (table.sum(0) + table.sum(1))).all())
 
     def _candidates(self, classes: int) -> Iterator[Clustering]:
+        if self.survey.unevenness:
+            yield self.around_trend(classes, np.ones(self.usable.shape))
+        if self.survey.unevenness == 1:
+            return
         flat, sample = np.zeros(DEGREE), self.survey.sample
         starts = [flat]
         if self.gains is not None:
@@ -118,9 +197,8 @@ class Clusterer:
                 starts = [self._toward(marks, levels - self.gain_at(gain, self.rows), starts[1])]
             for centres in starts:
                 cuts, fitted = self._k_means(row, value, counts, centres, gain)
-                flat = levels - self.gain_at(fitted, self.rows)
-                labels = sum((flat > cut for cut in cuts), np.ones(flat.shape, np.uint8))
-                yield Clustering(labels, fitted)
+                labels = _cut(levels - self.gain_at(fitted, self.rows), cuts)
+                yield Clustering(labels, np.r_[fitted, self.flat[DEGREE:]])
 
     def _toward(self, marks: np.ndarray, levels: np.ndarray, centres: np.ndarray) -> np.ndarray:
         """`centres` with the level under each scribble in place of the nearest."""

@@ -1,4 +1,4 @@
-"""Convergence: rank-normalised split R-hat and bulk effective sample size."""
+"""Convergence: R-hat and effective draws, or the Monte Carlo error of independent runs."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,10 @@ DRIFTING_RHAT = 1.2
 FEWEST_DRAWS = 100
 FEWEST_BETA_DRAWS = 50
 SHORTEST = 8  # draws per chain for either figure to be defined
+FEWEST_RUNS = 12
+PROBABILITY_ERROR = 0.04  # root mean square over the tissue
+SHARE_OF_DEVIATION, SHARE_OF_VALUE = 0.2, 0.005  # an error under either one does not matter
+SMALLEST_JUDGED = 0.002  # a class with less of the tissue only wanders over its prior
 
 
 class Diagnostics(NamedTuple):
@@ -24,6 +28,25 @@ class Diagnostics(NamedTuple):
 
     def drifting(self) -> bool:
         return any(value > DRIFTING_RHAT for name, value in self.rhat.items() if name != "beta")
+
+
+def rounds_agree(sizes: np.ndarray, laws: list[np.ndarray], doubt: float, length: int) -> bool:
+    """Judge (chain, draw, K) draws, of which each `length` of a chain are an independent run.
+
+    `doubt` is the chance that two draws of a site differ. Half of it bounds the variance of a
+    run's probability for any class, however slowly the run mixes.
+    """
+    runs, classes = sizes[..., 0].size // length, sizes.shape[2]
+    if runs < FEWEST_RUNS or doubt / 2 / runs > PROBABILITY_ERROR**2:
+        return False
+    judged = np.median(sizes, axis=(0, 1)) > SMALLEST_JUDGED * sizes[0, 0].sum()
+    for draws in (sizes, *laws):
+        draws = draws.reshape(runs, length, classes)[..., judged]
+        error = draws.mean(axis=1).std(axis=0, ddof=1) / np.sqrt(runs)
+        deviation, value = draws.std(axis=(0, 1)), np.abs(draws.mean(axis=(0, 1)))
+        if (error > np.maximum(SHARE_OF_DEVIATION * deviation, SHARE_OF_VALUE * value)).any():
+            return False
+    return True
 
 
 def diagnose(draws: dict[str, np.ndarray], occupied: np.ndarray) -> Diagnostics:

@@ -14,10 +14,11 @@ from scipy import ndimage
 
 from napari_bayes_us.evidence.codebook import CODES, Codebook
 from napari_bayes_us.evidence.echoes import Kind
-from napari_bayes_us.evidence.gain import DEGREE, FLAT, Gain, GainModel
+from napari_bayes_us.evidence.gain import DEGREE, GainModel
 from napari_bayes_us.evidence.likelihood import Likelihood, fit_looks
 from napari_bayes_us.evidence.speckle_law import SpeckleEvidence, Start
 from napari_bayes_us.evidence.survey import Survey
+from napari_bayes_us.evidence.voxel_model import VoxelModel
 from napari_bayes_us.potts.lattice import Lattice, sweep_keys
 from napari_bayes_us.potts.layout import Layout, pack_axes
 from napari_bayes_us.potts.plan import Plan, Sites
@@ -67,9 +68,9 @@ class StartSearch:
 
     def evidence(self, starts: list[Start]) -> SpeckleEvidence:
         """For one chain from each start, under the first one's gain."""
-        gain = Gain(self.gains.curve(starts[0].gain), self.survey.beam) if self.gains else FLAT
+        gains = [self.clusterer.gain(starts[0].gain)]
         return SpeckleEvidence(
-            self.survey, self.likelihood, gain, starts, self.scribbled, self.class_evidence
+            self.survey, self.likelihood, gains, starts, self.scribbled, self.class_evidence
         )
 
     def class_means(self, labels: np.ndarray, gain: np.ndarray, classes: int) -> np.ndarray:
@@ -88,7 +89,7 @@ class StartSearch:
                 yield self.evidence(starts[:1])
 
         yield from attempt([*self.clusterer.clusterings(classes), *seeds])
-        for _ in range(classes):
+        for _ in range(classes if self.survey.unevenness < 1 else 0):
             best = starts[0]
             yield from attempt(self.merges_and_splits(best))
             if starts[0] is best or np.mean(starts[0].labels == best.labels) > 0.995:
@@ -121,28 +122,68 @@ class StartSearch:
         return [Clustering(np.where(region, np.uint8(new), labels), gain) for region in regions]
 
     def settle(self, clustering: Clustering, classes: int, rounds: int = ROUNDS) -> Start:
-        labels, gain = self._numbered(clustering.labels * self.inside, classes), clustering.gain
-        means = self.class_means(labels, gain, classes)
-        means = np.nan_to_num(means, nan=np.nanmax(means) + 3)
-        parameters, betas = self.likelihood.centred_on(means)[None], np.array([1.0])
+        """Sample briefly while β and the gain are refitted, and score the outcome."""
+        labels, gain, parameters = self._begun(clustering, classes)
         refit = partial(self.likelihood.explore, parameters, rng=self.rng, sizes=JUMPS)
+        has_gain, betas = self.gains is not None or self.survey.unevenness > 0, np.array([1.0])
         for turn in range(rounds):
-            if turn == 0 or self.gains is not None:
+            if turn == 0 or has_gain:
                 lattice = self._lattice(labels, gain, classes)
             moves = BetaMoves(lattice, *self.model.beta_range, self.rng)
             betas, _ = moves.fit(betas, 1 if turn else 2)
-            for _ in range(SWEEPS_PER_ROUND):
-                lattice.sweep(refit(lattice).weights, betas, sweep_keys(self.rng, 1))
+            self._sweep(lattice, parameters, betas)
             labels = lattice.labels()
-            if self.gains is not None and turn < rounds - 1:
-                gain = self._fit_gain(self.gains, labels)
+            if has_gain and turn < rounds - 1:
+                gain = self.fit_gain(labels)
         moved = refit(lattice)
         if self.model.cool(lattice, moved.weights, self.rng):
             moved = refit(lattice)
         score = self.model.score(lattice, betas, moved.weights, moved.log_likelihood)
         return Start(labels, gain, parameters[0], float(betas[0]), float(score[0]))
 
-    def _fit_gain(self, gains: GainModel, labels: np.ndarray) -> np.ndarray:
+    def resettle(
+        self, clustering: Clustering, classes: int, beta: float, weights: np.ndarray
+    ) -> Start:
+        """Likewise with cluster moves, at a given β and under bootstrap `weights`; not scored."""
+        labels, gain, parameters = self._begun(clustering, classes)
+        for refitted in (False, True):
+            gain = self.fit_gain(labels, weights) if refitted else gain
+            lattice, betas = self._lattice(labels, gain, classes), np.array([beta])
+            tables = self._sweep(lattice, parameters, betas)
+            lattice.flip_clusters(tables, betas, sweep_keys(self.rng, 1))
+            labels = lattice.labels()
+        return Start(labels, gain, parameters[0], beta, np.nan)
+
+    def _begun(self, clustering: Clustering, classes: int) -> tuple[np.ndarray, ...]:
+        """Its labels and gain, and one chain's parameters to match."""
+        labels, gain = self._numbered(clustering.labels * self.inside, classes), clustering.gain
+        means = self.class_means(labels, gain, classes)
+        means = np.nan_to_num(means, nan=np.nanmax(means) + 3)
+        return labels, gain, self.likelihood.centred_on(means)[None]
+
+    def _sweep(self, lattice: Lattice, parameters: np.ndarray, betas: np.ndarray) -> np.ndarray:
+        """A few iterations. Returns the last one's weights."""
+        for _ in range(SWEEPS_PER_ROUND):
+            tables = self.likelihood.explore(parameters, lattice, self.rng, JUMPS).weights
+            lattice.sweep(tables, betas, sweep_keys(self.rng, 1))
+        return tables
+
+    def shares(self, start: Start) -> np.ndarray:
+        """Each sampled cell's part in the start's score."""
+        lattice = self._lattice(start.labels, start.gain, len(start.parameters))
+        table = self.likelihood.update(start.parameters[None], lattice, self.rng).weights[0]
+        own = table[self._codes(start.gain), np.maximum(start.labels, 1) - 1]
+        return self.model.shares(np.log(own), start.labels)
+
+    def fit_gain(self, labels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+        """In even tissue from slopes alone; the more uneven, the more from the classes' levels."""
+        weights = np.ones(labels.shape) if weights is None else weights
+        gain, uneven = self.clusterer.flat.copy(), self.survey.unevenness
+        if self.gains is not None and uneven < 1:
+            gain[:DEGREE] = (1 - uneven) * self._from_slopes(self.gains, labels, weights)
+        return gain + uneven * self.clusterer.between_classes(labels, weights) if uneven else gain
+
+    def _from_slopes(self, gains: GainModel, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """From the slope within each unbroken stretch of one class along the depth axis.
 
         Comparing separate layers of one class instead would let the gain mimic the layers.
@@ -150,14 +191,14 @@ class StartSearch:
         axis = self.survey.depth_axis
         every = 1 + labels.size // GAIN_CELLS
         rows = np.broadcast_to(self.clusterer.rows, labels.shape)
-        lines, usable, levels, rows = (
+        lines, usable, levels, rows, weights = (
             np.moveaxis(each, axis, -1).reshape(-1, labels.shape[axis])[::every]
-            for each in (labels, self.usable, self.survey.sample.level, rows)
+            for each in (labels, self.usable, self.survey.sample.level, rows, weights)
         )
         stretches = np.cumsum(np.diff(lines, axis=1, prepend=np.uint8(255)) != 0)[usable.ravel()]
         if not stretches.size:
             return np.zeros(DEGREE)
-        return gains.fit(rows[usable], stretches, levels[usable], np.ones(len(stretches)))
+        return gains.fit(rows[usable], stretches, levels[usable], weights[usable])
 
     def _numbered(self, labels: np.ndarray, classes: int) -> np.ndarray:
         """`labels` renumbered to agree with the scribbles as far as they can, and then pinned."""
@@ -172,9 +213,12 @@ class StartSearch:
         numbers = np.r_[0, 1 + linear_sum_assignment(shares, maximize=True)[1]].astype(np.uint8)
         return np.where(marks > 0, marks, numbers[labels])
 
+    def _codes(self, gain: np.ndarray) -> np.ndarray:
+        levels = self.clusterer.flattened(gain)
+        return self.likelihood.codebook.encode(levels, self.survey.sample.kind)
+
     def _lattice(self, labels: np.ndarray, gain: np.ndarray, classes: int) -> Lattice:
-        sample = self.survey.sample
-        codes = self.likelihood.codebook.encode(self.clusterer.flattened(gain), sample.kind)
+        sample, codes = self.survey.sample, self._codes(gain)
         sites = Sites(codes, labels[None], None if sample.marks is None else sample.marks > 0)
         plan = Plan(Layout(labels.shape), pack_axes(self.model.couplings), classes, CODES)
         return Lattice.of(plan, sites)
@@ -182,11 +226,11 @@ class StartSearch:
     def refined(self, start: Start) -> Start:
         """The winner sampled for longer, with bins and looks fitted to its flattened levels."""
         classes = len(start.parameters)
-        if self.gains is not None:
+        if self.gains is not None and isinstance(self.model, VoxelModel):
             start = self.settle(Clustering(start.labels, start.gain), classes, 2)
-            gain = self._fit_gain(self.gains, start.labels)
+            gain = self.fit_gain(start.labels)
             if np.ptp(self.gains.basis @ gain) < 0.06:  # half a decibel: within the fit's error
-                gain, self.gains = 0 * gain, None
+                gain = 0 * gain
             start = replace(start, gain=gain)
         if not self.independent:
             sample = self.survey.sample._replace(level=self.clusterer.flattened(start.gain))

@@ -12,6 +12,7 @@ from napari_bayes_us.core.scan import Array, as_array, is_lazy
 from napari_bayes_us.segmentation.diagnostics import Diagnostics
 from napari_bayes_us.segmentation.options import SegmentOptions
 
+ADVICE = "Try fewer classes, a smaller region, a dab of each tissue, or a higher iteration cap."
 # These names are keys of the stored format.
 _STORED = ("status", "iterations", "rhat", "ess", "dynamic_range", "restarts")
 
@@ -24,9 +25,9 @@ class Segmentation(Labels):
         scan: The scan that was segmented.
         labels: uint8 on the scan's grid: 1..K by rising brightness, 0 outside. Scribbled classes
             keep their numbers.
-        probabilities: float32 of shape (K, *shape), made on first use; 0 outside. Voxel by voxel
-            they are posterior frequencies. On cells of speckle they are smoothed and corrected
-            by empirical steps, which are calibrated on simulations.
+        probabilities: float32 of shape (K, *shape), made on first use; 0 outside. They are
+            frequencies in the draws. On cells of uniform speckle, empirical steps correct them
+            for the probe's blur.
         draws: Parameters after burn-in. "alpha" and "gamma" (or those of another law) have shape
             (chain, draw, K); "beta" has shape (chain, draw). With log odds for evidence there is
             no law, and "size" holds each class's number of voxels.
@@ -37,6 +38,8 @@ class Segmentation(Labels):
         rhat: The worst R-hat over the classes, for each name in `draws`.
         ess: The smallest effective sample size, likewise.
         voxels: How many voxels each class has in `labels`.
+        size_deviations: The standard deviation of each class's size over the draws, as a share of
+            its mean; empty where that is not known.
         speckle_size: The width of a speckle grain per axis, in voxels.
         gain_db: The fitted gain at each index of the depth axis.
         dynamic_range: Decibels from black to white, for a display image.
@@ -69,6 +72,7 @@ class Segmentation(Labels):
     dynamic_range: float | None = None
     class_evidence: dict[int, float] = field(default_factory=dict)
     restarts: int = 0
+    size_deviations: tuple[float, ...] = field(default=(), repr=False)
     version: str = field(default=__version__, repr=False)
 
     def __post_init__(self) -> None:
@@ -101,9 +105,10 @@ class Segmentation(Labels):
         mixed = Diagnostics(self.rhat, self.ess).converged(with_beta=False)
         if self.converged or (self.status == "completed" and mixed):
             return ()
+        advice = f" {ADVICE}" if self.status == "capped" else ""
         return (
             f"The segmentation had not converged after {self.iterations} iterations, "
-            "so doubt its labels and intervals.",
+            f"so doubt its labels and intervals.{advice}",
         )
 
     @property
@@ -136,7 +141,8 @@ class Segmentation(Labels):
             rhat, ess = max(self.rhat[n] for n in laws), min(self.ess[n] for n in laws)
             ending += f" (R-hat {rhat:.2f}, {ess:.0f} effective draws)"
         empty = [f"Class {k} is empty." for k, size in enumerate(self.voxels, 1) if not size]
-        return " ".join([f"{ending}.", f"β = {self.draws['beta'].mean():.2f}.", *empty])
+        advice = [ADVICE] if self.status == "capped" else []
+        return " ".join([f"{ending}.", f"β = {self.draws['beta'].mean():.2f}.", *empty, *advice])
 
     def corrected(self, painted: Labels) -> Labels:
         after, chances, voxels = painted.labels, self.probabilities, self.voxels
@@ -157,7 +163,7 @@ class Segmentation(Labels):
     def stored(self) -> tuple[dict[str, Array], Record]:
         arrays = super().stored()[0] | {"gain_db": self.gain_db}
         arrays |= {f"draws/{name}": draws for name, draws in self.draws.items()}
-        names = (*_STORED, "voxels", "speckle_size", "class_evidence")
+        names = (*_STORED, "voxels", "size_deviations", "speckle_size", "class_evidence")
         values = {name: getattr(self, name) for name in names}
         return arrays, values | {"options": self.provenance.options}
 
@@ -181,6 +187,7 @@ class Segmentation(Labels):
             gain_db=np.asarray(arrays["gain_db"]),
             class_evidence={int(k): each for k, each in values["class_evidence"].items()},
             voxels=tuple(values["voxels"]),
+            size_deviations=tuple(values.get("size_deviations", ())),
             speckle_size=tuple(values["speckle_size"]),
             version=plain.provenance.model_version,
             **{name: values[name] for name in _STORED},

@@ -11,6 +11,7 @@ from napari_bayes_us.core.budget import cores, memory_budget
 from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.evidence.cell_model import CellModel
 from napari_bayes_us.evidence.echoes import Echoes
 from napari_bayes_us.evidence.interface import Evidence, class_order
 from napari_bayes_us.evidence.log_odds import LogOdds, LogOddsEvidence
@@ -21,11 +22,12 @@ from napari_bayes_us.potts.plan import Plan
 from napari_bayes_us.segmentation import outputs
 from napari_bayes_us.segmentation.chains import Chains
 from napari_bayes_us.segmentation.class_count import choose_classes
-from napari_bayes_us.segmentation.diagnostics import Diagnostics, diagnose
+from napari_bayes_us.segmentation.diagnostics import Diagnostics, diagnose, rounds_agree
 from napari_bayes_us.segmentation.initialisation import StartSearch
 from napari_bayes_us.segmentation.options import MOST_CLASSES, SegmentOptions
 from napari_bayes_us.segmentation.result import Segmentation
-from napari_bayes_us.segmentation.schedule import Schedule
+from napari_bayes_us.segmentation.rounds import BaggedEvidence
+from napari_bayes_us.segmentation.schedule import ROUND, Schedule
 from napari_bayes_us.segmentation.upsampling import Upsampler
 
 
@@ -99,6 +101,13 @@ class Run:
         occupied = sizes >= min(max(10, sizes.sum() * 2 * NEGLIGIBLE), sizes.max())
         return diagnose(chains.trace(chains.iteration - chains.kept, chains.iteration), occupied)
 
+    def rounds_agree(self) -> bool:
+        """Whether the independent runs so far pin down what users read."""
+        chains, kept = self.chains, np.s_[self.chains.burn_in : self.chains.iteration]
+        sizes = chains.size_trace[kept].swapaxes(0, 1)
+        laws = self.evidence.named(chains.parameter_trace[kept].swapaxes(0, 1))
+        return rounds_agree(sizes, list(laws.values()), chains.lattice.doubt(chains.tallied), ROUND)
+
     def _start_as_result(
         self, evidence: Evidence, counts: Counts, parameters: np.ndarray
     ) -> Segmentation:
@@ -117,12 +126,13 @@ class Run:
             np.median(levels[:, : None if chains.kept else 1], axis=(0, 1)),
             chains.trace(first, chains.iteration),
             self.diagnose(),
+            chains.size_trace[first : chains.iteration],
         )
         return replace(result, status=status, iterations=chains.iteration, restarts=chains.restarts)
 
     def _result(
         self, evidence: Evidence, counts: Counts, levels: np.ndarray, draws: dict[str, np.ndarray],
-        diagnostics: Diagnostics,
+        diagnostics: Diagnostics, sizes: np.ndarray | None = None,
     ) -> Segmentation:  # fmt: skip
         storage, shape = self.storage, self.scan.shape
         upsampler = Upsampler(evidence.model, evidence.echoes, counts, levels)
@@ -141,10 +151,17 @@ class Run:
             status="stopped",
             iterations=0,
             voxels=tuple(map(int, voxels)),
+            size_deviations=() if sizes is None else _relative_deviations(sizes[..., order]),
             scribbles=evidence.echoes.scribbles,
             **diagnostics._asdict(),
             **evidence.findings._asdict(),
         )
+
+
+def _relative_deviations(sizes: np.ndarray) -> tuple[float, ...]:
+    """Of (draw, chain, K) sizes, of which a checkpoint of version 1 leaves the first unknown."""
+    deviations = np.nanstd(sizes, axis=(0, 1)) / np.maximum(np.nanmean(sizes, axis=(0, 1)), 1)
+    return tuple(deviations.tolist())
 
 
 def _speckle_evidence(search: StartSearch, options: SegmentOptions) -> Iterator[Evidence]:
@@ -154,7 +171,10 @@ def _speckle_evidence(search: StartSearch, options: SegmentOptions) -> Iterator[
         search.run(classes) if isinstance(classes, int) else choose_classes(search)
     )
     starts = [search.refined(best), *others]
-    yield search.evidence([starts[chain % len(starts)] for chain in range(options.chains)])
+    if isinstance(search.model, CellModel):
+        yield BaggedEvidence(search, starts, options)
+    else:
+        yield search.evidence([starts[chain % len(starts)] for chain in range(options.chains)])
 
 
 def _scribbled_classes(scribbles: Array | None, classes: int | str) -> list[int]:

@@ -43,8 +43,8 @@ def segment(
 
     A Gibbs sampler draws the labels, each tissue's echo law and the smoothness β from their joint
     posterior under a Potts prior. With `speckle="independent"` that is the published model, voxel
-    by voxel. By default it runs on cells of one speckle grain, after a fitted depth gain, and the
-    step from cells back to voxels is empirical.
+    by voxel. By default it runs on cells of voxels, after a fitted gain, and pools many short runs
+    so that the doubt about the gain, the cells and the start is in the result.
 
     Args:
         scan: A `Scan`, or a bare 2D or 3D array. Dask data give lazy results.
@@ -186,7 +186,10 @@ def _ending(run: Run) -> str | None:
     capped = chains.iteration >= run.schedule.most
     if run.options.iterations:
         return "completed" if capped else None
-    if capped or check_is_due(chains.kept):
+    if run.evidence.settling:
+        if chains.ends_round and run.rounds_agree():
+            return "converged"
+    elif capped or check_is_due(chains.kept):
         found = run.diagnose()
         model = run.evidence.model  # a β that only presses on the end of its range is no finding
         with_beta = model.infers_beta and chains.betas.mean() < 0.95 * model.beta_range[1]

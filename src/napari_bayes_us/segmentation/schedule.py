@@ -11,6 +11,7 @@ from napari_bayes_us.evidence.site_model import SiteModel
 from napari_bayes_us.segmentation.options import SegmentOptions
 
 USUAL_BURN_IN, USUAL_CAP = 60, 1000
+ROUND = 10  # kept iterations, after which the chains of the cell model begin afresh
 FIRST_CHECK = 50  # kept draws; later checks come a quarter further on each time
 SMALL = 300_000  # voxels: few enough to afford a thorough estimate of β
 HUGE = 1 << 25  # cells: so many that their tallies may lie on disk
@@ -45,7 +46,8 @@ class Schedule:
         elif options.iterations:
             burn_in = longest = most // 2
         else:
-            burn_in, longest = min(most // 2, USUAL_BURN_IN), most // 2
+            usual = USUAL_BURN_IN if model.infers_beta else ROUND
+            burn_in, longest = min(most // 2, usual), most // 2
         thinning = min(4, max(1, (most - burn_in) // 4)) if sites > HUGE else 1
         return cls(most, burn_in, longest, 2 if small else 5, thinning)
 

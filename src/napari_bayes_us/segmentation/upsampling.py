@@ -11,7 +11,6 @@ import numpy as np
 
 from napari_bayes_us.core.boxes import IN_CACHE, Box, slabs, within
 from napari_bayes_us.core.jit import compiled
-from napari_bayes_us.evidence.calibration import CELLS
 from napari_bayes_us.evidence.cell_model import TINY
 from napari_bayes_us.evidence.echoes import Echoes
 from napari_bayes_us.evidence.site_model import Counts, SiteModel
@@ -68,9 +67,9 @@ class Upsampler:
             yield within(slab, box), self._weights(slab)
 
     def _weights(self, box: Box) -> np.ndarray:
-        grid = self.model.grid
+        grid, blur = self.model.grid, self.model.blur
         spreads = [
-            _spread(np.arange(side.start, side.stop) - whole.start, size, cells)
+            _spread(np.arange(side.start, side.stop) - whole.start, size, cells, blur)
             for side, whole, size, cells in zip(box, grid.box, grid.cell, grid.shape, strict=True)
         ]
         cells = tuple(slice(int(index.min()), int(index.max()) + 1) for index, _ in spreads)
@@ -85,13 +84,15 @@ class Upsampler:
         return weights
 
 
-def _spread(voxels: np.ndarray, size: int, cells: int) -> tuple[np.ndarray, np.ndarray]:
+def _spread(
+    voxels: np.ndarray, size: int, cells: int, blur: float
+) -> tuple[np.ndarray, np.ndarray]:
     """For each voxel along one axis: the cells that reach it, and their weights."""
     if size == 1:
         return np.clip(voxels, 0, cells - 1)[:, None], np.ones((len(voxels), 1), np.float32)
     position = (voxels[:, None] + 0.5) / size - 0.5
     index = np.floor(position).astype(int) + np.arange(1 - TAPS // 2, 1 + TAPS // 2)
-    taps = np.exp(-0.5 * ((index - position) / CELLS.blur) ** 2)
+    taps = np.exp(-0.5 * ((index - position) / blur) ** 2)
     return np.clip(index, 0, cells - 1), (taps / taps.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
