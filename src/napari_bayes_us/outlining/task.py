@@ -190,7 +190,12 @@ class Task:
             marks = [part for stroke in self.strokes for part in stroke.on_plane(axis, position)]
             box = self.box and self.box.without(axis)
             outline = self._in_plane(self.levels.plane(axis, position), box, marks)
-            scored.append((_plainness(outline, marks), Section(axis, position, outline)))
+            score = _plainness(outline, marks)
+            if self.strokes and not self.is_loop:  # corrections lie all round the structure
+                steps, middle = self.levels.steps, np.mean([s.middle[axis] for s in self.strokes])
+                width = np.sqrt((outline.extent().size * np.delete(steps, axis)).prod())
+                score /= 1 + (4 * (position - middle) * steps[axis] / width) ** 2
+            scored.append((score, Section(axis, position, outline)))
         return max(scored, key=lambda each: each[0])[1]
 
     def _drawn_axis(self) -> int:
