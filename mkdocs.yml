@@ -24,6 +24,7 @@ nav:
   - Tutorials: [tutorial-annotate.md, tutorial-rf.md, tutorial-live.md]
   - Guides:
       - segmenting.md
+      - learning.md
       - outlining.md
       - annotating.md
       - measuring.md

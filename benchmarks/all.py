@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 NAMES = ["interfaces", "sampler", "accuracy", "laws", "reconstruction", "outline", "measure"]
-NAMES += ["maps", "sizes", "tissue", "files", "live", "workflows", "scale"]
+NAMES += ["learn", "maps", "sizes", "tissue", "files", "live", "workflows", "scale"]
 WITH_WINDOW = {"live", "workflows"}
 XVFB = ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"]
 

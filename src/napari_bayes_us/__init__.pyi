@@ -9,6 +9,8 @@ from .evidence.log_odds import LogOdds as LogOdds
 from .io.files import load as load
 from .io.files import read as read
 from .io.files import write as write
+from .learning.learn import learn as learn
+from .learning.model import Model as Model
 from .measuring.agreement import StudyComparison as StudyComparison
 from .measuring.comparison import Comparison as Comparison
 from .measuring.lesions import measure_lesions as measure_lesions

@@ -12,6 +12,7 @@ from napari_bayes_us.core.errors import InputError
 COMMANDS = {
     "demo": "Segment a simulated 3D skin lesion.",
     "segment": "Label every tissue in a scan.",
+    "learn": "Learn your own tissues from masks or scribbles, as a model.",
     "reconstruct": "Sharpen or denoise a scan, with uncertainty.",
     "outline": "Outline one lesion from a box or scribbles.",
     "measure": "Measure an outline or a label.",

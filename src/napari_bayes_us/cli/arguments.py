@@ -29,9 +29,13 @@ def given_options(arguments: Namespace, options: type[Options]) -> dict[str, Any
     return {name: value for name, value in values.items() if value is not None}
 
 
-def add_scan(parser: ArgumentParser, what: str = "the scan: a file, or a folder of slices") -> None:
+def add_scan(
+    parser: ArgumentParser,
+    what: str = "the scan: a file, or a folder of slices",
+    count: str | None = None,
+) -> None:
     """The input file, and the flags that override what it says about itself."""
-    parser.add_argument("input", type=Path, help=what)
+    parser.add_argument("input", type=Path, nargs=count, help=what)
     group = parser.add_argument_group("about the scan (taken from the file when left out)")
     group.add_argument("--signal", type=str.lower, choices=("rf", "iq", "envelope", "display"))
     group.add_argument("--spacing", type=float, nargs="+", metavar="MM", help="one per axis")

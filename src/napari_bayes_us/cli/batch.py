@@ -20,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--settings", type=Path, metavar="FILE", help="a TOML file, or a saved segmentation"
     )
+    parser.add_argument("--model", type=Path, metavar="FILE", help="from bayes-us learn")
     parser.add_argument("--export", type=Path, metavar="FOLDER", help="export here afterwards")
     add_scheduler(parser)
     add_options(parser, SegmentOptions)
@@ -45,7 +46,7 @@ def run(arguments: Namespace) -> int:
         bar.show(Progress("Running cases", next(ended), len(worklist)))
 
     with cluster(arguments), Bar() as bar:
-        report = batch(worklist, settings=settings, progress=show)
+        report = batch(worklist, settings=settings, model=arguments.model, progress=show)
     print(f"{report.summary()} Saved in {worklist.work}.")
     if arguments.export is None:
         print(f'For masks and measurements, run: bayes-us export "{worklist.work}" FOLDER')

@@ -1,5 +1,6 @@
 """`bayes-us segment`: label every tissue in a scan."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from pathlib import Path
@@ -34,6 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     files: dict[str, Any] = {"type": Path, "metavar": "FILE"}
     parser.add_argument("--roi", help="a mask: only its non-zero voxels are segmented", **files)
     parser.add_argument("--scribbles", help="a mask: label k pins voxels to class k", **files)
+    parser.add_argument("--model", help="your own tissues, from bayes-us learn", **files)
     parser.add_argument("--table", help="also save each class's parameters as CSV", **files)
     parser.add_argument("--overview", help="also save a PNG of the middle slice", **files)
     parser.add_argument("--quiet", action="store_true", help="print nothing but errors")
@@ -46,15 +48,17 @@ def run(arguments: Namespace) -> None:
     SegmentOptions(**options)  # a mistake here should not wait for the imports below
 
     from napari_bayes_us.io.files import check_destination, write
+    from napari_bayes_us.io.models import load_model
     from napari_bayes_us.segmentation.report import report
 
     _check_outputs(arguments)
     for path in filter(None, (arguments.output, arguments.table)):
         check_destination(path, arguments.input, labels=path is arguments.output)
+    model = arguments.model and load_model(arguments.model)
     scan = read_scan(arguments)
     masks = {name: read_mask(getattr(arguments, name), scan) for name in ("roi", "scribbles")}
     with cluster(arguments):  # a lazy result is computed as it is written
-        result = segment_with_bar(scan, quiet=arguments.quiet, **masks, **options)
+        result = segment_with_bar(scan, quiet=arguments.quiet, model=model, **masks, **options)
         write(arguments.output, result)
         if arguments.table:
             write(arguments.table, result.table())
@@ -62,6 +66,8 @@ def run(arguments: Namespace) -> None:
             save_overview(arguments.overview, result)
     if not arguments.quiet:
         print(report(result), f"Wrote {arguments.output}", sep="\n")
+    for caution in result.cautions:
+        print(caution, file=sys.stderr)
 
 
 def _check_outputs(arguments: Namespace) -> None:

@@ -139,11 +139,11 @@ class Echoes:
         kind[present < volume / 3] = Kind.SLIVER
         kind[present == 0] = Kind.OUTSIDE
         level[kind >= Kind.SILENT] = 0
-        marks = None if self.scribbles is None else _marks(self.scribbles * inside, cell)
+        marks = None if self.scribbles is None else pooled_marks(self.scribbles * inside, cell)
         return Cells(level, kind, marks)
 
 
-def _marks(scribbles: np.ndarray, cell: Shape) -> np.ndarray:
+def pooled_marks(scribbles: np.ndarray, cell: Shape) -> np.ndarray:
     """A cell is pinned when all its scribbles agree."""
     highest = pool(scribbles, cell, np.maximum)
     lowest = pool(scribbles - np.uint8(1), cell, np.minimum) + np.uint8(1)  # 0 wraps to 255

@@ -7,12 +7,12 @@ from functools import partial
 
 import numpy as np
 
-from napari_bayes_us.core.boxes import Box
+from napari_bayes_us.core.boxes import Box, Shape, whole
 from napari_bayes_us.core.cluster import culled
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array, Scan
-from napari_bayes_us.evidence.echoes import Echoes
-from napari_bayes_us.evidence.grid import Grid
+from napari_bayes_us.evidence.echoes import Echoes, pooled_marks
+from napari_bayes_us.evidence.grid import Grid, pool
 from napari_bayes_us.evidence.interface import Evidence, Findings
 from napari_bayes_us.evidence.voxel_model import VoxelModel
 from napari_bayes_us.potts.lattice import Lattice
@@ -32,6 +32,8 @@ class LogOdds:
         coupling: Per axis, a number or an array of the scan's shape (the edge from each voxel to
             the next) that multiplies β: 0 to 2.625, rounded to sixteenths. Left out, it is in
             inverse proportion to the spacing.
+        cell: Voxels per axis that share one site. `values` and `coupling` then hold one entry for
+            each such cell, counted from the scan's first voxel.
 
     Examples:
         >>> import numpy as np
@@ -44,21 +46,25 @@ class LogOdds:
 
     values: Array
     coupling: Sequence[Array] | None = None
+    cell: Shape | None = None
 
 
 class LogOddsEvidence(Evidence):
     """The odds are held fixed, so the chains are judged by the sizes of the classes."""
 
     def __init__(self, scan: Scan, echoes: Echoes, log_odds: LogOdds, chains: int) -> None:
-        grid, classes = Grid(echoes.bounding_box(), (1,) * scan.ndim), log_odds.values.shape[0]
+        cell, classes = log_odds.cell or (1,) * scan.ndim, log_odds.values.shape[0]
+        used = zip(echoes.bounding_box(), cell, strict=True)
+        grid = Grid(tuple(slice(side.start // n * n, side.stop) for side, n in used), cell)
+        shape = Grid(whole(scan.shape), cell).shape
         self.echoes, self.model, self.fixed = echoes, VoxelModel(grid, scan.spacing), range(classes)
         self.values, given = log_odds.values, log_odds.coupling
         self.coupling: Sequence[Array] = tuple(self.model.couplings if given is None else given)
         shapes = {self.values.shape[1:], *(np.shape(c) for c in self.coupling if np.ndim(c))}
-        if shapes != {scan.shape} or len(self.coupling) != scan.ndim:
+        if shapes != {shape} or len(self.coupling) != scan.ndim:
             raise InputError(
-                f"For this scan the log odds must have the shape (classes, *{scan.shape}), and the "
-                f"coupling a number or an array of shape {scan.shape} for each of its axes."
+                f"For this scan the log odds must have the shape (classes, *{shape}), and the "
+                f"coupling a number or an array of shape {shape} for each of its axes."
             )
         couplings = pack_axes(grid.led(self.coupling))
         self.plan = Plan(Layout(grid.led(grid.shape)), couplings, classes, codes=0, chains=chains)
@@ -74,8 +80,10 @@ class LogOddsEvidence(Evidence):
         return self._loader(self.model.grid.voxels(start, stop), self.plan.chains)
 
     def _loader(self, box: Box, chains: int) -> Load:
-        values, echoes = culled(self.values[(slice(None), *box)]), self.echoes[box].map(culled)
-        coupling = [culled(each[box]) if np.ndim(each) else each for each in self.coupling]
+        along = zip(box, self.model.grid.cell, strict=True)
+        cells = tuple(slice(side.start // n, -(-side.stop // n)) for side, n in along)
+        values, echoes = culled(self.values[(slice(None), *cells)]), self.echoes[box].map(culled)
+        coupling = [culled(each[cells]) if np.ndim(each) else each for each in self.coupling]
         return partial(_sites, self.model.grid, echoes, LogOdds(values, coupling), chains)
 
     def begin(self, lattice: Lattice, rng: np.random.Generator) -> None:
@@ -85,7 +93,7 @@ class LogOddsEvidence(Evidence):
         self.parameters[..., 0] = lattice.sizes
 
     def named(self, parameters: np.ndarray) -> dict[str, np.ndarray]:
-        return {"size": parameters[..., 0].copy()}
+        return {"size": parameters[..., 0] * self.model.grid.volume}
 
     def fingerprint(self, lattice: Lattice) -> bytes:
         digest = hashlib.sha256()
@@ -105,7 +113,7 @@ def _sites(grid: Grid, echoes: Echoes, log_odds: LogOdds, chains: int) -> Sites:
     def led(array: Array) -> np.ndarray:
         return np.moveaxis(np.asarray(array), grid.lead - len(grid.shape), -len(grid.shape))
 
-    values, inside = led(log_odds.values), led(echoes.inside())
+    values, inside = led(log_odds.values), led(pool(echoes.inside(), grid.cell, np.logical_or))
     coupling = [led(each) if np.ndim(each) else each for each in grid.led(log_odds.coupling or ())]
     most = LARGEST_COUPLING / COUPLING_UNIT
     if not all(np.all((each >= 0) & (each <= most)) for each in coupling):
@@ -116,5 +124,5 @@ def _sites(grid: Grid, echoes: Echoes, log_odds: LogOdds, chains: int) -> Sites:
         start[...] = 1 + np.argmax(values.T + favoured, axis=-1).T
     if echoes.scribbles is None:
         return Sites(values, labels * inside, None, coupling)
-    marks = led(echoes.scribbles)
+    marks = led(pooled_marks(np.asarray(echoes.scribbles), grid.cell))
     return Sites(values, np.where(marks > 0, marks, labels) * inside, marks > 0, coupling)

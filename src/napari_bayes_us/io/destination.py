@@ -14,12 +14,14 @@ _REPLACEABLE = {
     "mask": ("mask",),
     "scan": ("scan",),
     "map": ("map",),
+    "model": ("model",),
     None: ("mask", "scan", "map"),
 }
 _REFUSALS = {
     "mask": "holds labels, and only labels may replace them",
     "map": "holds a map, and only a map may replace it",
     "scan": "is a scan, and scans are never replaced",
+    "model": "holds a learnt model, and only a model may replace it",
     "original": "is the input, and scans are never replaced",
     "unknown": "does not say that it holds labels. It may be a scan, and scans are never replaced",
     "unreadable": "cannot be read, so it may be a scan, and scans are never replaced",
@@ -33,6 +35,7 @@ def check_destination(
     item: Scan | Labels | None = None,
     labels: bool = False,
     maps: bool = False,
+    model: bool = False,
 ) -> None:
     """Raise now if `write` would refuse `path`, so that no long run is wasted.
 
@@ -42,6 +45,7 @@ def check_destination(
         item: What will be written, if that is known.
         labels: Whether it will be labels, if only that is known.
         maps: Whether it will be maps.
+        model: Whether it will be a learnt model.
     """
     path = located(path)
     form, folder = writer_for(path), path.resolve().parent
@@ -65,7 +69,7 @@ def check_destination(
     else:  # tables and surfaces can be made again
         return
     new = "mask" if labels or isinstance(item, Labels) else "scan" if item is not None else None
-    new = "map" if maps else new
+    new = "map" if maps else "model" if model else new
     if held not in _REPLACEABLE[new]:
         raise InputError(f"{path} {_REFUSALS[held]}. Choose another name.")
 

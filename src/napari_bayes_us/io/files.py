@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from napari_bayes_us.core import budget
 from napari_bayes_us.core.errors import InputError
@@ -17,6 +17,7 @@ from napari_bayes_us.io.analysis import Analysis, Result, item_of
 from napari_bayes_us.io.axes import one_volume
 from napari_bayes_us.io.destination import check_destination
 from napari_bayes_us.io.masks import looks_like_labels, mask_from
+from napari_bayes_us.io.models import load_model, write_model
 from napari_bayes_us.io.registry import (
     DICOM,
     DICOM_SEG,
@@ -27,6 +28,7 @@ from napari_bayes_us.io.registry import (
     TABLE,
     TIFF,
     ZARR,
+    holds_model,
     located,
     naming,
     natural_order,
@@ -36,6 +38,9 @@ from napari_bayes_us.io.registry import (
 )
 from napari_bayes_us.io.volume import Volume, parts
 from napari_bayes_us.io.voxels import size_of
+
+if TYPE_CHECKING:
+    from napari_bayes_us.learning.model import Model
 
 __all__ = ["check_destination", "load", "open_any", "open_slices", "read", "write"]
 
@@ -91,8 +96,8 @@ def load(path: str | Path, scan: Scan | None = None, variable: str | None = None
         variable: As for `read`.
 
     Returns:
-        What was written to a store (a `Segmentation`, `Lesion`, `Reconstruction`, `Maps`, `Labels`
-        or `Scan`), a `Map` or `Maps` from their files, or else `Labels`.
+        What was written to a store (a `Segmentation`, `Lesion`, `Reconstruction`, `Maps`, `Model`,
+        `Labels` or `Scan`), a `Map` or `Maps` from their files, or else `Labels`.
 
     Raises:
         InputError: The file holds a scan or cannot be used, or its labels lie outside `scan`.
@@ -104,7 +109,8 @@ def load(path: str | Path, scan: Scan | None = None, variable: str | None = None
         >>> bus.load(path).name(1)
         'lesion'
     """
-    path = located(path)
+    if holds_model(path := located(path)):
+        return load_model(path)
     with naming(path):
         if variable is None and reader_for(path) is ZARR:
             thing = ZARR.module.load(path).thing
@@ -166,7 +172,8 @@ def write(
     Args:
         path: Where to write.
         thing: A `Scan`, any `Labels`, a `Reconstruction`, a `Map` or `Maps`, an array of
-            labels, or a napari Image or Labels layer; or, for CSV, measurements or a list of rows.
+            labels, or a napari Image or Labels layer; a `Model`, for .zarr; or, for CSV,
+            measurements or a list of rows.
         scan: The scan to place labels on.
         names: Names by label value.
         colours: Red, green and blue from 0 to 1, by label value.
@@ -189,6 +196,9 @@ def write(
     if isinstance(thing, str | Path):
         raise InputError("The path comes first, and then what to save: write(path, result).")
     path = located(path)
+    if getattr(thing, "kind", None) == "model":
+        write_model(path, cast("Model", thing))
+        return path
     form = writer_for(path)
     thing = adapter().held_by(thing, scan) if is_layer(thing) else thing
     if form is TABLE:

@@ -1,5 +1,6 @@
 """The one table of formats: which module reads or writes a path."""
 
+import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from napari_bayes_us.core.names import legible
 from napari_bayes_us.io.axes import one_volume
 from napari_bayes_us.io.failures import naming
 from napari_bayes_us.io.masks import doubt_header
-from napari_bayes_us.io.volume import Volume
+from napari_bayes_us.io.volume import HEADER_KEY, Volume
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Format:
 
 
 ZARR = Format("OME-Zarr", "store", (".zarr",), (".ome.zarr", ".zarr"))
+MODEL = Format("a learnt model", "model_store")  # a kind of Zarr store: see `holds_model`
 NIFTI = Format("NIfTI", "nifti", (".nii.gz", ".nii"), (".nii.gz", ".nii"))
 DICOM = Format("DICOM", "dicom", (".dcm", ".dicom", ".ima"))
 DICOM_SEG = Format("DICOM SEG", "dicom_seg", (".seg.dcm",), (".seg.dcm",))
@@ -89,6 +91,16 @@ def reader_for(path: Path) -> Format:
     raise InputError(f"Its format is not known. These can be read: {', '.join(READ_SUFFIXES)}.")
 
 
+def holds_model(path: Path) -> bool:
+    try:
+        return (
+            json.loads((path / "zarr.json").read_bytes())["attributes"][HEADER_KEY]["kind"]
+            == "model"
+        )
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
+
+
 def _named(path: Path) -> Format | None:
     return next((each for each in FORMATS if path.name.lower().endswith(each.reads)), None)
 
@@ -118,8 +130,10 @@ def is_scan_file(path: Path) -> bool:
         return False
     if form is DICOM:
         return DICOM.module.holds_image(path)
+    if form is ZARR:
+        return not any(map(holds_model, (path, *path.parents)))
     is_named = form is not FOLDER and _named(path) is not None
-    return form is ZARR or (is_named and not path.name.lower().endswith(".seg.nrrd"))
+    return is_named and not path.name.lower().endswith(".seg.nrrd")
 
 
 def stem(path: Path) -> str:

@@ -12,14 +12,16 @@ from typing import TYPE_CHECKING, NamedTuple, Unpack
 import numpy as np
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
+from napari.layers import Labels as LabelsLayer
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.keywords import SegmentKeywords
+from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.plugin.jobs import Job
-from napari_bayes_us.plugin.layers.conversion import layers_of, scan_of
+from napari_bayes_us.plugin.layers.conversion import layers_of, names_in, scan_of
 from napari_bayes_us.plugin.layers.outputs import Outputs
 from napari_bayes_us.plugin.layers.regions import marks_of, region_of
 from napari_bayes_us.plugin.layers.shown_plane import ShownPlane, shown_place
@@ -27,6 +29,7 @@ from napari_bayes_us.plugin.window import guard_canvas, unwrapped
 from napari_bayes_us.segmentation.options import SegmentOptions
 
 if TYPE_CHECKING:
+    from napari_bayes_us.learning.model import Model
     from napari_bayes_us.segmentation.result import Segmentation
     from napari_bayes_us.segmentation.state import State
 
@@ -42,6 +45,7 @@ def live(
     *,
     roi: Layer | Array | None = None,
     scribbles: Layer | Array | None = None,
+    model: "Model | None" = None,
     **options: Unpack[SegmentKeywords],
 ) -> Job:
     """Start segmenting an image layer, show the labels as they form, and return at once.
@@ -52,6 +56,7 @@ def live(
         classes: As for `segment`.
         roi: An array, a Labels layer, or a Shapes layer whose shapes go through all slices.
         scribbles: An array or a Labels layer: label k pins voxels to class k.
+        model: Your own tissues, from `learn`.
         **options: Those of `segment`.
 
     Returns:
@@ -78,7 +83,8 @@ def live(
     layer = viewer.layers[layer] if isinstance(layer, str) else layer
     guard_canvas(viewer)
     settings = SegmentOptions(classes=classes, **options)
-    job = LiveRun(Outputs(viewer, layer), roi, scribbles, settings).job
+    run = LiveRun(Outputs(viewer, layer), roi, scribbles, settings)
+    run.model, job = model, run.job
     job.on_progress.append(lambda progress: setattr(viewer, "status", progress.message))
     return job.start()
 
@@ -125,6 +131,7 @@ class LiveRun:
     """Joins the sampler to layers. `job` has yet to be started.
 
     Attributes:
+        model: To segment by; after `learn_from`, the one that the run has learnt.
         on_trace: Called with each frame's trace.
         on_result: Called with the result, once its labels are on screen.
     """
@@ -144,6 +151,8 @@ class LiveRun:
         self._roi = region_of(roi, image, outputs.viewer)
         self._scribbles = marks_of(scribbles, image, outputs.viewer)
         self._outputs = outputs
+        self.model: Model | None = None
+        self._strokes: Labels | None = None
         if outputs.filling is not None:  # a run that was stopped a moment ago
             outputs.filling.cancel()
         self.on_trace: Callable[[Trace], None] = lambda trace: None
@@ -162,14 +171,22 @@ class LiveRun:
         self._follow_view()
         outputs.viewer.dims.events.connect(self._follow_view)
 
+    def learn_from(self, layer: LabelsLayer) -> None:
+        """Have the run begin by learning from its scribbles, which are in this layer."""
+        self._strokes = Labels(self._scribbles, self._scan, names_in(layer))
+
     # These three run on the worker thread.
 
     def _states(self) -> Iterator["Progress | State"]:
         while self._warming.stoppable:  # two threads compiling at once would starve the window
             yield Progress(LOADING)
             time.sleep(0.02)
+        if self._strokes is not None:
+            yield Progress("Learning from the strokes")
+            learn = import_module("napari_bayes_us.learning.learn").learn
+            self.model = learn(self._scan, self._strokes, seed=self._options["seed"])
         masks = {"roi": self._roi, "scribbles": self._scribbles}
-        yield from _sampler().sample(self._scan, **masks, **self._options)
+        yield from _sampler().sample(self._scan, model=self.model, **masks, **self._options)
 
     def _frame(self, state: "State") -> tuple[Array | None, Trace] | None:
         labels, place = getattr(state, "labels", None), self._place

@@ -24,6 +24,7 @@ from napari_bayes_us.plugin.docks.forms import (
     row,
 )
 from napari_bayes_us.plugin.docks.segment_report import ReportTabs
+from napari_bayes_us.plugin.docks.teaching import Teaching
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.live import LiveRun, Trace, warm_up
 from napari_bayes_us.plugin.window import unwrapped
@@ -82,11 +83,15 @@ class _SegmentDock(OutputDock):
         outputs = self._outputs_over(self.image.chosen())
         options = SegmentOptions(**self.form.values())
         run = LiveRun(outputs, self.roi.value, self.scribbles.value, options)
+        self._prepare(run)
         run.on_trace, run.on_result = self._show_trace, self._show_result
         self.findings.say("")
         self.report.begin()
         self._saving.native.setVisible(False)
         return run.job
+
+    def _prepare(self, run: LiveRun) -> None:
+        """Change a run before it starts."""
 
     def _show_trace(self, trace: Trace) -> None:
         self.report.show_trace(trace, COLOURS)
@@ -94,7 +99,9 @@ class _SegmentDock(OutputDock):
     def _show_result(self, result: "Segmentation") -> None:
         self.strip.status.say(result.summary())
         self.findings.say("\n".join([*result.notes, *findings(result)]))
-        self.report.show_result(result, COLOURS)
+        self.report.show_result(
+            result, [QColor.fromRgbF(*result.colour(k)) for k in result.tissues]
+        )
         self._saving.native.setVisible(True)
 
     def save(self, path: str) -> None:
@@ -126,12 +133,25 @@ class _SegmentDock(OutputDock):
 
 
 class SupervisedWidget(_SegmentDock):
-    """Segmentation with the smoothness β that the user sets."""
+    """Segmentation with the smoothness β that the user sets, and tissues that they may teach."""
 
     hidden = ("beta_method", "beta_start")
     changed_specs: ClassVar = {
         "beta": replace(SegmentOptions.specs()["beta"], default=1.0, words=())
     }
+
+    def __init__(self, napari_viewer: ViewerModel) -> None:
+        super().__init__(napari_viewer)
+        self.teaching = Teaching(self)
+        self.insert(1, self.teaching.source)
+        self.insert(self.index(self.more), self.teaching)
+
+    def _prepare(self, run: LiveRun) -> None:
+        self.teaching.prepare(run)
+
+    def _show_result(self, result: "Segmentation") -> None:
+        super()._show_result(result)
+        self.teaching.finished(result)
 
 
 class EstimatedBetaWidget(_SegmentDock):

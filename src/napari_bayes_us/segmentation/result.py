@@ -24,7 +24,7 @@ class Segmentation(Labels):
     Attributes:
         scan: The scan that was segmented.
         labels: uint8 on the scan's grid: 1..K by rising brightness, 0 outside. Scribbled classes
-            keep their numbers.
+            keep their numbers, and so do a model's, whose `tissues` may begin with 0.
         probabilities: float32 of shape (K, *shape), made on first use; 0 outside. They are
             frequencies in the draws. On cells of uniform speckle, empirical steps correct them
             for the probe's blur.
@@ -47,6 +47,8 @@ class Segmentation(Labels):
         restarts: How often a chain in a worse mode was restarted during burn-in.
         version: The release of this package that ran it.
         scribbles: The marks that pinned voxels to a class.
+        model: The `digest` of the learnt model that gave the evidence, if one did.
+        cautions: The ways in which the scan is unlike those that the model was taught with.
 
     Examples:
         >>> import napari_bayes_us as bus
@@ -74,19 +76,22 @@ class Segmentation(Labels):
     restarts: int = 0
     size_deviations: tuple[float, ...] = field(default=(), repr=False)
     version: str = field(default=__version__, repr=False)
+    model: str = field(default="", repr=False)
+    cautions: tuple[str, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         options = asdict(self.options)
         del options["checkpoint"]  # a path can hold a patient's name
+        options |= {"model": self.model} if self.model else {}
         tissues = self.tissues or range(1, self.classes + 1)
         super().__init__(
             self.labels,
             self.scan,
-            {value: f"Class {value}" for value in tissues} | self.names,
+            {value: f"Class {value}" for value in tissues if value} | self.names,
             self.colours,
             self.overlaps,
             self.tags,
-            self._caveats(),
+            (*self.cautions, *self._caveats()),
             tissues=tissues,
             scribbles=self.scribbles,
             provenance=Provenance("Potts", self.version, options, self.options.seed, self.status),
@@ -114,7 +119,14 @@ class Segmentation(Labels):
     @property
     def uncertainty(self) -> Array:
         """The probability that each voxel's label is wrong; 0 outside."""
-        return (1 - self.probabilities.max(axis=0)) * (self.labels > 0)
+        best = self.probabilities.max(axis=0)
+        return (1 - best) * (best > 0 if 0 in self.tissues else self.labels > 0)
+
+    def most_doubtful_slice(self, axis: int = 0) -> int:
+        """The index along `axis` at which most voxels are expected to be wrong."""
+        doubt = self.uncertainty
+        others = tuple(each for each in range(doubt.ndim) if each != axis % doubt.ndim)
+        return int(np.argmax(np.asarray(doubt.sum(others))))
 
     def table(self) -> list[dict[str, float | str]]:
         """One row per class: its size, each parameter's posterior mean and deviation, caveats."""
@@ -140,7 +152,8 @@ class Segmentation(Labels):
         if laws:
             rhat, ess = max(self.rhat[n] for n in laws), min(self.ess[n] for n in laws)
             ending += f" (R-hat {rhat:.2f}, {ess:.0f} effective draws)"
-        empty = [f"Class {k} is empty." for k, size in enumerate(self.voxels, 1) if not size]
+        sizes = zip(self.tissues, self.voxels, strict=True)
+        empty = [f"Class {k} is empty." for k, size in sizes if not size]
         advice = [ADVICE] if self.status == "capped" else []
         return " ".join([f"{ending}.", f"β = {self.draws['beta'].mean():.2f}.", *empty, *advice])
 
@@ -163,7 +176,14 @@ class Segmentation(Labels):
     def stored(self) -> tuple[dict[str, Array], Record]:
         arrays = super().stored()[0] | {"gain_db": self.gain_db}
         arrays |= {f"draws/{name}": draws for name, draws in self.draws.items()}
-        names = (*_STORED, "voxels", "size_deviations", "speckle_size", "class_evidence")
+        names = (
+            *_STORED,
+            "voxels",
+            "size_deviations",
+            "speckle_size",
+            "class_evidence",
+            "cautions",
+        )
         values = {name: getattr(self, name) for name in names}
         return arrays, values | {"options": self.provenance.options}
 
@@ -189,6 +209,8 @@ class Segmentation(Labels):
             voxels=tuple(values["voxels"]),
             size_deviations=tuple(values.get("size_deviations", ())),
             speckle_size=tuple(values["speckle_size"]),
+            model=values["options"].get("model", ""),
+            cautions=tuple(values.get("cautions", ())),
             version=plain.provenance.model_version,
             **{name: values[name] for name in _STORED},
         )

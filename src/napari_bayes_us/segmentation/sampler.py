@@ -5,7 +5,7 @@ from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
-from typing import Unpack
+from typing import TYPE_CHECKING, Unpack
 
 from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.errors import InputError
@@ -22,6 +22,10 @@ from napari_bayes_us.segmentation.result import Segmentation
 from napari_bayes_us.segmentation.run import Run
 from napari_bayes_us.segmentation.schedule import USUAL_CAP, check_is_due
 from napari_bayes_us.segmentation.state import State
+from napari_bayes_us.segmentation.taught import states_under
+
+if TYPE_CHECKING:
+    from napari_bayes_us.learning.model import Model
 
 LOSSES_SURVIVED = 5
 SEARCHING = "Looking for the tissues"
@@ -36,6 +40,7 @@ def segment(
     *,
     roi: Array | Box | None = None,
     scribbles: Array | None = None,
+    model: "Model | None" = None,
     evidence: LogOdds | None = None,
     **options: Unpack[SegmentKeywords],
 ) -> Segmentation:
@@ -51,6 +56,7 @@ def segment(
         classes: 2 to 16, or "auto".
         roi: A mask, or a slice per axis: the part to segment. The rest gets label 0.
         scribbles: An array of class numbers that pin voxels to a class; 0 where there is no mark.
+        model: Your own tissues, from `learn`. It sets `classes`, and labels keep your numbers.
         evidence: A classifier's log odds, to label by in place of the speckle. They set `classes`.
         **options: The fields of `SegmentOptions`.
 
@@ -72,7 +78,10 @@ def segment(
         M. Pereyra, "Bayesian inference and mathematical imaging, Part IV", CIRM, Marseille, 2019.
     """
     settings = SegmentOptions(classes=classes, **options)
-    states = _persevering(scan, roi, scribbles, evidence, settings, False)
+    run = partial(_persevering, options=settings, watched=False)
+    states = (run if model is None else partial(states_under, model, run))(
+        scan, roi, scribbles, evidence
+    )
     return deque(states, maxlen=1).pop().result()
 
 
@@ -83,6 +92,7 @@ def sample(
     *,
     roi: Array | Box | None = None,
     scribbles: Array | None = None,
+    model: "Model | None" = None,
     evidence: LogOdds | None = None,
     **options: Unpack[SegmentKeywords],
 ) -> Generator[State, None, None]:
@@ -95,6 +105,7 @@ def sample(
         classes: 2 to 16, or "auto".
         roi: The part to segment.
         scribbles: Class numbers that pin voxels to a class.
+        model: Your own tissues, from `learn`.
         evidence: A classifier's log odds, to label by in place of the speckle.
         **options: The fields of `SegmentOptions`.
 
@@ -111,7 +122,10 @@ def sample(
         'stopped'
     """
     settings = SegmentOptions(classes=classes, **options)
-    return _persevering(scan, roi, scribbles, evidence, settings, True)
+    run = partial(_persevering, options=settings, watched=True)
+    return (run if model is None else partial(states_under, model, run))(
+        scan, roi, scribbles, evidence
+    )
 
 
 def _persevering(

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.io.models import load_model
 from napari_bayes_us.io.registry import ZARR, files_of, is_scan_file, reader_for
 from napari_bayes_us.study.case import Case
 from napari_bayes_us.study.lesions import clear_of, label_for
@@ -18,6 +19,9 @@ from napari_bayes_us.study.local import computing_locally
 from napari_bayes_us.study.settings import Settings, read_settings, write_settings
 from napari_bayes_us.study.store import AUTOMATIC, BY_A_PERSON, FAILED, CaseStore, Work
 from napari_bayes_us.study.worklist import Worklist, problem_text, read_scan
+
+if TYPE_CHECKING:
+    from napari_bayes_us.learning.model import Model
 
 COMPUTED, UP_TO_DATE, KEPT = "computed", "up to date", "kept"
 
@@ -57,6 +61,7 @@ def batch(
     work: str | Path | None = None,
     *,
     settings: str | Path | Mapping[str, Any] | None = None,
+    model: "Model | str | Path | None" = None,
     progress: Callable[[Outcome], None] | None = None,
 ) -> BatchReport:
     """Segment or outline every case, saving each result as soon as it is ready.
@@ -72,6 +77,7 @@ def batch(
         settings: A TOML file, a saved segmentation, or a mapping such as
             `{"segment": {"classes": 3}}`. Unless it names a step, a table with boxes is outlined
             and anything else is segmented.
+        model: Your own tissues to segment by: what `learn` returned, or its file.
         progress: Called as each case ends.
 
     Returns:
@@ -90,9 +96,16 @@ def batch(
     """
     chosen = read_settings(settings)
     worklist = cases if isinstance(cases, Worklist) else Worklist(cases, work)
+    if model is not None:
+        model = load_model(model)
+        if "outline" in chosen:
+            raise InputError("A model segments. Leave out either the model or [outline].")
+        chosen.setdefault("segment", {})
     if not chosen.keys() & {"segment", "outline"}:
         chosen["outline" if any(case.boxes for case in worklist) else "segment"] = {}
     write_settings(worklist.work / "last-settings.toml", chosen)
+    if model is not None:
+        chosen["segment"]["model"] = model
     outcomes = {}
     for outcome in _outcomes(worklist, chosen):
         outcomes[outcome.case.id] = outcome
@@ -169,7 +182,8 @@ def _recipe(case: Case, saved: CaseStore, reading: dict[str, Any], settings: Set
         for step, keywords in settings.items()
     }
     parts = [files, repr(case.boxes), reading, steps]
-    return hashlib.sha256(json.dumps([*parts, case.problem], sort_keys=True).encode()).hexdigest()
+    text = json.dumps([*parts, case.problem], sort_keys=True, default=lambda model: model.digest)
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _files_in(scan: Path) -> list[Path]:
@@ -203,7 +217,7 @@ def _analyse(scan: Scan, case: Case, settings: Settings, threads: int | None) ->
         scan,
         result.labels,
         result.names,
-        tissues=result.tissues,
+        tissues=() if 0 in result.tissues else result.tissues,  # masks show lesions, not tissues
         provenance=result.provenance,
         notes=notes,
     )

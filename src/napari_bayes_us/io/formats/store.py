@@ -23,6 +23,7 @@ from napari_bayes_us.io.analysis import IMAGE, PROBABILITIES, Analysis
 from napari_bayes_us.io.axes import one_volume
 from napari_bayes_us.io.formats import ome
 from napari_bayes_us.io.masks import mask_from
+from napari_bayes_us.io.registry import holds_model
 from napari_bayes_us.io.variables import choose
 from napari_bayes_us.io.volume import HEADER_KEY, Volume, parts, require_version
 
@@ -55,7 +56,7 @@ def _is_image(key: str) -> bool:
 
 
 def read(path: Path, variable: str | None = None, always_lazy: bool = True) -> Volume:
-    _require_whole(path)
+    _require_images(path)
     root = zarr.open(path, mode="r")
     if isinstance(root, zarr.Array):
         return Volume(_array(path, always_lazy))
@@ -82,7 +83,13 @@ def _record(root: Any) -> Any:
     return record
 
 
-def _require_whole(path: Path) -> None:
+def _require_images(path: Path) -> None:
+    if holds_model(path):
+        raise InputError("It holds a learnt model, not a scan or labels. Give it as the model.")
+    require_whole(path)
+
+
+def require_whole(path: Path) -> None:
     """Refuse a partial copy of a store of ours, or of the one that `path` lies in.
 
     Zarr reads a missing chunk as zeros, and other programs leave empty ones out. We write them all.
@@ -116,7 +123,7 @@ def _has_its_length(chunk: Path) -> bool:
 
 def load(path: Path) -> Analysis:
     path = path.resolve()
-    _require_whole(path)
+    _require_images(path)
     if record := _record(zarr.open(path, mode="r")):
         arrays = {key: _array(path / _place(key)) for key in record["arrays"]}
         return analysis.unpack(arrays, record, analysis.unpack_scan(arrays, record, path))
@@ -150,6 +157,8 @@ def kind_held(path: Path, item: Scan | Labels | None, is_source: bool) -> str:
     record = _record_at(path)
     if record is None:
         return "foreign"
+    if record["kind"] == "model":
+        return "model"
     if is_source and item is not None and record["has_image"]:
         new, old = parts(item)[1].data, _array(path / "0")
         # A blank in the stored image, such as its margin, is nothing to lose.

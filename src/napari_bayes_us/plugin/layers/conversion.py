@@ -192,7 +192,7 @@ def layers_of(thing: Result, name: str, over: Image | None = None) -> list[Layer
         case Lesion():
             return [labels(thing, "lesion"), chance(thing, 1, "probability")]
         case Segmentation():
-            chances = [chance(thing, k, f"probability {k}") for k in thing.tissues]
+            chances = [chance(thing, k, f"probability {k}") for k in thing.tissues if k]
             doubt = layer(thing.uncertainty, "uncertainty", "uncertainty", looks.UNCERTAINTY)
             return [labels(thing, "labels"), *chances, doubt]
         case Labels():

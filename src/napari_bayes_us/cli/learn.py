@@ -1,0 +1,47 @@
+"""`bayes-us learn`: make a model from scans with masks or scribbles."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from napari_bayes_us.cli.arguments import add_scan, scan_settings
+from napari_bayes_us.cli.progress import Bar
+from napari_bayes_us.core.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_scan(parser, "the scans; or a worklist's folder, to learn from its accepted cases", "+")
+    parser.add_argument("output", type=Path, help="the model, such as model.zarr")
+    labels = parser.add_mutually_exclusive_group()
+    for flag, text in (
+        ("--masks", "one for each scan, in the same order; 0 is the background"),
+        ("--scribbles", "one for each scan, in the same order; 0 is unmarked"),
+    ):
+        labels.add_argument(flag, type=Path, nargs="+", metavar="FILE", help=text)
+    parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same model")
+    parser.add_argument("--quiet", action="store_true", help="print nothing but errors")
+
+
+def run(arguments: Namespace) -> None:
+    from napari_bayes_us.io.files import load, read, write
+    from napari_bayes_us.io.models import check_model_destination
+    from napari_bayes_us.learning.learn import learn
+    from napari_bayes_us.study.proposals import learn_from_accepted
+    from napari_bayes_us.study.worklist import Worklist
+
+    check_model_destination(arguments.output)
+    kind = "masks" if arguments.masks else "scribbles"
+    paths, drawn = arguments.input, getattr(arguments, kind)
+    if not drawn and (len(paths) > 1 or not paths[0].is_dir() or paths[0].suffix == ".zarr"):
+        raise InputError("Give the scans' labels, with --masks or --scribbles.")
+    with Bar(arguments.quiet) as bar:
+        common = {"seed": arguments.seed, "progress": bar.show}
+        if drawn:
+            scans = [
+                read(p, variable=arguments.variable, **scan_settings(arguments)) for p in paths
+            ]
+            model = learn(scans, **{kind: [load(path) for path in drawn]}, **common)
+        else:
+            model = learn_from_accepted(Worklist(paths[0]), **common)
+    write(arguments.output, model)
+    if not arguments.quiet:
+        print(model.summary(), f"Wrote {arguments.output}", sep="\n")

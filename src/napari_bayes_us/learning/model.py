@@ -1,0 +1,193 @@
+"""What `learn` returns, and the log odds that it gives a scan."""
+
+import hashlib
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+from scipy import ndimage, special
+
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Colour, Record
+from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.evidence.log_odds import LogOdds
+from napari_bayes_us.learning.completion import completed_plane, completed_volume
+from napari_bayes_us.learning.features import Plane
+from napari_bayes_us.learning.heads import Head
+from napari_bayes_us.learning.lessons import Marks
+from napari_bayes_us.learning.likeness import Look, differences
+from napari_bayes_us.learning.outlines import ABSENT
+from napari_bayes_us.learning.recognition import Recogniser
+from napari_bayes_us.learning.view import View
+from napari_bayes_us.outlining import network
+
+FORMAT_VERSION = 1  # of a stored model; raise it whenever its features or its heads change
+
+# A head's probabilities already allow for a cell's surroundings. So the couplings are weak, and
+# what the neighbours add back at the usual β, in a smooth region, is first taken out of the odds.
+COUPLING = 0.375  # summed over the axes
+FROM_NEIGHBOURS = 1.25
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Model:
+    """The tissues that `learn` was taught. Pass it to `segment`, or save it with `write`.
+
+    It holds no pixel and no file name. It may keep coarse copies of the masks. It also keeps the
+    strokes of a partly labelled scan, under a digest of that scan, for when it meets it again.
+
+    Attributes:
+        labels: The label number of each class, in rising order. 0 is a mask's background.
+        names: A name for each label that had one.
+        colours: Red, green and blue from 0 to 1, for each label that had a colour.
+        cases: How many scans it was taught with.
+        accuracy: Each label's mean Dice on masks that were held out while learning. It is empty
+            unless there were whole masks of at least three images.
+        network_version: The release of the outlining network whose features it takes.
+
+    Examples:
+        >>> import napari_bayes_us as bus
+        >>> scan, truth = bus.simulate_skin(0, (120, 160))
+        >>> model = bus.learn(scan, masks=bus.Labels(truth == 1, scan, names={1: "lesion"}))
+        >>> model.labels, model.names, model.cases
+        ((0, 1), {1: 'lesion'}, 1)
+    """
+
+    kind: ClassVar[str] = "model"
+
+    labels: tuple[int, ...]
+    names: dict[int, str]
+    colours: dict[int, Colour] = field(repr=False)
+    accuracy: dict[int, float]
+    network_version: str = field(repr=False)
+    side: int = field(repr=False)  # see `Plane`
+    classifier: Head | Recogniser = field(repr=False)  # a lone head takes only the speckle
+    looks: tuple[Look, ...] = field(repr=False)
+    marks: dict[str, Marks] = field(repr=False)  # by `View.digest`
+    solids: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # what they gave
+
+    @property
+    def cases(self) -> int:
+        return len(self.looks)
+
+    @cached_property
+    def digest(self) -> str:
+        """The same for a model and its copy from a file. Results record it."""
+        arrays, values = self.stored()
+        digest = hashlib.sha256(repr(values).encode())
+        for name in sorted(arrays):
+            digest.update(arrays[name].tobytes())
+        return digest.hexdigest()[:16]
+
+    def summary(self) -> str:
+        """A few sentences on what was learnt, and how well."""
+        name = {k: self.names.get(k) or f"Label {k}" for k in self.labels if k}
+        scans = f"{self.cases} scan{'s' * (self.cases > 1)}"
+        dice = ", ".join(f"{name[k]} {value:.2f}" for k, value in self.accuracy.items())
+        return f"Learnt {', '.join(name.values())} from {scans}." + bool(dice) * (
+            f" Dice on held-out images: {dice}."
+        )
+
+    def cautions(self, scan: Scan) -> tuple[str, ...]:
+        """A sentence for each way in which a scan is unlike those taught."""
+        view = View.of(scan)
+        return tuple(differences(Look.of(Plane(view, view.shape[0] // 2, self.side)), self.looks))
+
+    def log_odds(self, scan: Scan) -> Iterator[LogOdds | None]:
+        """None after each plane, to let the caller stop; at last the evidence for the sampler."""
+        view = View.of(scan)
+        scores = yield from self._scores(view)
+        scores = special.log_softmax(scores, axis=-1).clip(2 * ABSENT)
+        odds = np.moveaxis(scores - FROM_NEIGHBOURS * np.exp(scores), -1, 0)
+        values = np.stack([view.on_scan_axes(each) for each in odds])
+        each = COUPLING / np.count_nonzero(np.greater(view.shape, 1))
+        yield LogOdds(values, [each] * scan.ndim, view.scan_cell)
+
+    def _scores(self, view: View) -> Generator[None, None, np.ndarray]:
+        classifier, count, marks = self.classifier, len(self.labels), self.marks.get(view.digest)
+        if marks is not None and view.is_solid and isinstance(classifier, Recogniser):
+            known = self.solids.get(view.digest)
+            return (
+                completed_volume(view, marks, count, classifier.surround)
+                if known is None
+                else known
+            )
+        marked = np.full((view.shape[0], 1), -1) if marks is None else marks.on_cells(view)
+        scores = np.empty((*view.shape, count), np.float32)
+        for index in range(view.shape[0]):
+            plane = Plane(view, index, self.side)
+            if isinstance(classifier, Head):
+                scores[index] = classifier(plane.speckle)
+            elif view.is_solid:
+                scores[index] = classifier.rough_scores(plane)
+            elif (marked[index] >= 0).any():
+                scores[index] = completed_plane(plane, marked[index], count, classifier.surround)
+            else:
+                scores[index] = classifier.plane_scores(plane)
+            yield
+        if not view.is_solid:
+            return scores
+        if isinstance(classifier, Head):
+            return ndimage.gaussian_filter1d(scores, 1, 0)
+        return classifier.volume_scores(view, scores)
+
+    def stored(self) -> tuple[dict[str, np.ndarray], Record]:
+        """Named arrays, and values that JSON can hold."""
+        names = ("labels", "names", "colours", "accuracy", "network_version", "side")
+        values = {name: getattr(self, name) for name in names}
+        values |= {"looks": [look[:2] for look in self.looks], "marks": [*self.marks]}
+        arrays = {"appearances": np.array([look.appearance for look in self.looks])}
+        parts: dict[str, Head | Marks | None] = {f"marks/{k}": v for k, v in self.marks.items()}
+        if isinstance(found := self.classifier, Head):
+            parts["speckle"] = found
+        else:
+            parts |= {"rough": found.rough, "context": found.context}
+            values |= {"surround": found.surround, "pieces": found.pieces, "trust": found.trust}
+            arrays |= {} if found.templates is None else {"templates": found.templates}
+        for group, part in parts.items():
+            for name, array in (part._asdict() if part else {}).items():
+                arrays[f"{group}/{name}"] = array
+        return arrays, values
+
+    @classmethod
+    def restored(cls, arrays: dict[str, np.ndarray], values: Record) -> Self:
+        """The inverse of `stored`."""
+        if values["network_version"] != network.VERSION:
+            raise InputError(
+                f"This model was learnt with version {values['network_version']} of the outlining "
+                f"network, but version {network.VERSION} is installed. Learn it again from the "
+                "same labels, or install the release that made it."
+            )
+
+        def head(group: str) -> Head:
+            return Head(*(arrays[f"{group}/{name}"] for name in Head._fields))
+
+        classifier: Head | Recogniser
+        if "speckle/bias" in arrays:
+            classifier = head("speckle")
+        else:
+            classifier = Recogniser(
+                head("rough"),
+                values["surround"],
+                tuple(map(tuple, values["pieces"])),
+                arrays.get("templates"),
+                head("context") if "context/bias" in arrays else None,
+                values["trust"],
+            )
+        looks = zip(values["looks"], arrays["appearances"], strict=True)
+        return cls(
+            labels=tuple(values["labels"]),
+            names={int(k): name for k, name in values["names"].items()},
+            colours={int(k): tuple(rgb) for k, rgb in values["colours"].items()},
+            accuracy={int(k): dice for k, dice in values["accuracy"].items()},
+            network_version=values["network_version"],
+            side=values["side"],
+            classifier=classifier,
+            looks=tuple(Look(signal, width, appearance) for (signal, width), appearance in looks),
+            marks={
+                digest: Marks(*(arrays[f"marks/{digest}/{name}"] for name in Marks._fields))
+                for digest in values["marks"]
+            },
+        )

@@ -1,0 +1,133 @@
+"""Fitting the heads to planes whose every cell has a class."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from napari_bayes_us.learning import atlas
+from napari_bayes_us.learning.features import Plane, places_of
+from napari_bayes_us.learning.heads import Head, Schedule, averaged, trained
+from napari_bayes_us.learning.recognition import Recogniser
+
+FOLDS = 3
+CELLS = 400  # that are learnt from in one picture
+MOST_STEPS = 700
+TRUSTS = (0.3, 0.6, 1.0)  # the candidates for `Recogniser.trust`
+CONTEXT = Schedule(units=16, steps=300, batch=512, rate=0.04, noise=0.3)
+
+
+class Example(NamedTuple):
+    plane: Plane
+    classes: np.ndarray
+    fold: int
+
+
+def _chosen(
+    classes: np.ndarray, number: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Cells to learn from, of rare classes and by borders above all, and the chance of each."""
+    border = ndimage.maximum_filter(classes, 9) != ndimage.minimum_filter(classes, 9)
+    kinds = (2 * classes + border).ravel()
+    chances = np.bincount(kinds)[kinds] ** -0.5
+    picked = rng.choice(len(kinds), number, p=(chances := chances / chances.sum()))
+    return np.stack(np.unravel_index(picked, classes.shape), 1), chances[picked]
+
+
+def piece_counts(examples: Sequence[Example], count: int) -> tuple[tuple[int, int], ...]:
+    """The least and the most pieces, crumbs aside, that each class has in a plane."""
+    counts = np.zeros((count, len(examples)), int)
+    for k, at in np.ndindex(counts.shape):
+        sizes = np.bincount(ndimage.label(examples[at].classes == k, np.ones((3, 3)))[0].ravel())
+        counts[k, at] = np.sum(sizes[1:] > 0.1 * sizes[1:].max(initial=0))
+    return tuple((int(each.min()), int(each.max())) for each in counts)
+
+
+def rough_heads(
+    examples: Sequence[Example], count: int, views: int, rng: np.random.Generator,
+    step: Callable[[], None],
+) -> list[Head]:  # fmt: skip
+    """For each fold, a head that has not seen it; or one head, if there is one fold."""
+    rows = []
+    for plane, classes, fold in examples:
+        for view in range(views):
+            cells, _ = _chosen(classes, CELLS, rng)
+            places = places_of(cells, plane.shape)
+            mirrored = count == 2 and view % 2 == 1  # several structures may have a left and right
+            features = (
+                plane.varied_features_at(places, rng, mirrored)
+                if view
+                else plane.features_at(places)
+            )
+            rows.append((features, classes[*cells.T], np.full(CELLS, fold)))
+        step()
+    steps = min(MOST_STEPS, 20 + 6 * len(rows))
+    schedule = Schedule(units=48, steps=steps, batch=128, rate=0.02, noise=1.0)
+    features, classes, folds = map(np.concatenate, zip(*rows, strict=True))
+    return [
+        trained(features, classes, count, (folds != fold) | ~folds.any(), schedule, rng)
+        for fold in range(folds.max() + 1)
+    ]
+
+
+def cross_validated(
+    plain: Recogniser, heads: Sequence[Head], examples: Sequence[Example],
+    rng: np.random.Generator, step: Callable[[], None],
+) -> tuple[Recogniser, np.ndarray]:  # fmt: skip
+    """The recogniser with its later stages, and each class's Dice on held-out planes.
+
+    These stages learn from answers to planes that the rough head had not seen, so they are as sure
+    as is right for a new scan.
+    """
+    count, truths = len(plain.pieces), [each.classes for each in examples]
+
+    def worth(scores: Sequence[np.ndarray]) -> float:
+        return np.delete(_dice(scores, truths), plain.surround).mean()
+
+    raw = [plain._replace(rough=heads[fold]).rough_scores(plane) for plane, _, fold in examples]
+    roughs, templates = raw, None
+    if count > 2:
+        kept = examples[:: 1 + (len(examples) - 1) // atlas.MOST_MASKS]
+        shapes = np.array([atlas.template(each.classes, count) for each in kept])
+        of_fold = np.array([each.fold for each in kept])
+        if len(set(of_fold)) > 1:
+            shaped = [
+                atlas.with_shapes(rough, shapes[of_fold != each.fold], plain.surround)
+                for rough, each in zip(raw, examples, strict=True)
+            ]
+            if worth(shaped) > worth(raw):
+                roughs, templates = shaped, shapes
+    answers, rows = [], []
+    for (plane, classes, fold), *seen in zip(examples, raw, roughs, strict=True):
+        answers.append(answer := plain.outlines(plane, *seen))
+        cells, chances = _chosen(classes, 8 * CELLS, rng)
+        rows.append((answer[1][*cells.T], classes[*cells.T], chances, np.full(len(cells), fold)))
+        step()
+    features, classes, chances, folds = map(np.concatenate, zip(*rows, strict=True))
+    weights = chances**-0.7  # nearly every cell alike; a small structure keeps some favour
+    fitted = [
+        trained(features, classes, count, (folds != fold) * weights, CONTEXT, rng)
+        for fold in range(len(heads))
+    ]
+    trials = {
+        trust: [
+            plain._replace(context=fitted[each.fold], trust=trust).weighed(*answer)
+            for each, answer in zip(examples, answers, strict=True)
+        ]
+        for trust in TRUSTS
+    }
+    trust = max(trials, key=lambda each: worth(trials[each]))
+    full = plain._replace(context=averaged(fitted), trust=trust, templates=templates)
+    return full, _dice(trials[trust], truths)
+
+
+def _dice(scores: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> np.ndarray:
+    """Each class's mean, over the planes in which it is found or should be."""
+    totals, planes = np.zeros((2, count := scores[0].shape[-1]))
+    for each, truth in zip(scores, truths, strict=True):
+        found = each.argmax(-1)
+        sizes = np.bincount(np.append(found, truth), minlength=count)
+        totals += 2 * np.bincount(truth[found == truth], minlength=count) / np.maximum(sizes, 1)
+        planes += sizes > 0
+    return totals / np.maximum(planes, 1)
