@@ -63,6 +63,18 @@ def test_tissues_of_one_brightness_are_told_apart_by_grain_or_alpha(tissue, valu
     assert dice(bus.segment(other, model=model).labels == 2, second) > 0.88
 
 
+def test_short_level_strokes_label_whole_layers():
+    rng, (rows, columns) = np.random.default_rng(0), np.mgrid[:96, :96]
+    truth = 1 + np.digitize(rows + columns / 20, (30, 55))
+    greys = np.array([0, 50, 170, 50])[truth] + ndimage.gaussian_filter(
+        rng.normal(0, 40, (96, 96)), 1
+    )
+    marks = np.zeros(truth.shape, np.uint8)
+    marks[12, 10:40], marks[40, 50:85], marks[75, 20:45] = 1, 2, 3
+    scan = bus.Scan(greys, "display", valid=truth > 0)
+    assert np.mean(bus.segment(scan, model=bus.learn(scan, marks)).labels == truth) > 0.92
+
+
 def test_three_slices_of_a_mask_label_the_volume():
     scan, lesion = scene(1, (40, 48, 48))
     drawn = np.zeros(scan.shape, np.uint8)

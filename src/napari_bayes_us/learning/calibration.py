@@ -12,6 +12,8 @@ PATCHINESS = 0.55
 
 # Sizes about a structure's strokes, as multiples of their extent.
 STROKE_WINDOWS, STROKE_BOX = (2.2, 3.2, 4.8), 2.4
+# An outline that covers this share of a plane's columns is a layer's.
+LAYER_SPAN = 0.9
 # A wall's strokes lie within this share of the radius of what it lines,
 WALL_REACH = 0.9
 # and span this many times its thickness.

@@ -19,14 +19,15 @@ from napari_bayes_us.learning.calibration import (
     WALL_REACH,
 )
 from napari_bayes_us.learning.features import Plane
+from napari_bayes_us.learning.layers import layer_odds, shared_out
 from napari_bayes_us.learning.lessons import Marks
-from napari_bayes_us.learning.outlines import ABSENT, joined, on_cells, outlined
+from napari_bayes_us.learning.outlines import ABSENT, joined, on_cells, outlined, strokes_of
 from napari_bayes_us.learning.view import View
 from napari_bayes_us.outlining import image
 from napari_bayes_us.outlining.encoding import CONTEXT
 from napari_bayes_us.outlining.estimate import Estimate
 from napari_bayes_us.outlining.prompts import Patch
-from napari_bayes_us.outlining.strokes import LESION, NOT_LESION, Stroke
+from napari_bayes_us.outlining.strokes import LESION, NOT_LESION
 from napari_bayes_us.outlining.windows import Window, signed_distance
 
 DAB = 2  # cells: a shorter mark says nothing of its structure's size
@@ -46,13 +47,20 @@ def surrounding_class(view: View, marks: Marks) -> int:
 
 def completed_plane(plane: Plane, marked: np.ndarray, count: int, surround: int) -> np.ndarray:
     """`marked` has each cell's class, or -1."""
+    kinds = [k for k in range(count) if k != surround and k in marked and -1 in marked]
+    layers = {k: odds for k in kinds if (odds := layer_odds(plane, marked, k)) is not None}
     found = [
         Structure(kind, on_cells(_outline(plane, cells, marked, kind), plane))
-        for kind in range(count)
-        if kind != surround and (marked < 0).any()
+        for kind in kinds
+        if kind not in layers
         for cells in _groups(marked == kind)
     ]
-    return _scores([*found, *_walls(plane, found, marked)], marked, count, surround)
+    scores = _scores([*found, *_walls(plane, found, marked)], marked, count, surround)
+    if layers:
+        shares = shared_out(plane, marked, layers, surround)
+        for kind, share in shares.items():
+            scores[marked < 0, kind] = share[marked < 0]
+    return scores
 
 
 def completed_volume(view: View, marks: Marks, count: int, surround: int) -> np.ndarray:
@@ -91,18 +99,9 @@ def _groups(marked: np.ndarray) -> Iterator[np.ndarray]:
         yield from (np.append(-1, group)[strokes] == each for each in range(found))
 
 
-def _strokes(plane: Plane, cells: np.ndarray, marked: np.ndarray, kind: int) -> list[Stroke]:
-    scale, others = np.divide(plane.levels.shape, plane.shape), (marked >= 0) & (marked != kind)
-    finer = np.array([(0.25, 0.25), (0.25, 0.75), (0.75, 0.25), (0.75, 0.75)])[:, None]
-    return [
-        Stroke(is_target, ((np.argwhere(where) + finer) * scale).reshape(-1, 2))
-        for is_target, where in ((True, cells), (False, others))
-    ]
-
-
 def _outline(plane: Plane, cells: np.ndarray, marked: np.ndarray, kind: int) -> Estimate:
     """The mean of several views, since strokes tell a structure's size only roughly."""
-    levels, strokes = plane.levels, _strokes(plane, cells, marked, kind)
+    levels, strokes = plane.levels, strokes_of(plane, cells, marked, kind)
     if np.ptp(np.argwhere(cells), axis=0).max() < DAB:
         return image.first_outline(levels, None, strokes)
     extent, square = Window.around(strokes[0].points), np.sqrt(levels.steps.prod()) / levels.steps
@@ -139,7 +138,7 @@ def _walls(plane: Plane, found: list[Structure], marked: np.ndarray) -> Iterator
             if abs(around - own) > abs(within - own):  # it is as bright as what it would line
                 continue
             band = Estimate(plane.levels.whole, (1.5 * depth).clip(ABSENT, 2))
-            strokes = _strokes(plane, cells, np.where(outward < -2, host.kind, marked), kind)
+            strokes = strokes_of(plane, cells, np.where(outward < -2, host.kind, marked), kind)
             seen = image.seen(plane.levels, band.extent().grown(0.2), strokes, guide=band)
             yield Structure(kind, band.odds + on_cells(seen, plane).clip(-4, 4) / 2)
 

@@ -11,6 +11,7 @@ from napari_bayes_us.learning.features import Plane
 from napari_bayes_us.learning.view import View
 from napari_bayes_us.outlining.estimate import Estimate
 from napari_bayes_us.outlining.outline import outline
+from napari_bayes_us.outlining.strokes import Stroke
 from napari_bayes_us.outlining.windows import Window
 
 ABSENT = -8.0  # the log odds of a class away from its structures
@@ -18,6 +19,16 @@ ABSENT = -8.0  # the log odds of a class away from its structures
 
 def on_cells(estimate: Estimate, plane: Plane) -> np.ndarray:
     return estimate.on(plane.levels.whole, plane.shape).odds.clip(ABSENT, -ABSENT)
+
+
+def strokes_of(plane: Plane, cells: np.ndarray, marked: np.ndarray, kind: int) -> list[Stroke]:
+    """`cells` as the target, and the cells that are `marked` as another kind as not."""
+    scale, others = np.divide(plane.levels.shape, plane.shape), (marked >= 0) & (marked != kind)
+    finer = np.array([(0.25, 0.25), (0.25, 0.75), (0.75, 0.25), (0.75, 0.75)])[:, None]
+    return [
+        Stroke(is_target, ((np.argwhere(where) + finer) * scale).reshape(-1, 2))
+        for is_target, where in ((True, cells), (False, others))
+    ]
 
 
 def joined(views: Sequence[Estimate]) -> Estimate:
