@@ -15,7 +15,7 @@ from napari_bayes_us.core.budget import cores
 from napari_bayes_us.outlining.encoding import standardised
 from napari_bayes_us.outlining.estimate import CERTAIN
 
-WEIGHTS = Path(os.environ.get("NET", Path(__file__).with_name("network.onnx")))
+WEIGHTS = Path(__file__).with_name("network.onnx")
 VERSION = "1"  # recorded with each outline; raise it whenever the weights change
 SIDE = 96  # pixels of a picture
 CELLS = SIDE // 2  # of its prompts and its log odds
