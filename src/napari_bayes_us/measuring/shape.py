@@ -19,7 +19,7 @@ def boundary_size(region: Region, box: Box, edges: np.ndarray) -> float:
     """The surface area or perimeter of a region within `box`, by Crofton's formula.
 
     It is in proportion to how often lines of all directions cross the boundary. Counting voxel
-    faces would make a ball's half too large, and a mesh of them would still follow the steps.
+    faces would add 50% to a ball's area, and a mesh of them would still follow the steps.
     """
     offsets, weights = _directions(tuple(map(tuple, edges.tolist())))
     axis, crossings = region.slab_axis, np.zeros(len(offsets))

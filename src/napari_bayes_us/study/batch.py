@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,6 +14,7 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io.models import load_model
 from napari_bayes_us.io.registry import ZARR, files_of, is_scan_file, reader_for
+from napari_bayes_us.study.batch_maps import update_maps
 from napari_bayes_us.study.case import Case
 from napari_bayes_us.study.lesions import clear_of, label_for
 from napari_bayes_us.study.local import computing_locally
@@ -64,7 +66,7 @@ def batch(
     model: "Model | str | Path | None" = None,
     progress: Callable[[Outcome], None] | None = None,
 ) -> BatchReport:
-    """Segment or outline every case, saving each result as soon as it is ready.
+    """Segment, outline or map every case, saving each result as soon as it is ready.
 
     A case that fails is reported, and the rest go on. Running again computes only what is
     missing, failed, or out of date with its file, row or settings. A person's work is never
@@ -101,7 +103,8 @@ def batch(
         if "outline" in chosen:
             raise InputError("A model segments. Leave out either the model or [outline].")
         chosen.setdefault("segment", {})
-    if not chosen.keys() & {"segment", "outline"}:
+    only_maps = chosen.keys() - {"scan"} == {"maps"}
+    if not only_maps and not chosen.keys() & {"segment", "outline"}:
         chosen["outline" if any(case.boxes for case in worklist) else "segment"] = {}
     write_settings(worklist.work / "last-settings.toml", chosen)
     if model is not None:
@@ -144,6 +147,25 @@ def _run_on_worker(case: Case, saved: CaseStore, settings: Settings) -> Outcome:
 def _run_case(
     case: Case, saved: CaseStore, settings: Settings, threads: int | None = None
 ) -> Outcome:
+    labelling = {step: keywords for step, keywords in settings.items() if step != "maps"}
+    outcome = Outcome(case, UP_TO_DATE)
+    if labelling.keys() - {"scan"}:
+        outcome = _label_case(case, saved, labelling, threads)
+    if "maps" not in settings or outcome.result == FAILED:
+        return outcome
+    try:
+        record = saved.record()
+        reading = settings.get("scan", {}) | record.get("reading", {}) | case.reading
+        reading |= record.get("corrections", {})
+        recipe = _recipe(case, saved, reading, {"maps": settings["maps"]})
+        scan = partial(read_scan, case, saved, reading)
+        is_new = update_maps(saved, scan, recipe, {"workers": threads} | settings["maps"])
+    except Exception as error:  # the case's labels stand, so its status does too
+        return Outcome(case, FAILED, f"No maps: {problem_text(error)}")
+    return outcome._replace(result=COMPUTED) if is_new and outcome.result != KEPT else outcome
+
+
+def _label_case(case: Case, saved: CaseStore, settings: Settings, threads: int | None) -> Outcome:
     try:
         record = saved.record()
         if record.get("status") in BY_A_PERSON:

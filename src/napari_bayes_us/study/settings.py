@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.options import Options
+from napari_bayes_us.measuring.maps_options import MapsOptions
 from napari_bayes_us.outlining.options import OutlineOptions
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 from napari_bayes_us.segmentation.options import SegmentOptions
@@ -19,6 +20,7 @@ STEPS: dict[str, type[Options]] = {
     "reconstruct": ReconstructOptions,
     "segment": SegmentOptions,
     "outline": OutlineOptions,
+    "maps": MapsOptions,
 }
 Settings: TypeAlias = dict[str, dict[str, Any]]
 
