@@ -122,8 +122,9 @@ def _without_frames(source: Dataset, segments: list[_Segment]) -> Dataset:
             stand_in.add(deepcopy(source[tag]))
     stand_in.decode()  # or its text would keep the source's character set
     # highdicom refuses these in an old scanner's form, and quotes an unusual name in a warning.
-    as_given = [stand_in.pop(name) for name in _MAY_BE_EMPTY if name in stand_in]
+    as_given = [stand_in[name] for name in _MAY_BE_EMPTY if name in stand_in]
     for name in _MAY_BE_EMPTY:
+        stand_in.pop(name, None)
         setattr(stand_in, name, None)
     for name in _GEOMETRY:
         stand_in.pop(name, None)
