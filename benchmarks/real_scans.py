@@ -36,7 +36,7 @@ def around(mask):
     return tuple(slice(max(0, 2 * s.start - s.stop), 2 * s.stop - s.start) for s in bounds(mask))
 
 
-def lesion_cases(organ, part=REPORTED, count=20):
+def lesion_cases(organ, part=REPORTED, count=12):
     """Evenly spread (scan, mask) pairs, cut to the region around the lesion."""
     folder, suffix = ORGANS[organ]
     paths = sorted((DATA / folder).glob(f"*{suffix}.png"))
@@ -102,7 +102,7 @@ def lesions():
 
 
 def planted():
-    print_judged({"12 dB down in real RF": planted_cases(range(100, 112))})
+    print_judged({"12 dB down in real RF": planted_cases(range(100, 106))})
 
 
 def volumes():

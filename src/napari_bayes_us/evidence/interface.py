@@ -72,6 +72,9 @@ class Evidence(ABC):
     def fingerprint(self, lattice: Lattice) -> bytes:
         """Tells the lattice, before its first sweep, from that of another scan."""
 
+    def findings_so_far(self) -> Findings:
+        return self.findings
+
     def renew(self, number: int) -> None:
         """Make `loader` give the sites and starts of that round, counted from 0."""
         raise NotImplementedError
@@ -79,6 +82,10 @@ class Evidence(ABC):
     def levels(self, parameters: np.ndarray) -> np.ndarray:
         """Each class's mean log amplitude, which orders those that are not `fixed`."""
         return np.zeros(parameters.shape[:-1])
+
+    def empty(self, voxels: np.ndarray) -> np.ndarray:
+        """Which classes of a result with that many voxels are numbered as empty."""
+        return voxels == 0
 
     def align(self, lattice: Lattice, rng: np.random.Generator, betas: np.ndarray) -> np.ndarray:
         """During burn-in, bring the chains into one mode. Returns whose state each has taken."""

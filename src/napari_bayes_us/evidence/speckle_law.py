@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Start:
 class SpeckleEvidence(Evidence):
     """The codes of levels after one gain, or one for each chain, with chains from `starts`."""
 
-    STATE = ("parameters", "steps", "weights")
+    STATE: ClassVar[tuple[str, ...]] = ("parameters", "steps", "weights")
     weights: np.ndarray
 
     def __init__(
@@ -56,12 +57,9 @@ class SpeckleEvidence(Evidence):
         layout, couplings = Layout(grid.led(grid.shape)), pack_axes(grid.led(self.model.couplings))
         classes = len(starts[0].parameters)
         self.plan = Plan(layout, couplings, classes, CODES, len(starts), code_sets=len(gains))
-        self.class_evidence = dict(class_evidence)
-
-    @property
-    def findings(self) -> Findings:
-        widths, grey = tuple(max(1.0, width) for width in self.survey.widths), self.echoes.grey
-        return Findings(widths, self.gain_db(), grey and grey.range_db, self.class_evidence)
+        widths, grey = tuple(max(1.0, width) for width in survey.widths), self.echoes.grey
+        range_db = grey.range_db if grey else None
+        self.findings = Findings(widths, self.gain_db(), range_db, dict(class_evidence))
 
     def start_from(self, gains: list[Gain], starts: Sequence[Start]) -> None:
         self.gains, self.starts = gains, [self._ordered(start) for start in starts]

@@ -102,7 +102,7 @@ def survey(scan: Scan, echoes: Echoes, independent: bool, dynamic_range: float |
     sample, uneven = thinned.cells(grid.cell), 0.0
     space = [axis for axis in range(scan.ndim) if axis != scan.time_axis and grid.shape[axis] > 1]
     if any(widths):
-        uneven = unevenness(sample, space)
+        uneven = unevenness(thinned, sample, grid.cell, space, unsmoothed)
     if (resized := _resized(grid, space, uneven, finest)) != grid:
         grid, (strides, thinned) = resized, _sampled(echoes, resized)
         sample = thinned.cells(grid.cell)

@@ -11,7 +11,7 @@ from napari_bayes_us.segmentation.result import Segmentation
 
 DEPTHS = ("top_depth", "deepest_depth")
 CLASS_DOUBT = 0.1  # the probability at which a class's largest likely shape ends
-SHARED_ERROR = 0.5  # how far along that range a whole boundary errs at once, as blur makes it
+SHARED_ERROR = 0.4  # how far along that range a whole boundary errs at once, as blur makes it
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class Sampled:
             below, above = np.hypot(drawn, SHARED_ERROR * (np.array([low, high]) - value))
             return replace(spanning, low=float(max(value - below, 0)), high=float(value + above))
         if name in ("thickness", *DEPTHS):
-            reach = self.grain[self.depth_axis] / 2
+            reach = self.grain[self.depth_axis]
         else:
-            reach = max(self.grain) / 2 if name.endswith("diameter") else 0
+            reach = max(self.grain) if name.endswith("diameter") else 0
         low = min(low, max(value - reach, 0 if value >= 0 else -np.inf))
         return replace(spanning, low=low, high=max(high, value + reach))

@@ -46,7 +46,7 @@ def disagreements(tally: np.ndarray, draws: int) -> int:
     """Summed over the sites: the chance that two of a site's tallied `draws` differ."""
     counts, total = tally.reshape(len(tally), -1), 0
     for i in range(counts.shape[1]):
-        rest, alike = draws, 0
+        rest, alike = np.int64(draws), np.int64(0)
         for k in range(len(counts)):
             rest -= np.int64(counts[k, i])
             alike += np.int64(counts[k, i]) ** 2

@@ -52,9 +52,8 @@ class BaggedEvidence(SpeckleEvidence):
         self.shift = tuple(sign * ((size + 1) // 4) for sign, size in zip(signs, cell, strict=True))
         self.round_gains = np.concatenate([self.round_gains[:number], [self.gain_db()]])
 
-    @property
-    def findings(self) -> Findings:
-        return super().findings._replace(gain_db=self.round_gains.mean(axis=0))
+    def findings_so_far(self) -> Findings:
+        return self.findings._replace(gain_db=self.round_gains.mean(axis=0))
 
     def loader(self, read_voxels: int, start: int, stop: int) -> Load:
         reader = self.reader(read_voxels)
@@ -64,14 +63,24 @@ class BaggedEvidence(SpeckleEvidence):
             self.pooled[self.shift] = reader.cells(self.echoes)
         return reader.loader_of(self.pooled[self.shift], start, stop)
 
+    @cached_property
+    def _best(self) -> tuple[np.ndarray, np.ndarray]:
+        """The best mode's classes in their order: their levels, and which are unused."""
+        parameters, sizes = self.modes[0].parameters, self.modes[0].sizes
+        order = super().order(parameters, sizes)
+        return self.levels(parameters)[order], sizes[order] <= NEGLIGIBLE * sizes.sum()
+
+    def empty(self, voxels: np.ndarray) -> np.ndarray:
+        """Specks that pooling has averaged away keep their number, and the tissues theirs."""
+        return (voxels == 0) & self._best[1]
+
     def order(self, parameters: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Matched to the best mode's classes, or a few specks would renumber all the tissues."""
         from scipy.optimize import linear_sum_assignment
 
-        best = self.modes[0]
-        theirs = super().order(best.parameters, best.sizes)
-        cost = np.subtract.outer(self.levels(best.parameters)[theirs], self.levels(parameters)) ** 2
-        cost[best.sizes[theirs] <= NEGLIGIBLE * best.sizes.sum()] = UNLIKE
+        levels, unused = self._best
+        cost = np.subtract.outer(levels, self.levels(parameters)) ** 2
+        cost[unused] = UNLIKE
         cost *= np.where(sizes > MINOR * sizes.sum(), 1, 1e-3)
         order = np.arange(len(sizes))
         free = np.setdiff1d(order, self.fixed)

@@ -137,7 +137,7 @@ class Run:
         storage, shape = self.storage, self.scan.shape
         upsampler = Upsampler(evidence.model, evidence.echoes, counts, levels)
         labels, voxels = outputs.stored_labels(upsampler, storage)
-        order = class_order(levels, voxels == 0, evidence.fixed)
+        order = class_order(levels, evidence.empty(voxels), evidence.fixed)
         if (order != np.arange(len(order))).any():
             upsampler = replace(upsampler, order=order)
             del labels
@@ -154,7 +154,7 @@ class Run:
             size_deviations=() if sizes is None else _relative_deviations(sizes[..., order]),
             scribbles=evidence.echoes.scribbles,
             **diagnostics._asdict(),
-            **evidence.findings._asdict(),
+            **evidence.findings_so_far()._asdict(),
         )
 
 
