@@ -13,8 +13,9 @@ class NetworkCalibration(NamedTuple):
     # The network draws too small where it is unsure. This many times the shift that would give
     # the best expected Dice, if its probabilities were exact, leaves held-out areas unbiased.
     lean: float = 2.0
-    # The answers for a volume's slices follow their guide, which makes them too sure.
-    volume_tempering: float = 0.85
+    # The answers for a volume's slices follow their guide, which makes them too sure. This is as
+    # low as keeps the intervals of volumes under 60% wide; full coverage would take 0.5.
+    volume_tempering: float = 0.7
     # A click in a volume moves the surface this many times its own distance from it, since people
     # click in the middle of an error, and over about this many cells more than that distance.
     click_gain: float = 2.0
@@ -25,4 +26,4 @@ NETWORK = NetworkCalibration()
 
 # By model, the probability at which the largest likely outline ends; the smallest ends at one
 # minus it. The sizes of the two bound the 90% intervals.
-DOUBT = {"network": 0.14, "speckle surface": 0.3}
+DOUBT = {"network": 0.13, "speckle surface": 0.38}

@@ -43,7 +43,7 @@ def fitted_to_speckle(
     # A mean of amplitudes is less noisy than a mean of their logarithms.
     pooled = np.log(resized(np.exp(level - level.max()), cells))
     pooled, rough = (
-        each[None] if each.ndim == 2 else each.swapaxes(depth_axis, 1)
+        each.swapaxes(depth_axis, 1)
         for each in (pooled - pooled.mean(), found.on(window, cells).inside)
     )
     if rough.all() or not rough.any():
@@ -61,8 +61,7 @@ def fitted_to_speckle(
     if not tissue.clear or 2 * (ours & its).sum() < AGREEMENT * (ours.sum() + its.sum()):
         return None
     odds = (PROBIT_TO_LOGIT * distance / doubt).clip(-5 * CERTAIN, 5 * CERTAIN).astype(np.float32)
-    odds = odds[0] if level.ndim == 2 else odds.swapaxes(depth_axis, 1)
-    return Estimate(window, odds, "speckle surface")
+    return Estimate(window, odds.swapaxes(depth_axis, 1), "speckle surface")
 
 
 def surface(tissue: Tissue, region: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,5 @@
 """A scan and its prompts in the form that the models take, and the model that each case gets."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -117,11 +116,7 @@ class Task:
         for seen in self._seen():
             yield seen
         scan = self.reader.scan
-        if (
-            not self.contours
-            and not (self.is_loop and scan.time_axis is not None)
-            and (len(self.levels.shape) == 3 or os.environ.get("FLAT", "1") == "1")
-        ):
+        if len(self.levels.shape) == 3 and scan.time_axis is None and not self.contours:
             depth = int(self.is_loop)
             fitted = fitted_to_speckle(self.levels, seen, depth, scan.signal == "display")
             if fitted is not None:
