@@ -3,12 +3,12 @@
 `benchmarks/learn.py` measures what they give.
 """
 
-# Speckle alone tells tissues apart if, of each, less than this share is wrong where held out,
-DISTINCT_ERROR = 0.06
-# and less than this share scores unlike its labelled part. Real scans have 0.42 and more.
-UNEVEN_SHARE = 0.33
-# Nor may a tissue's brightness vary this much as widely over patches as over single cells.
-PATCHINESS = 0.55
+# Speckle alone tells tissues apart if, of each, less than the first share is wrong where held out,
+# and less than the second scores unlike its labelled part. Real images have 0.42 and more of that.
+DISTINCT, DISTINCT_IN_VOLUME = (0.06, 0.33), (0.45, 0.6)
+# A tissue is even if its brightness varies less over patches than this share of how it does over
+# cells: where it is marked, and wherever it is found.
+PATCHINESS = 0.55, 0.68
 
 # Sizes about a structure's strokes, as multiples of their extent.
 STROKE_WINDOWS, STROKE_BOX = (2.2, 3.2, 4.8), 2.4

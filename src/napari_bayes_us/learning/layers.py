@@ -15,7 +15,9 @@ def layer_odds(plane: Plane, marked: np.ndarray, kind: int) -> np.ndarray | None
     levels, strokes = plane.levels, strokes_of(plane, marked == kind, marked, kind)
     extent = Window.around(strokes[0].points)
     height, width = extent.size / levels.shape
-    if width < 2 * height or width < 0.1:
+    rows = (marked == kind).any(1)
+    beside = np.mean(~np.isin(marked[rows], (-1, kind)).all(1))  # rows that others are marked in
+    if width < 2 * height or width < 0.1 or beside > 0.25:
         return None
     size = np.array([max(0.5, 2.5 * height), 1]) * levels.shape
     window = Window.about(np.array([extent.centre[0], levels.shape[1] / 2]), size) & levels.whole
@@ -23,11 +25,10 @@ def layer_odds(plane: Plane, marked: np.ndarray, kind: int) -> np.ndarray | None
     if (odds > 0).any(0).mean() > LAYER_SPAN:
         return odds
     # In even tissue the network sees no edge, and draws a blob about the stroke.
-    rows, brightness = (marked == kind).any(1), blurred(plane.speckle[..., 0], 2)
+    brightness = blurred(plane.speckle[..., 0], 2)
     unlike = np.abs(brightness - brightness[marked == kind].mean()) / brightness.std()
     goes_on = (unlike[ndimage.binary_dilation(rows, iterations=2)] < 0.6).any(0).mean() > LAYER_SPAN
-    is_alone = np.isin(marked[rows], (-1, kind)).all()
-    return np.where(marked == kind, 0, ABSENT) if goes_on and is_alone else None
+    return np.where(marked == kind, 0, ABSENT) if goes_on else None
 
 
 def shared_out(

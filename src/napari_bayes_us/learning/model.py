@@ -130,7 +130,8 @@ class Model:
         if not view.is_solid:
             return scores
         if isinstance(classifier, Head):
-            return ndimage.gaussian_filter1d(scores, 1, 0)
+            across, *sides = view.steps * view.cell
+            return ndimage.gaussian_filter1d(scores, max(1, 2 * np.mean(sides) / across), 0)
         return classifier.volume_scores(view, scores)
 
     def stored(self) -> tuple[dict[str, np.ndarray], Record]:

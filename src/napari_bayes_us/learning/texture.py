@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_bayes_us.learning.calibration import DISTINCT_ERROR, PATCHINESS, UNEVEN_SHARE
+from napari_bayes_us.learning.calibration import DISTINCT, DISTINCT_IN_VOLUME, PATCHINESS
 from napari_bayes_us.learning.features import NEIGHBOURHOODS, Plane
 from napari_bayes_us.learning.heads import Head, discriminant
 from napari_bayes_us.outlining.windows import blurred
@@ -19,18 +19,30 @@ def speckle_head(labelled: Sequence[tuple[Plane, np.ndarray]], count: int) -> He
     Each plane comes with its cells' classes, or -1. Wide neighbourhoods blur the borders, so they
     are used only if they help.
     """
-    if np.median([_patchiness(*each) for each in labelled]) > PATCHINESS:
+    planes, (marked, everywhere) = [plane for plane, _ in labelled], PATCHINESS
+    if np.median([_patchiness(*each) for each in labelled]) > marked:
         return None
     features, classes, folds = _examples(labelled, count)
-    each, candidates = features.shape[1] // len(NEIGHBOURHOODS), []
-    for wider, width in enumerate(range(1 + each, features.shape[1] + 1, each)):
-        shown = features * (np.arange(features.shape[1]) < width)
-        if _held_out_error(shown, classes, folds, count) < DISTINCT_ERROR:
+    # A volume's slices will be pooled, and of several even tissues some are layers, which the
+    # network cannot outline there. So one slice need not be as telling as an image.
+    is_lenient = planes[0].view.is_solid and count > 2
+    allowed_error, allowed_share = DISTINCT_IN_VOLUME if is_lenient else DISTINCT
+    candidates = []
+    for number, used in enumerate(_feature_sets(features.shape[1])):
+        shown = features * used
+        if (error := _held_out_error(shown, classes, folds, count)) < allowed_error:
             head = discriminant(shown, classes, count)
-            uneven = np.mean([_uneven(head, p.speckle, shown, classes) for p, _ in labelled])
-            if uneven < UNEVEN_SHARE:
-                candidates.append((uneven + 0.03 * wider, wider, head))
+            uneven = np.mean([_uneven(head, each.speckle, shown, classes) for each in planes])
+            patchy = np.median([_patchiness(p, head(p.speckle).argmax(-1)) for p in planes])
+            if uneven < allowed_share and patchy < everywhere:
+                candidates.append((error + uneven + 0.02 * number, number, head))
     return min(candidates)[-1] if candidates else None
+
+
+def _feature_sets(count: int) -> list[np.ndarray]:
+    """Brightness alone, which few marks suffice for, and then all in ever wider neighbourhoods."""
+    each, columns = count // len(NEIGHBOURHOODS), np.arange(count)
+    return [columns == 1 + each, *(columns < width for width in range(1 + each, count + 1, each))]
 
 
 def _patchiness(plane: Plane, known: np.ndarray) -> float:
