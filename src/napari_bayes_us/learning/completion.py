@@ -19,7 +19,7 @@ from napari_bayes_us.learning.calibration import (
     WALL_REACH,
 )
 from napari_bayes_us.learning.features import Plane
-from napari_bayes_us.learning.layers import layer_odds, shared_out
+from napari_bayes_us.learning.layers import layer_odds, lie_level, shared_out
 from napari_bayes_us.learning.lessons import Marks
 from napari_bayes_us.learning.outlines import ABSENT, joined, on_cells, outlined, strokes_of
 from napari_bayes_us.learning.view import View
@@ -48,7 +48,8 @@ def surrounding_class(view: View, marks: Marks) -> int:
 def completed_plane(plane: Plane, marked: np.ndarray, count: int, surround: int) -> np.ndarray:
     """`marked` has each cell's class, or -1."""
     kinds = [k for k in range(count) if k != surround and k in marked and -1 in marked]
-    layers = {k: odds for k in kinds if (odds := layer_odds(plane, marked, k)) is not None}
+    level = kinds if kinds and lie_level(marked) else []
+    layers = {k: odds for k in level if (odds := layer_odds(plane, marked, k)) is not None}
     found = [
         Structure(kind, on_cells(_outline(plane, cells, marked, kind), plane))
         for kind in kinds

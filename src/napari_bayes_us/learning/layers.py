@@ -3,11 +3,19 @@
 import numpy as np
 from scipy import ndimage
 
+from napari_bayes_us.core.boxes import sides
 from napari_bayes_us.learning.calibration import LAYER_SPAN
 from napari_bayes_us.learning.features import Plane
 from napari_bayes_us.learning.outlines import ABSENT, on_cells, strokes_of
 from napari_bayes_us.outlining import image
 from napari_bayes_us.outlining.windows import Window, blurred
+
+
+def lie_level(marked: np.ndarray) -> bool:
+    """Whether the strokes as a whole run along the rows, as they do when people mark layers."""
+    strokes, _ = ndimage.label(marked >= 0, np.ones((3, 3)))
+    height, width = np.sum([sides(box) for box in ndimage.find_objects(strokes)], 0) / marked.shape
+    return bool(width > 2.5 * height)
 
 
 def layer_odds(plane: Plane, marked: np.ndarray, kind: int) -> np.ndarray | None:
