@@ -1,5 +1,6 @@
 import os
 import sys
+import uuid
 
 import pytest
 from common import DATA, yardstick
@@ -29,6 +30,14 @@ def pytest_sessionfinish(session):
     if session.config.getoption("--no-skips") and reporter and reporter.stats.get("skipped"):
         reporter.write_line("\nTests were skipped, which --no-skips does not allow.", red=True)
         session.exitstatus = session.exitstatus or pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(autouse=True)
+def user_data(tmp_path_factory, monkeypatch):
+    """Each test gets a user's data folder of its own, made only if something is saved there."""
+    folder = tmp_path_factory.getbasetemp() / "user data" / uuid.uuid4().hex
+    monkeypatch.setattr("platformdirs.user_data_path", lambda *_, **__: folder)
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QApplication
 
 LEFT, NONE = Qt.MouseButton.LeftButton, Qt.MouseButton.NoButton
+PLAIN, SHIFT = Qt.KeyboardModifier.NoModifier, Qt.KeyboardModifier.ShiftModifier
 
 
 class Hands:
@@ -16,6 +17,7 @@ class Hands:
 
     def __init__(self, viewer):
         self.viewer = viewer
+        self.side = None  # a side view, to use in place of napari's canvas
         self.canvas = viewer.window._qt_viewer.canvas
         self.last_event = 0.0
 
@@ -32,15 +34,16 @@ class Hands:
         rows, columns = box[-2:]
         self.drag((rows.start - 0.5, columns.start - 0.5), (rows.stop - 0.5, columns.stop - 0.5))
 
-    def point_at(self, point):
+    def point_at(self, point, keys=PLAIN):
         QTest.qWait(25)
-        self._mouse(QEvent.Type.MouseMove, point, NONE, NONE)
+        self._mouse(QEvent.Type.MouseMove, point, NONE, NONE, keys)
         QTest.qWait(25)
 
     def press(self, keys):
         combination = QKeySequence(keys)[0]
         self.last_event = time.perf_counter()
-        QTest.keyClick(self.canvas.native, combination.key(), combination.keyboardModifiers())
+        target = self.side or self.canvas.native
+        QTest.keyClick(target, combination.key(), combination.keyboardModifiers())
         QApplication.processEvents()
 
     def click(self, button):
@@ -49,12 +52,17 @@ class Hands:
         QTest.mouseClick(button.native, LEFT)
         QApplication.processEvents()
 
-    def _mouse(self, kind, point, button, buttons):
+    def place_of(self, point):
+        """Where a voxel is on napari's canvas, by vispy's own account."""
         layer = self.viewer.layers.selection.active
-        world = np.array(point) * layer.scale[-2:] + layer.translate[-2:]
-        place = QPointF(*self.canvas.view.scene.transform.map(world[::-1])[:2])
-        target, plain = self.canvas.native, Qt.KeyboardModifier.NoModifier
-        event = QMouseEvent(kind, place, target.mapToGlobal(place), button, buttons, plain)
+        shown = [axis - self.viewer.dims.ndim for axis in self.viewer.dims.displayed]
+        world = np.array(point) * layer.scale[shown] + layer.translate[shown]
+        return QPointF(*self.canvas.view.scene.transform.map(world[::-1])[:2])
+
+    def _mouse(self, kind, point, button, buttons, keys=PLAIN):
+        target = self.side or self.canvas.native
+        place = self.side.placement().point(*point) if self.side else self.place_of(point)
+        event = QMouseEvent(kind, place, target.mapToGlobal(place), button, buttons, keys)
         self.last_event = time.perf_counter()
         QApplication.sendEvent(target, event)
         QApplication.processEvents()

@@ -14,7 +14,7 @@ from studies import BOX, BOX_TEXT, FIRST, SECOND, make_study, picture
 import napari_bayes_us as bus
 from napari_bayes_us.cli import main
 from napari_bayes_us.measuring.lesions import lesions_in
-from napari_bayes_us.study.store import Draft, Work
+from napari_bayes_us.study.work import Draft, Work
 
 
 def paint(worklist, position=0, mask=FIRST, name="lesion"):

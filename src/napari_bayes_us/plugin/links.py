@@ -27,6 +27,7 @@ class Link:
         shown: That layer's data then, likewise.
         mask: What a Labels layer held at first.
         painted_valid: The data of the layer in which the validity mask is edited.
+        as_read: The scan before any correction of its settings.
         variable: Which of the file's `variables` the scan is, if it has several.
     """
 
@@ -39,9 +40,11 @@ class Link:
     painted_valid: Array | None = field(default=None, repr=False)
     variable: str | None = None
     variables: tuple[str, ...] = ()
+    as_read: Scan | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.role == "scan":
+            self.as_read = self.as_read or self.scan
             _scan_links[next(_serial)] = self
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
@@ -57,6 +60,8 @@ def link_scan(layer: "Layer", scan: Scan) -> Link:
     link = link_of(layer)
     if link is None or link.role != "scan":
         link = layer.metadata[LINK] = Link(scan, "scan")
+    if scan.data is not link.scan.data:
+        link.as_read = scan
     link.scan, link.scale, link.shown = scan, tuple(layer.scale), layer.data
     return link
 

@@ -6,7 +6,7 @@ from weakref import WeakSet
 from napari import Viewer
 from napari.components import ViewerModel
 from qtpy.compat import isalive
-from qtpy.QtWidgets import QDockWidget, QMainWindow
+from qtpy.QtWidgets import QDockWidget, QMainWindow, QWidget
 
 T = TypeVar("T")
 _guarded: WeakSet[QMainWindow] = WeakSet()
@@ -20,6 +20,11 @@ def unwrapped(thing: T) -> T:
 def qt_window(viewer: ViewerModel) -> QMainWindow | None:
     """The QMainWindow, or None for a viewer model that has none."""
     return getattr(getattr(unwrapped(viewer), "window", None), "_qt_window", None)
+
+
+def canvas_of(viewer: ViewerModel) -> QWidget:
+    """The widget that a window's layers are drawn in."""
+    return cast(QWidget, qt_window(viewer)._qt_viewer.canvas.native)  # type: ignore[union-attr]
 
 
 def drop_frame(viewer: ViewerModel, frame: QDockWidget) -> None:
@@ -39,10 +44,10 @@ def guard_canvas(viewer: ViewerModel) -> None:
     if window is None or window in _guarded:
         return
     _guarded.add(window)
-    canvas = window._qt_viewer.canvas.native  # type: ignore[attr-defined]
+    canvas = canvas_of(viewer)
 
     def make_current(_: object) -> None:
         if isalive(canvas):
-            canvas.makeCurrent()
+            canvas.makeCurrent()  # type: ignore[attr-defined]
 
     viewer.layers.events.removing.connect(make_current)

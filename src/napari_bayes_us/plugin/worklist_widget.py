@@ -14,13 +14,16 @@ from napari_bayes_us.core.names import legible
 from napari_bayes_us.outlining.prompts import checked_box
 from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
 from napari_bayes_us.plugin.docks.case_list import CaseList
-from napari_bayes_us.plugin.docks.forms import Dock, RunStrip, Status, row
+from napari_bayes_us.plugin.docks.forms import Dock, Fold, RunStrip, Status, row
 from napari_bayes_us.plugin.docks.open_case import OpenCase
 from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
+from napari_bayes_us.plugin.layers import crosshair
 from napari_bayes_us.plugin.layers.conversion import placement
 from napari_bayes_us.study import store
 from napari_bayes_us.study.case_table import TABLES
+from napari_bayes_us.study.review import add_masks
+from napari_bayes_us.study.work import Draft
 from napari_bayes_us.study.worklist import Worklist, data_folder
 
 
@@ -53,15 +56,30 @@ class WorklistWidget(Dock):
         )  # fmt: skip
         recent = store.read_json(_recent_file()).get("work", "")
         self.resume_button = button(
-            "Resume", f"Go on with {legible(recent)}.", lambda: self.open(recent)
+            "Resume", f"Go on with {legible(recent)}.", lambda: self.open(recent, recent)
         )
         self._can_resume = bool(recent) and Path(recent).is_dir()
         self.cases = CaseList(self._keys.guarded(lambda: self.go_to(self.cases.clicked_row)))
-        self.previous_button = button("◂ Previous", "Go back one case.", self.previous, "Shift-N")
-        self.next_button = button("Next ▸", "Go to the next case.", self.next, "N")
-        self.confirm_button = button(
-            "No lesion", "Record that this case is right as it stands, and go on.", self.confirm
+        self._moves, self._lent = self._move_buttons(), self._move_buttons()
+        self.previous_button, self.confirm_button, self.next_button = self._moves
+        self._where = Status(self)
+        self.status.echoes.append(self._where)
+        self._bar = mg.Container(widgets=[self._where, self._lent], labels=False, gui_only=True)
+        self._bar.margins = (0, 0, 0, 6)
+        self.reader = mg.LineEdit(
+            label="Reader",
+            tooltip="Your name, for the next study that you open. Each reader has a work folder "
+            "of their own, and sees nobody else's segments.",
         )
+        self.work = mg.FileEdit(
+            mode="d", label="Work folder", tooltip="Where the next study that you open is saved."
+        )
+        self.work.line_edit.native.setPlaceholderText("beside the scans")
+        self.review = mg.CheckBox(
+            text="Review the masks beside the scans",
+            tooltip="A case that is still to do starts with a_mask.png, or the like, in its list.",
+        )
+        self.review.changed.connect(self._keys.guarded(self._review_changed))
         self.strip = RunStrip(
             self, self._ask_export, "Write masks, an nnU-Net dataset and a table.", "Export…"
         )
@@ -70,17 +88,29 @@ class WorklistWidget(Dock):
             tooltip="Export cases under their file names, which may identify patients. "
             "Otherwise they are case_001, case_002 and so on.",
         )
-        self._moves = row(self.previous_button, self.confirm_button, self.next_button)
         self._opening = row(self.resume_button, self.folder_button, self.table_button)
         self._exporting = row(self.strip)
         self.strip[0].insert(1, self.file_names)
-        self.extend([self._opening, self.cases, self._moves, self.status, self._exporting])
+        readers = Fold("Reader and review", [self.reader, self.work, self.review])
+        readers.opened.native.setChecked(True)
+        self.extend([self._opening, readers, self.cases, self._moves, self.status, self._exporting])
+
+    def _move_buttons(self) -> mg.Container:
+        button = self._keys.button
+        return row(
+            button("◂ Previous", "Go back one case.", self.previous, "Shift-N"),
+            button(
+                "No lesion", "Record that this case is right as it is, and go on.", self.confirm
+            ),
+            button("Next ▸", "Go to the next case.", self.next, "N"),
+        )
 
     def open(self, cases: str | Path, work: str | Path | None = None) -> None:
         """Open a folder or a table, at the case that was open last."""
-        worklist = Worklist(cases, work)
+        typed = self.work.line_edit.value.strip()
+        worklist = Worklist(cases, work or typed or None, self.reader.value)
         self._put_away()
-        self.worklist = worklist
+        self.worklist, self.reader.value = worklist, worklist.reader
         self.cases.fill(
             [(case.alias or legible(case.name), worklist.status(case)) for case in worklist]
         )
@@ -88,6 +118,7 @@ class WorklistWidget(Dock):
         with suppress(OSError):  # only the Resume button depends on it
             store.write_json(_recent_file(), {"work": str(worklist.work)})
         self.go_to(worklist.bookmark)
+        self._annotate_dock().bring_to_front()
 
     def go_to(self, position: int) -> None:
         """Save this case and show another. If saving fails, this case stays."""
@@ -109,20 +140,24 @@ class WorklistWidget(Dock):
             name, box = case.boxes[0]
             dock.label_name.native.setCurrentText(name)
             with suppress(InputError):  # the user draws a better one
-                work.draft = store.Draft(checked_box(box, work.scan.shape))
+                work.draft = Draft(checked_box(box, work.scan.shape))
+        remarks = []
+        if self.review.value and worklist.status(case) == store.TO_DO:
+            remarks = add_masks(work, case)
         units = placement(work.scan)["units"]
         if units != self._units:  # napari warns of mixed units, even for a moment
             self._units = units
             dock.end()
         self.current = OpenCase(self.viewer, worklist, case, work, self._saved)
-        dock.start(self.current.image, self.current.labels)
-        self.current.centre_view()
+        dock.start(self.current.image)
+        self.viewer.reset_view()
+        crosshair.go_to_work(self.viewer, self.current.image, work)
         self._saved("")
         record = worklist.store(case).record()
         if record.get("status") == store.FAILED:
             self.status.say(f"The batch failed here: {record['problem']}", error=True)
-        elif work.notes:
-            self.status.say(" ".join([self.status.text, *work.notes]))
+        elif remarks or work.notes:
+            self.status.say(" ".join([self.status.text, *remarks, *work.notes]))
 
     def next(self) -> None:
         if self.position + 1 < len(self._opened()):
@@ -137,11 +172,11 @@ class WorklistWidget(Dock):
     def confirm(self) -> None:
         if self.current is None:
             raise InputError("No case is open. Pick one from the list.")
-        annotator = self._annotate_dock().start(self.current.image, self.current.labels)
-        if annotator.draft and self.current.labels.data.any():
+        annotator = self._annotate_dock().start(self.current.image)
+        if annotator.draft and self.current.work.has_labels:
             raise InputError("An outline is still in hand. Accept or discard it first.")
         annotator.discard()
-        self.current.save(confirmed=True)
+        self.current.autosave.save(confirmed=True)
         self.next()
 
     def export(self, folder: str | Path) -> Job | None:
@@ -153,7 +188,7 @@ class WorklistWidget(Dock):
 
         worklist, file_names = self._opened(), self.file_names.value
         if self.current is not None:
-            self.current.save()
+            self.current.autosave.save()
         return Job(
             lambda: exporting(worklist, folder, file_names=file_names),
             on_result=lambda report: self.strip.status.say(report.summary(), bool(report.failed)),
@@ -181,11 +216,23 @@ class WorklistWidget(Dock):
         return self.worklist
 
     def _annotate_dock(self) -> AnnotateWidget:
-        dock = AnnotateWidget.opened(self.viewer, "Annotate")
+        dock = AnnotateWidget.opened(self.viewer, "Annotate", in_front=False)
         if dock is not self._annotate and not hasattr(self.viewer, "window"):
             self.on_close.append(dock.release)  # without a window, nothing else would close it
+        if self._bar not in dock.case_bar:
+            self._take_bar_back()
+            dock.case_bar.append(self._bar)
         self._annotate = dock
         return self._annotate
+
+    def _take_bar_back(self) -> None:
+        with suppress(RuntimeError):  # the window has gone
+            if self._annotate is not None and self._bar in self._annotate.case_bar:
+                self._annotate.case_bar.remove(self._bar)
+
+    def _review_changed(self) -> None:
+        if self.worklist is not None:
+            self.go_to(self.position)
 
     def _put_away(self) -> None:
         if self._remains is not None:  # the other half of a case whose layer was deleted
@@ -194,7 +241,7 @@ class WorklistWidget(Dock):
         if self.current is None:
             return
         try:
-            self.current.save()
+            self.current.autosave.save()
         except EXPECTED as error:
             raise InputError(f"This case could not be saved, so it stays open: {error}") from error
         leaving, self.current = self.current, None
@@ -202,7 +249,10 @@ class WorklistWidget(Dock):
 
     def _layer_leaving(self, event: Event) -> None:
         layer = self.viewer.layers[event.index]
-        if self.current is not None and layer in (self.current.image, self.current.labels):
+        if self.current is not None and layer in (
+            self.current.image,
+            *self.current.segments.layers,
+        ):
             leaving = self.current
             if self._release():
                 self.status.say("This case is closed and saved. Click it to open it again.")
@@ -215,14 +265,15 @@ class WorklistWidget(Dock):
             self._remains = leaving
         with suppress(RuntimeError):  # the window has gone
             self._put_away()
+        self._take_bar_back()
 
     def _release(self) -> bool:
         """Stop following the case, and say whether its last change was saved."""
         leaving, self.current = self.current, None
         with suppress(RuntimeError):  # the window has gone, and Qt's side of the controls too
             if leaving is not None:
-                leaving.release()
-                return leaving.autosave()
+                leaving.segments.close()
+                return not leaving.segments.unsaved
         return False
 
     def _saved(self, problem: str) -> None:
@@ -231,9 +282,10 @@ class WorklistWidget(Dock):
             self.status.say(f"NOT SAVED: {problem}", error=True)
             return
         self.cases.set_status(self.position, worklist.status(worklist[self.position]))
-        bare = self.current is not None and self.current.scan.spacing is None
+        bare = self.current is not None and self.current.work.scan.spacing is None
         hint = " This scan has no spacing: give one in Scan settings or a table for sizes in mm."
-        where = f"Case {self.position + 1} of {len(worklist)}."
+        reader = f", read by {worklist.reader}" if worklist.reader else ""
+        where = f"Case {self.position + 1} of {len(worklist)}{reader}."
         self.status.say(f"{where} {self._progress()}{hint if bare else ''}")
         self._refresh()
 
@@ -247,10 +299,10 @@ class WorklistWidget(Dock):
             part.native.setVisible(is_open)
         self.resume_button.native.setVisible(self._can_resume and not is_open)
         self.cases.select(self.position)
-        self.previous_button.enabled = self.position > 0
-        has_labels = self.current is not None and self.current.labels.data.any()
-        self.confirm_button.text = "Looks right" if has_labels else "No lesion"
-        self.confirm_button.enabled = self.current is not None
+        has_labels = self.current is not None and any(self.current.segments.sizes.values())
+        for previous, confirm, _ in (self._moves, self._lent):
+            previous.enabled, confirm.enabled = self.position > 0, self.current is not None
+            confirm.text = "Looks right" if has_labels else "No lesion"
 
 
 def export_folder_in(chosen: Path) -> Path:

@@ -20,6 +20,7 @@ class Case:
         alias: The name for exports, from the table's `case` column.
         reading: The table's keywords for `read`, such as `spacing`.
         boxes: The table's label name and box for each lesion.
+        masks: The files beside it that look like its masks, each with its ending, such as "tumor".
         problem: Why its rows of the table cannot be used.
     """
 
@@ -30,3 +31,4 @@ class Case:
     reading: dict[str, Any] = field(default_factory=dict)
     boxes: list[tuple[str, Box]] = field(default_factory=list)
     problem: str = ""
+    masks: list[tuple[str, Path]] = field(default_factory=list)

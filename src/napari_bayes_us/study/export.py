@@ -31,10 +31,10 @@ from napari_bayes_us.study.store import (
     IN_PROGRESS,
     NO_LESION,
     TO_DO,
-    Work,
     read_json,
     write_json,
 )
+from napari_bayes_us.study.work import Work
 from napari_bayes_us.study.worklist import Worklist, problem_text
 
 KEY = "key.csv"
@@ -176,11 +176,11 @@ def _with_earlier(key: list[dict[str, str]], path: Path) -> list[dict[str, str]]
 
 
 def _rows(work: Work, mask: Labels) -> Iterator[dict[str, Any]]:
-    surface = np.concatenate(work.surface) if work.surface else None
     for number, value, name, sizes in measure_lesions(
-        mask, outlines=work.outlines, surface=surface
+        mask, outlines=work.outlines, surface=work.skin
     ):
-        yield {"lesion": number, "label": name, "label_value": value} | sizes.row()
+        who = {"reader": work.traits_of(value).reader, "case_seconds": round(work.seconds)}
+        yield {"lesion": number, "label": name, "label_value": value} | sizes.row() | who
 
 
 def _shared_image(scan: Scan) -> Scan:

@@ -40,11 +40,15 @@ def find_cases(root: Path) -> tuple[list[Case], list[Case]]:
         subfolders[:] = [path.name for path in paths if path not in found and path.is_dir()]
         if not viewers.isdisjoint((folder, *folder.parents)):
             found = {path for path in found if reader_for(path) is DICOM}
-        stems = set(map(_stem, found))
-        for path in found:
-            owner = _MASK.fullmatch(_stem(path))
-            group = masks if owner and owner[1] in stems else scans
-            group.append(Case(path.relative_to(root).as_posix(), path))
+        cases = [Case(path.relative_to(root).as_posix(), path) for path in sorted(found)]
+        stems = {_stem(case.path): case for case in cases}
+        for case in cases:
+            owner = _MASK.fullmatch(_stem(case.path))
+            if owner and owner[1] in stems:
+                stems[owner[1]].masks.append((owner[2], case.path))
+                masks.append(case)
+            else:
+                scans.append(case)
     return sorted(scans, key=lambda case: (natural_order(case.name), case.name)), masks
 
 

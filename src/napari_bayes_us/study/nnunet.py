@@ -35,26 +35,32 @@ class Datasets:
 
     def add(self, name: str, mask: Labels, image: Scan) -> Labels:
         """Write a case, and return its mask with the numbers that its labels have here."""
-        labels = np.asarray(mask.labels)
-        numbered, names = np.zeros(labels.shape, np.uint16), {}
-        for value in mask.values():
-            if (inside := labels == value).any():
-                numbered[inside] = number = self.number(mask.name(value), image)
-                names[number] = mask.name(value)
-        numbered = numbered.astype(np.min_scalar_type(max(names, default=0)))
+        first, *overlaps = (self._numbered(layer, image) for layer in mask.layers)
+        mask = replace(first, overlaps=tuple(overlaps))
+        numbered = _innermost(mask) if overlaps else first.labels
         dataset = self._dataset(image)
         for case, part, marks in _in_space(name, image, numbered):
             write(dataset.folder / "imagesTr" / f"{case}_0000.nii.gz", part)
             target = dataset.folder / "labelsTr" / f"{case}.nii.gz"
             write(target, Labels(marks, part), label_table=False)
             dataset.cases += 1
-        tissues = [n for n, name in names.items() if name in map(mask.name, mask.tissues)]
+        return mask
+
+    def _numbered(self, mask: Labels, image: Scan) -> Labels:
+        labels = np.asarray(mask.labels)
+        numbered, values = np.zeros(labels.shape, np.uint16), {}
+        for value in mask.values():
+            if (inside := labels == value).any():
+                numbered[inside] = number = self.number(mask.name(value), image)
+                values[number] = value
         return Labels(
-            numbered,
+            numbered.astype(np.min_scalar_type(max(values, default=0))),
             mask.scan,
-            names,
+            {number: mask.name(value) for number, value in values.items()},
+            {n: mask.colours[value] for n, value in values.items() if value in mask.colours},
+            tags={n: mask.tags[value] for n, value in values.items() if value in mask.tags},
             notes=mask.notes,
-            tissues=tissues,
+            tissues=[number for number, value in values.items() if value in mask.tissues],
             provenance=mask.provenance,
         )
 
@@ -87,6 +93,15 @@ class Datasets:
                 (folder / part).mkdir(parents=True)
             self._datasets[kind] = _Dataset(folder)
         return self._datasets[kind]
+
+
+def _innermost(mask: Labels) -> np.ndarray:
+    """nnU-Net takes one label for a voxel. Where segments overlap, it is the smallest one's."""
+    parts = [(value, np.asarray(layer.labels == value)) for layer, value in mask.segments()]
+    flat = np.zeros(mask.shape, np.result_type(*(layer.labels for layer in mask.layers)))
+    for value, inside in sorted(parts, key=lambda part: -np.count_nonzero(part[1])):
+        flat[inside] = value
+    return flat
 
 
 def _dimensions(scan: Scan) -> int:

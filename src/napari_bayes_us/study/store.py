@@ -10,94 +10,32 @@ import re
 import uuid
 import zlib
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 from zipfile import BadZipFile
 
 import numpy as np
 
 from napari_bayes_us.core.atomic import replacing
-from napari_bayes_us.core.boxes import Box
-from napari_bayes_us.core.budget import free_memory, require_memory
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.labels import Labels, Provenance
+from napari_bayes_us.core.labels import Provenance
 from napari_bayes_us.core.scan import Array, Scan, is_lazy
 from napari_bayes_us.io import analysis
 from napari_bayes_us.io.files import load, write
 from napari_bayes_us.io.volume import to_json
 from napari_bayes_us.outlining.lesion import Lesion
+from napari_bayes_us.study.work import Draft, Traits, Work, require_room
 
-VERSION = 2
-BYTES_PER_VOXEL = 16  # labels, marks, an outline with its probability, and their copies
+VERSION = 3
 TO_DO, IN_PROGRESS, DONE, NO_LESION = "to do", "in progress", "done", "no lesion"
 AUTOMATIC, FAILED = "automatic", "failed"
 BY_A_PERSON = (IN_PROGRESS, DONE, NO_LESION)
+CORRECTABLE = ("signal", "spacing", "depth_axis", "time_axis", "probe")
+_outline_files: WeakKeyDictionary[Lesion, str] = WeakKeyDictionary()  # naming one reads all of it
 _OURS = re.compile(r"(labels|outline|draft)-[0-9a-f]{12}\..*")
-
-
-@dataclass(frozen=True, eq=False)
-class Draft:
-    """The prompts of an outline that has not been accepted.
-
-    Attributes:
-        marks: 1 lesion, 2 not lesion.
-        start: The accepted lesion that is being corrected, and will be replaced.
-    """
-
-    box: Box | None = None
-    marks: np.ndarray | None = None
-    start: np.ndarray | None = None
-
-    def __bool__(self) -> bool:
-        return any(part is not None for part in (self.box, self.marks, self.start))
-
-
-@dataclass(eq=False)
-class Work:
-    """What has been done on one case.
-
-    Attributes:
-        scan: The scan, with any corrected spacing or signal kind.
-        labels: Whole numbers on the scan's grid; 0 is background.
-        names: The name of each label.
-        outlines: The accepted outlines, which give the measurements their intervals.
-        draft: The outline in hand.
-        tissues: The labels that are classes of a segmentation, each measured as a whole.
-        surface: Lines along the skin, as points in voxels, if a person has corrected it.
-        revision: Which saved labels this started from.
-        provenance: Of the segmentation that made the `tissues`.
-        notes: Its caveats.
-    """
-
-    scan: Scan
-    labels: Array
-    names: dict[int, str] = field(default_factory=dict)
-    outlines: list[Lesion] = field(default_factory=list)
-    draft: Draft = field(default_factory=Draft)
-    tissues: tuple[int, ...] = ()
-    surface: list[Any] = field(default_factory=list)
-    revision: str | None = None
-    provenance: Provenance = field(default_factory=Provenance)
-    notes: tuple[str, ...] = ()
-
-    @classmethod
-    def blank(cls, scan: Scan) -> "Work":
-        require_memory(BYTES_PER_VOXEL * scan.data.size, free_memory(), "Crop the scan.")
-        return cls(scan, np.zeros(scan.shape, np.uint8))
-
-    def mask(self) -> Labels:
-        """The labels with their names, and the caveats of whatever made them."""
-        notes = [*self.notes, *(note for lesion in self.outlines for note in lesion.notes)]
-        return Labels(
-            self.labels,
-            self.scan,
-            self.names,
-            notes=notes,
-            tissues=self.tissues,
-            provenance=self.provenance,
-        )
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -139,13 +77,16 @@ class CaseStore:
         """Store `work`, along with other `entries` of the record."""
         self.folder.mkdir(parents=True, exist_ok=True)
         mask = work.mask()
-        identity = (work.scan.spacing, mask.record())
-        labels = self._put("labels", ".seg.nrrd", partial(write, thing=mask), work.labels, identity)
+        identity = (work.scan.spacing, [layer.record() for layer in mask.layers])
+        writer = partial(write, thing=mask)
+        labels = self._put("labels", ".seg.nrrd", writer, *work.layers, identity)
         outlines = [self._put_outline(lesion) for lesion in work.outlines]
         draft = self._put_draft(work.draft)
         self.note(
             labels=labels,
             names=work.names,
+            traits={label: asdict(traits) for label, traits in work.traits.items()},
+            seconds=round(work.seconds, 1),
             outlines=outlines,
             draft=draft,
             tissues=work.tissues,
@@ -160,6 +101,30 @@ class CaseStore:
         for file in self.folder.iterdir():
             if _OURS.fullmatch(file.name) and file.name not in (labels, draft, *outlines):
                 file.unlink(missing_ok=True)
+
+    def commit(self, work: Work, no_lesion: bool, reading: dict[str, Any]) -> None:
+        """`save` for a person's work, unless someone else has saved since it was loaded."""
+        if no_lesion and work.has_labels:
+            raise InputError("This case has labels. Erase them before marking it “no lesion”.")
+        status = DONE if work.has_labels else TO_DO
+        status = NO_LESION if no_lesion else IN_PROGRESS if work.draft else status
+        record = self.record()
+        if record.get("status") in BY_A_PERSON and record["labels"] != work.revision:
+            raise InputError(
+                "Someone else has saved this case since you opened it. To keep your labels, save "
+                "them to a file. Then close the case and open it again."
+            )
+        self.save(work, status=status, reading=record.get("reading", {}) | reading, problem="")
+
+    def correct(self, before: Scan, after: Scan) -> None:
+        """Remember how a person changed a scan's settings or tissue area."""
+        areas: list[Any] = [before.valid, after.valid]
+        if areas[0] is not areas[1] and not np.array_equal(*areas):
+            self.save_tissue_area(after.valid)
+        if changed := changed_settings(before, after):
+            if changed.get("probe"):
+                changed["probe"] = changed["probe"].stored()
+            self.note(corrections=self.record().get("corrections", {}) | changed)
 
     def save_tissue_area(self, valid: Array | None) -> None:
         """Store a validity mask that a person painted, or forget it."""
@@ -178,15 +143,17 @@ class CaseStore:
         record = self.record()
         if "labels" not in record:
             return replace(Work.blank(scan), surface=record.get("surface", []))
-        require_memory(BYTES_PER_VOXEL * scan.data.size, free_memory(), "Crop the scan.")
+        require_room(scan)
         if not _is_same_scan(scan, record):
             raise InputError(
                 "This is not the scan that the saved labels were drawn on. Put the original "
                 f"back, or start again by deleting {self.folder}."
             )
+        layers = load(self.folder / record["labels"]).layers
+        labels, *overlaps = (np.array(layer.labels).reshape(scan.shape) for layer in layers)
         return Work(
             scan,
-            np.array(load(self.folder / record["labels"]).labels).reshape(scan.shape),
+            labels,
             {int(label): name for label, name in record["names"].items()},
             [_read_outline(self.folder / name, scan) for name in record["outlines"]],
             Draft(**_read_parts(self.folder / record["draft"], scan)),
@@ -194,11 +161,18 @@ class CaseStore:
             record.get("surface", []),
             record["labels"],
             *_run_of(record),
+            overlaps=overlaps,
+            traits={int(n): _traits(**each) for n, each in record.get("traits", {}).items()},
+            seconds=record.get("seconds", 0.0),
         )
 
     def _put_outline(self, lesion: Lesion) -> str:
-        arrays, record = analysis.pack_result(lesion.in_memory())
-        return self._put_parts("outline", arrays | {"record": json.dumps(to_json(record))})
+        name = _outline_files.get(lesion)
+        if name is None or not (self.folder / name).exists():
+            arrays, record = analysis.pack_result(lesion.in_memory())
+            parts = arrays | {"record": json.dumps(to_json(record))}
+            name = _outline_files[lesion] = self._put_parts("outline", parts)
+        return name
 
     def _put_draft(self, draft: Draft) -> str:
         box = draft.box and [[int(side.start), int(side.stop)] for side in draft.box]
@@ -219,6 +193,14 @@ class CaseStore:
         if not path.exists():
             writer(path)
         return path.name
+
+
+def changed_settings(before: Scan, after: Scan) -> dict[str, Any]:
+    return {n: getattr(after, n) for n in CORRECTABLE if getattr(before, n) != getattr(after, n)}
+
+
+def _traits(colour: list[float] | None, **rest: Any) -> Traits:
+    return Traits(None if colour is None else tuple(colour), **rest)
 
 
 def _read_outline(path: Path, scan: Scan) -> Lesion:

@@ -2,11 +2,12 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import platformdirs
 
 from napari_bayes_us.core.errors import InputError
@@ -17,10 +18,11 @@ from napari_bayes_us.study import store
 from napari_bayes_us.study.case import Case
 from napari_bayes_us.study.case_table import TABLES, read_case_table
 from napari_bayes_us.study.folder import INDEX, find_cases
-from napari_bayes_us.study.store import CaseStore, Work, read_json, write_json
+from napari_bayes_us.study.store import CaseStore, read_json, write_json
+from napari_bayes_us.study.text import folded
+from napari_bayes_us.study.work import Work
 
 WORK_FOLDER = "bayes-us-work"
-_CORRECTABLE = ("signal", "spacing", "depth_axis")
 
 
 class Worklist:
@@ -32,14 +34,17 @@ class Worklist:
         cases: A folder of scans, a case table, or the work folder of an earlier worklist.
         work: Where to save. By default `bayes-us-work` beside the cases or, if that place is
             read-only, a folder in the user's application data.
+        reader: Who annotates. A named reader has a work folder of their own, by default
+            `bayes-us-work-NAME`, and so sees nobody else's segments.
 
     Attributes:
         source: The folder or table.
         work: The work folder. It lists the scans' file names, so it is as private as they are.
+        reader: The name that is recorded with each accepted segment.
         left_out: Files of the folder that were taken for masks, such as `a_mask.png` by `a.png`.
 
     Raises:
-        InputError: There are no scans, or the work folder belongs to other scans.
+        InputError: There are no scans, or the work folder belongs to other scans or another reader.
 
     Examples:
         >>> from pathlib import Path
@@ -51,13 +56,14 @@ class Worklist:
         [('case_001', 'to do')]
     """
 
-    def __init__(self, cases: str | Path, work: str | Path | None = None) -> None:
+    def __init__(self, cases: str | Path, work: str | Path | None = None, reader: str = "") -> None:
+        self.reader = reader.strip()
         self.source = located(cases).resolve()
         if index := read_json(self.source / INDEX):
             work, self.source = work or self.source, (self.source / index["source"]).resolve()
         self.cases, self.left_out = _listed(self.source)
         root = _root(self.source)
-        self.work = located(work).resolve() if work else _default_work(root)
+        self.work = located(work).resolve() if work else _default_work(root, self.reader)
         if self.work == root:
             raise InputError("The work folder cannot be the folder of scans. Choose another.")
         self._number_cases()
@@ -94,31 +100,11 @@ class Worklist:
         Args:
             no_lesion: The scan was looked at and shows none, so it counts as a negative case.
         """
-        has_labels = bool(np.any(work.labels))
-        if no_lesion and has_labels:
-            raise InputError("This case has labels. Erase them before marking it “no lesion”.")
-        saved = self.store(case)
-        status = store.DONE if has_labels else store.TO_DO
-        status = store.NO_LESION if no_lesion else store.IN_PROGRESS if work.draft else status
-        record = saved.record()
-        if record.get("status") in store.BY_A_PERSON and record["labels"] != work.revision:
-            raise InputError(
-                "Someone else has saved this case since you opened it. To keep your labels, save "
-                "them to a file. Then close the case and open it again."
-            )
-        reading = record.get("reading", {}) | case.reading
-        saved.save(work, status=status, reading=reading, problem="")
+        self.store(case).commit(work, no_lesion, case.reading)
 
     def correct(self, case: Case, before: Scan, after: Scan) -> None:
-        """Remember how a person changed a scan's spacing, signal kind, beam axis or tissue area."""
-        saved = self.store(case)
-        areas: list[Any] = [before.valid, after.valid]
-        if areas[0] is not areas[1] and not np.array_equal(*areas):
-            saved.save_tissue_area(after.valid)
-        changed = [n for n in _CORRECTABLE if getattr(before, n) != getattr(after, n)]
-        if changed:
-            earlier = saved.record().get("corrections", {})
-            saved.note(corrections=earlier | {name: getattr(after, name) for name in changed})
+        """Remember how a person changed a scan's settings or tissue area."""
+        self.store(case).correct(before, after)
 
     @property
     def bookmark(self) -> int:
@@ -154,11 +140,19 @@ class Worklist:
                     f"{self.work} holds the work on the scans in {earlier}. "
                     "Choose another work folder."
                 )
+        owner = index.get("reader", "")
+        if self.reader and index and folded(owner) != folded(self.reader):
+            raise InputError(
+                f"{self.work} holds the work of {owner or 'an unnamed reader'}. "
+                f"Choose another work folder for {self.reader}."
+            )
+        self.reader = owner or self.reader
         ids = dict(index.get("ids", {}))
         for case in self:
             case.id = ids.setdefault(case.name, f"case_{len(ids) + 1:03d}")
         places = {"source": self.source, "root": _root(self.source)}
-        current = {name: _route(self.work, place) for name, place in places.items()} | {"ids": ids}
+        current: dict[str, Any] = {name: _route(self.work, place) for name, place in places.items()}
+        current |= {"ids": ids} | ({"reader": self.reader} if self.reader else {})
         if index != index | current:
             write_json(self.work / INDEX, current)
 
@@ -166,7 +160,9 @@ class Worklist:
 def read_scan(case: Case, saved: CaseStore, reading: dict[str, Any]) -> Scan:
     if case.problem:
         raise InputError(case.problem)
-    return saved.with_tissue_area(read(case.path, **reading))
+    later = {name: reading[name] for name in ("time_axis", "probe") if name in reading}
+    scan = read(case.path, **{name: reading[name] for name in reading.keys() - later})
+    return saved.with_tissue_area(replace(scan, **later) if later else scan)
 
 
 def problem_text(error: Exception) -> str:
@@ -196,9 +192,10 @@ def _root(source: Path) -> Path:
     return source if source.is_dir() else source.parent
 
 
-def _default_work(root: Path) -> Path:
-    beside = root / WORK_FOLDER
-    apart = data_folder() / hashlib.sha256(os.fsencode(root)).hexdigest()[:16]
+def _default_work(root: Path, reader: str) -> Path:
+    ending = re.sub(r"\W+", "-", f"-{folded(reader)}").rstrip("-")[:60]
+    beside = root / f"{WORK_FOLDER}{ending}"
+    apart = data_folder() / (hashlib.sha256(os.fsencode(root)).hexdigest()[:16] + ending)
     return beside if beside.exists() or (os.access(root, os.W_OK) and not apart.exists()) else apart
 
 

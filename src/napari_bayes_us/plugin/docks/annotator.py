@@ -1,41 +1,37 @@
-"""Annotating one scan: prompts in, an outline out, and one history for undo."""
+"""Annotating one scan: prompts in, an outline out."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, MutableSequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from napari.components import ViewerModel
-from napari.layers import Image, Labels
 from napari.utils.events import Event
 from qtpy.QtCore import QTimer
 
 from napari_bayes_us.core.boxes import Box, sides, union
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.measuring.measurement import Measurement
 from napari_bayes_us.outlining.lesion import Lesion
+from napari_bayes_us.outlining.prompts import checked_box
+from napari_bayes_us.plugin.docks.segment_list import size_text
 from napari_bayes_us.plugin.jobs import Job
-from napari_bayes_us.plugin.layers import accepted
+from napari_bayes_us.plugin.layers import crosshair
 from napari_bayes_us.plugin.layers.conversion import scan_of
 from napari_bayes_us.plugin.layers.draft import BOX, DAB, DraftLayers
-from napari_bayes_us.study.store import Draft
+from napari_bayes_us.plugin.layers.segments import Segments
+from napari_bayes_us.study import segments
+from napari_bayes_us.study.history import History
+from napari_bayes_us.study.work import Draft
 
 Stage = Callable[[], Lesion]
-HISTORY_BYTES = 500_000_000
 FIRST_STEP = "Drag a box around a lesion."
 
 
-class _Step(NamedTuple):
-    draft: Draft
-    changed_labels: bool
-
-
 class Annotator:
-    """Turns what is drawn over `image` into lesions in `labels`.
+    """Turns what is drawn over a scan into its segments.
 
     Args:
         options: Gives the keywords for `outline`.
@@ -47,50 +43,47 @@ class Annotator:
 
     def __init__(
         self,
-        viewer: ViewerModel,
-        image: Image,
-        labels: Labels,
+        shown: Segments,
         layers: DraftLayers,
         options: Callable[[], dict[str, Any]],
         say: Callable[..., None],
     ) -> None:
-        self.viewer, self.image, self.labels = viewer, image, labels
+        self.segments, self.viewer, self.image = shown, shown.viewer, shown.image
         self.lesion: Lesion | None = None
         self._options, self._say = options, say
         self._job: Job | None = None
-        steps = int(np.clip(HISTORY_BYTES // labels.data.size, 5, 100))
-        self._undone: list[_Step] = []
-        self._done: deque[_Step] = deque(maxlen=steps)
         self.layers = layers
-        layers.lay_over(image)
+        layers.lay_over(self.image)
         # napari announces an edit while it is still making it, so look a moment later.
         self._soon = QTimer()
         self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self._collect)
+        self._soon.timeout.connect(self.collect)
         self._box_edited = False
         self._links = [
             (self.layers.box.events.data, self._box_changed),
             (self.layers.marks.events.paint, self._marks_changed),
             (self.layers.marks.events.data, self._marks_changed),
-            (labels.events.paint, self._labels_painted),
-            (image.events.metadata, self.refine),  # its spacing or signal kind was corrected
+            (self.image.events.metadata, self.refine),  # its spacing or signal kind was corrected
         ]
         for event, callback in self._links:
             event.connect(callback)
+        shown.on_change.append(self._work_changed)
         self._use(self.draft)
         self._pick_tool()
 
     @property
     def draft(self) -> Draft:
-        return self.labels.metadata.setdefault(accepted.DRAFT, Draft())
+        return self.segments.work.draft
 
     def close(self) -> None:
-        """Stop listening. The draft stays with the labels, and comes back with them."""
+        """Stop listening. The draft stays with the segments, and comes back with them."""
         self._soon.stop()
         self._soon.timeout.disconnect()
         self._cancel()
         for event, callback in self._links:
             event.disconnect(callback)
+        with suppress(ValueError):  # the segments have closed
+            self.segments.on_change.remove(self._work_changed)
 
     def refine(self) -> None:
         """Compute the draft's outline in the background."""
@@ -103,7 +96,7 @@ class Annotator:
         self._job = Job(
             self._stages(),
             frame=_mask_so_far,
-            on_frame=self.layers.show_outline if self.labels.ndim == 3 else None,
+            on_frame=self.layers.show_outline if self.image.ndim == 3 else None,
             finish=_finished,
             on_result=self._show,
         )
@@ -112,78 +105,76 @@ class Annotator:
         self._say("Outlining…")
         self._job.start()
 
-    def accept(self, name: str) -> None:
-        self._collect()
+    def accept(self, name: str, overlap: bool = False) -> int:
+        """Put the outline into the segment of this name, and return its label."""
+        self.collect()
         if not self.draft:
             raise InputError(f"There is no outline to accept. {FIRST_STEP}")
         # Waiting here keeps the order of a quick stroke, Accept and Next.
         self._cancel()
-        lesion = self.lesion or _finished(deque(self._stages()(), maxlen=1).pop())
-        kept = self._edit_labels(partial(accepted.put, self.labels, lesion, name, self.draft.start))
-        clipped = "" if kept is lesion else " Other labels keep the part that they had."
+        if self.lesion is None:
+            self._show(_finished(deque(self._stages()(), maxlen=1).pop()))
+        lesion = self.lesion
+        assert lesion is not None
+        with self.segments.edit() as work:
+            label, kept = segments.accept(work, lesion, name, self.segments.reader, overlap)
+        self._pick_tool()
+        clipped = "" if kept is lesion else " Its neighbours keep the part that they had."
         self._say(f"Accepted as “{name}”: {_size(kept)}.{clipped} Box the next lesion, if any.")
+        return label
 
     def discard(self) -> None:
-        self._collect()
+        self.collect()
         if self.draft:
             self._change(Draft())
         self._pick_tool()
 
-    def reopen(self) -> str:
-        """Make the accepted lesion nearest the pointer the draft, and return its label's name."""
-        self._collect()
-        name, lesion = accepted.nearest_lesion(self.labels, self.viewer.cursor.position)
+    def reopen(self, label: int | None = None) -> str:
+        """Make a lesion the draft, and return its segment's name.
+
+        It is the one nearest the pointer or, of a given segment, nearest the crosshair.
+        """
+        self.collect()
+        self.segments.notice()
+        place = self.viewer.dims.point if label else self.viewer.cursor.position
+        work, voxel = self.segments.work, self.image.world_to_data(place)
+        label, lesion = segments.nearest_lesion(work, voxel, label)
         if isinstance(lesion, Lesion):
-            self._change(Draft(lesion.box, lesion.scribbles, lesion.mask), lesion)
+            self._change(Draft(lesion.box, lesion.scribbles, lesion.mask, label), lesion)
         else:
-            self._change(Draft(start=lesion))
+            self._change(Draft(start=lesion, label=label))
         self._pick_tool()
-        return name
+        return work.name(label)
 
     def delete(self) -> None:
-        if self.draft.start is None:
-            raise InputError("Reopen the lesion that you want to delete first.")
-        self._edit_labels(partial(accepted.erase, self.labels, self.draft.start))
+        with self.segments.edit() as work:
+            segments.delete_reopened(work)
+        self._pick_tool()
         self._say("Deleted. Undo brings it back.")
 
     def undo(self) -> None:
-        self._travel(self._done, self._undone, self.labels.undo, "undo")
+        self._travel(History.undo, "undo")
 
     def redo(self) -> None:
-        self._travel(self._undone, self._done, self.labels.redo, "redo")
+        self._travel(History.redo, "redo")
 
-    def _travel(
-        self,
-        source: MutableSequence[_Step],
-        target: MutableSequence[_Step],
-        move_labels: Callable[[], None],
-        verb: str,
-    ) -> None:
-        self._collect()
-        if not source:
+    def _travel(self, move: Callable[[History], bool], verb: str) -> None:
+        self.collect()
+        if not self.segments.travel(move):
             self._say(f"There is nothing to {verb}.")
             return
-        step = source.pop()
-        target.append(step._replace(draft=self.draft))
-        if step.changed_labels:
-            move_labels()
-        self._use(step.draft)
-        if self.viewer.layers.selection.active is not self.labels:
+        if not self.draft:
+            self._say(FIRST_STEP)
+        if self.viewer.layers.selection.active not in self.segments.layers:
             self._pick_tool(keep_brush=True)
 
-    def _edit_labels(self, edit: Callable[[], Any]) -> Any:
-        """Change the labels and end the draft, as one step."""
-        step = _Step(self.draft, False)
-        last = self._done[-1] if self._done else None
-        result = edit()
-        if (self._done[-1] if self._done else None) is last:  # no voxel changed, so no paint event
-            self._remember(step)
-        self._use(Draft())
-        self._pick_tool()
-        return result
-
-    def _labels_painted(self) -> None:
-        self._remember(_Step(self.draft, True))
+    def draw_box(self, box: Box) -> None:
+        """Take a rectangle that was drawn outside napari's canvas."""
+        self.collect()
+        try:
+            self._take(self._with_box(checked_box(box, self.segments.work.scan.shape)))
+        except InputError as error:
+            self._say(str(error), True)
 
     def _box_changed(self, event: Event) -> None:
         if str(event.action) in ("added", "changed", "removed"):
@@ -193,48 +184,63 @@ class Annotator:
     def _marks_changed(self) -> None:
         self._soon.start(0)
 
-    def _collect(self) -> None:
+    def collect(self) -> None:
         """Take in whatever has been drawn since the last look."""
         self._soon.stop()
         draft, marks = self.draft, self.layers.marks.data
         if self._box_edited:
-            self._box_edited = False
             try:
-                box = self.layers.usable_box()
+                draft = self._with_box(self.layers.usable_box())
             except InputError as error:
                 self._display(draft)
                 self._say(str(error), True)
                 return
-            if box and draft.box and _cross(box, draft.box):
-                box = union(box, draft.box)
-            if box != draft.box:
-                draft = replace(draft, box=box)
-            self.layers.show_box(box)
+            self.layers.show_box(draft.box)
             self._box_edited = False
         if marks.any() if draft.marks is None else not np.array_equal(marks, draft.marks):
             draft = replace(draft, marks=marks.copy() if marks.any() else None)
-        if draft is not self.draft:
-            self._change(draft)
-            if self.layers.tool == BOX and draft.box:
-                self.layers.tool = DAB
+        self._take(draft)
 
-    def _remember(self, step: _Step) -> None:
-        self._done.append(step)
-        self._undone.clear()
+    def _with_box(self, box: Box | None) -> Draft:
+        draft = self.draft
+        if box and draft.box and _cross(box, draft.box):
+            box = union(box, draft.box)
+        return draft if box == draft.box else replace(draft, box=box)
+
+    def _take(self, draft: Draft) -> None:
+        before = self.draft
+        if draft is before:
+            return
+        self._change(draft)
+        if self.layers.tool == BOX and draft.box:
+            self.layers.tool = DAB
+        # The other planes go to the lesion, and the one that was drawn on stays.
+        if draft.box and draft.box != before.box:
+            here = crosshair.voxel_at(self.viewer, self.image)
+            is_within = all(s.start <= at < s.stop for s, at in zip(draft.box, here, strict=True))
+            if not (is_within and min(sides(draft.box)) > 1):
+                middle = [(side.start + side.stop - 1) // 2 for side in draft.box]
+                crosshair.move_to(self.viewer, self.image, middle)
+        elif not before and draft.marks is not None:
+            crosshair.move_to(self.viewer, self.image, segments.middle_of(draft.marks))
 
     def _change(self, draft: Draft, outline: Lesion | None = None) -> None:
-        self._remember(_Step(self.draft, False))
-        self._use(draft, outline)
+        with self.segments.edit() as work:
+            work.draft = draft
+            self._use(draft, outline)
+
+    def _work_changed(self) -> None:
+        if self.draft is not self._in_hand and (self.draft or self._in_hand):
+            self._use(self.draft)
 
     def _use(self, draft: Draft, outline: Lesion | None = None) -> None:
-        self.labels.metadata[accepted.DRAFT] = draft
+        self._in_hand = draft
         self._display(draft)
         if outline is None:
             self.refine()
         else:
             self._cancel()
             self._show(outline)
-        self.labels.events.metadata()
 
     def _display(self, draft: Draft) -> None:
         self.layers.show(draft)
@@ -249,7 +255,7 @@ class Annotator:
 
     def _stages(self) -> Callable[[], Iterator[Stage]]:
         start = self.draft.start
-        outlines = reversed(self.labels.metadata.get(accepted.OUTLINES, ()))
+        outlines = reversed(self.segments.work.outlines)
         same = (each for each in outlines if start is not None and np.array_equal(each.mask, start))
         return partial(_stages, scan_of(self.image), self.draft, next(same, start), self._options())
 
@@ -303,8 +309,4 @@ def warm_up() -> None:
 
 
 def _size(lesion: Lesion) -> str:
-    scan, voxels = lesion.scan, int(np.count_nonzero(lesion.mask))
-    if scan.spacing is None or scan.time_axis is not None:
-        return f"{voxels:,} pixels"
-    size = voxels * scan.voxel_size
-    return str(Measurement(size, unit="mm²" if scan.ndim == 2 else "mm³"))
+    return size_text(int(np.count_nonzero(lesion.mask)), lesion.scan)

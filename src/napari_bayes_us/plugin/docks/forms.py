@@ -29,7 +29,7 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from napari.utils.events import Event, EventEmitter
 from napari.utils.theme import get_theme
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QSize, Qt, QTimer
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import (
     QDockWidget,
@@ -48,7 +48,7 @@ from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.plugin.docks.options_form import OptionsForm, let_shrink
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
 from napari_bayes_us.plugin.layers.outputs import Outputs
-from napari_bayes_us.plugin.window import drop_frame, guard_canvas, unwrapped
+from napari_bayes_us.plugin.window import drop_frame, guard_canvas, qt_window, unwrapped
 
 __all__ = [
     "Dock",
@@ -98,6 +98,9 @@ class Dock(mg.Container, metaclass=_OneOfEach):
         self.on_close: list[Callable[[], None]] = []
         self._listeners: list[tuple[EventEmitter, Callable[..., object]]] = []
         self._frame: QDockWidget | None = None
+        self._tabbing = QTimer(self.native)
+        self._tabbing.setSingleShot(True)
+        self._tabbing.timeout.connect(self._join_tabs)
         self.margins = (6, 6, 6, 6)
         self.native.layout().setSpacing(4)
         self.native.layout().addStretch()
@@ -106,15 +109,21 @@ class Dock(mg.Container, metaclass=_OneOfEach):
         self.native.destroyed.connect(self._closed)
 
     @classmethod
-    def opened(cls, viewer: ViewerModel, name: str, tabify: bool | None = None) -> Self:
+    def opened(
+        cls, viewer: ViewerModel, name: str, tabify: bool | None = None, in_front: bool = True
+    ) -> Self:
         """The viewer's dock of this kind, opened under its `name` in the menu if need be."""
         dock = _open_docks[cls, id(unwrapped(viewer))] = cls(viewer)
         if dock._frame is None and hasattr(viewer, "window"):
             viewer.window.add_plugin_dock_widget("napari-bayes-us", name, tabify=tabify)
-        if dock._frame is not None:
-            dock._frame.show()
-            dock._frame.raise_()
+        if in_front:
+            dock.bring_to_front()
         return dock
+
+    def bring_to_front(self) -> None:
+        if self._frame is not None:
+            self._frame.show()
+            self._frame.raise_()
 
     def _insert_widget(self, index: int, widget: mg.Widget) -> None:
         # A part with no label, such as a row, a fold or a plot, spans the whole width.
@@ -141,6 +150,22 @@ class Dock(mg.Container, metaclass=_OneOfEach):
             event.connect(callback)
         if earlier is not None and earlier is not frame:
             drop_frame(self.viewer, earlier)
+        self._tabbing.start(0)  # napari has yet to put the frame in its window
+
+    def _join_tabs(self) -> None:
+        """Share one area with our other docks. Stacked, each would be a sliver."""
+        window, frame = qt_window(self.viewer), self._frame
+        if window is None or frame is None or frame.parent() is not window:
+            return
+        if frame.isFloating():
+            return
+        for other in (dock._frame for dock in _open_docks.values() if dock.viewer is self.viewer):
+            if other is None or other is frame or other.isFloating():
+                continue
+            if window.dockWidgetArea(other) == window.dockWidgetArea(frame):
+                window.tabifyDockWidget(other, frame)
+                self.bring_to_front()
+                return
 
     def _closed(self, *_: object) -> None:
         if _open_docks.get(key := (type(self), id(self.viewer))) is self:
@@ -295,6 +320,7 @@ class Status(mg.Container):
         self._viewer = dock.viewer
         self.margins = NO_MARGINS
         self.is_error = False
+        self.echoes: list[Status] = []  # they repeat it in other docks
         line = self._line.native
         line.setWordWrap(True)
         line.setTextFormat(Qt.TextFormat.PlainText)
@@ -321,6 +347,8 @@ class Status(mg.Container):
             self._line.native.setStyleSheet(f"QLabel {{{bar}}}" if error else "")
         self._line.value, self.is_error = legible(text), error
         self._line.native.setVisible(bool(text))
+        for echo in self.echoes:
+            echo.say(text, error)
 
 
 class RunStrip(mg.Container):

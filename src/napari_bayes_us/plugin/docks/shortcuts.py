@@ -5,7 +5,9 @@ from typing import Any
 
 from magicgui import widgets as mg
 from napari.utils.key_bindings import KeyBinding, KeymapProvider, coerce_keybinding
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, QObject, Qt
+from qtpy.QtGui import QKeyEvent, QKeySequence
+from qtpy.QtWidgets import QWidget
 
 from napari_bayes_us.plugin.docks.forms import Status
 
@@ -39,6 +41,8 @@ class Shortcuts:
         """Bind on a viewer, or on a layer whose own keys would otherwise come first."""
         for key in only or self._actions:
             binding = coerce_keybinding(key)
+            if any(each is target and bound == binding for each, bound, _ in self._bound):
+                continue
             self._bound.append((target, binding, target.keymap.get(binding)))
             target.bind_key(binding, self.guarded(self._actions[key]), overwrite=True)
 
@@ -46,3 +50,19 @@ class Shortcuts:
         while self._bound:
             target, binding, earlier = self._bound.pop()
             target.bind_key(binding, earlier, overwrite=True)
+
+
+class SaveKey(QObject):
+    """Keeps Ctrl+S from napari's menu while `is_ours`, so that it arrives as any other key."""
+
+    def __init__(self, window: QWidget, is_ours: Callable[[], bool]) -> None:
+        super().__init__(window)
+        self._is_ours = is_ours
+        window.installEventFilter(self)
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        asks = event.type() == QEvent.Type.ShortcutOverride and isinstance(event, QKeyEvent)
+        if asks and event.matches(QKeySequence.StandardKey.Save) and self._is_ours():  # type: ignore[attr-defined]
+            event.accept()
+            return True
+        return False

@@ -11,7 +11,7 @@ from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.outlining.prompts import checked_box
 from napari_bayes_us.outlining.strokes import LESION, NOT_LESION
 from napari_bayes_us.plugin.layers.conversion import geometry_of
-from napari_bayes_us.study.store import Draft
+from napari_bayes_us.study.work import Draft
 
 BOX, DAB, EXCLUDE, ERASE = "box", "lesion", "not lesion", "erase"
 COLOURS = {BOX: "#ffffff", DAB: "#2ee6a6", EXCLUDE: "#ff5fd2", "outline": "#ffe14d"}
@@ -33,9 +33,6 @@ class DraftLayers:
         self.outline = blank("Outline", {1: COLOURS["outline"]}, 1.0)
         self.marks = blank("Marks", {LESION: COLOURS[DAB], NOT_LESION: COLOURS[EXCLUDE]}, 0.6)
         self.box = Shapes(ndim=ndim, name="Box", edge_color=COLOURS[BOX], face_color="transparent")
-        # napari-orthogonal-views copies these mid-drag, before it has the new shape, and fails.
-        for name in ("edge_width", "edge_color", "face_color"):
-            self.box.events[name].block()
         self.all = (self.outline, self.box, self.marks)
         self._usual_brush, self._contour = self.marks.brush_size, 0
         # napari warns of a contour in 3D, so it goes before the change and returns after it.

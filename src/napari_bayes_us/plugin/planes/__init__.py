@@ -1,0 +1,1 @@
+"""Three linked planes and a 3D view of the scan that is being annotated."""

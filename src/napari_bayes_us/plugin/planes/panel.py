@@ -1,0 +1,121 @@
+"""The strip under napari's canvas: the other two planes of a volume, and the 3D view."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from napari.layers import Labels
+from qtpy.QtCore import QSize, QTimer
+from qtpy.QtGui import QColor
+from qtpy.QtWidgets import QHBoxLayout, QWidget
+
+from napari_bayes_us.plugin.docks.annotator import Annotator
+from napari_bayes_us.plugin.jobs import Job
+from napari_bayes_us.plugin.layers.conversion import same_place
+from napari_bayes_us.plugin.layers.draft import COLOURS
+from napari_bayes_us.plugin.planes.guides import Subject
+from napari_bayes_us.plugin.planes.pictures import ScanPlanes, labels_picture
+from napari_bayes_us.plugin.planes.plane import Plane
+from napari_bayes_us.plugin.planes.side_view import SideView
+from napari_bayes_us.plugin.planes.space_view import SpaceView, Surface, surface_of
+from napari_bayes_us.study.work import Work
+
+REST_MS = 200  # the 3D view waits until the crosshair rests
+
+
+class PlanesPanel(QWidget):
+    def __init__(self, annotator: Callable[[], Annotator | None]) -> None:
+        super().__init__()
+        self._annotator = annotator
+        self._subject: Subject | None = None
+        self._scan: ScanPlanes | None = None
+        self._job: Job | None = None
+        self._meshed: tuple[object, ...] = ()
+        self.sides = [SideView(annotator, self.refresh) for _ in range(2)]
+        self.space = SpaceView()
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(3)
+        for view in (*self.sides, self.space.native):
+            layout.addWidget(view, 1)
+        self._soon, self._at_rest = QTimer(self), QTimer(self)
+        for timer, callback in ((self._soon, self._draw), (self._at_rest, self._draw_space)):
+            timer.setSingleShot(True)
+            timer.timeout.connect(callback)
+
+    def sizeHint(self) -> QSize:
+        return QSize(600, 250)
+
+    def show_subject(self, subject: Subject | None) -> None:
+        self._subject, self._meshed = subject, ()
+        if self._scan is not None:
+            self._scan.close()
+        if self._job is not None:
+            self._job.cancel()
+        self._scan = self._job = None
+        for view in self.sides:
+            view.subject, view.zoom = subject, 1.0
+            view.show_pictures([])
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Redraw once the events in hand have been dealt with."""
+        self._soon.start(0)
+
+    def _scan_picture(self, subject: Subject, plane: Plane) -> np.ndarray | None:
+        if self._scan is None or self._scan.data is not subject.image.data:
+            self._scan = ScanPlanes(subject.image, self.refresh)
+        return self._scan.picture(plane, subject.voxel)
+
+    def _draw(self) -> None:
+        if (subject := self._subject) is None or not self.isVisible():
+            return
+        main, voxel = (subject.main_plane() or Plane(1, 2)).normal, subject.voxel
+        overlays = [
+            layer
+            for layer in subject.viewer.layers
+            if isinstance(layer, Labels) and layer.visible and isinstance(layer.data, np.ndarray)
+            if same_place(layer, subject.image)
+        ]
+        for view, axis in zip(self.sides, sorted({0, 1, 2} - {main}), strict=True):
+            view.plane = Plane.across(axis, subject.scan)
+            view.follow()
+            pictures = [self._scan_picture(subject, view.plane)]
+            pictures += [labels_picture(layer, view.plane, voxel) for layer in overlays]
+            view.show_pictures([each for each in pictures if each is not None])
+        self._at_rest.start(REST_MS)
+
+    def _draw_space(self) -> None:
+        if (subject := self._subject) is None:
+            return
+        planes = [Plane.across(axis, subject.scan) for axis in range(3)]
+        pictures = {plane: self._scan_picture(subject, plane) for plane in planes}
+        ready = {plane: picture for plane, picture in pictures.items() if picture is not None}
+        self.space.show_planes(subject.scan, subject.voxel, ready)
+        if (annotator := self._annotator()) is None:
+            self.space.show_surfaces([])
+            return
+        shown, lesion = annotator.segments, annotator.lesion
+        state = (shown.history.version, dict(shown.work.traits), lesion, shown.work.scan.spacing)
+        if state != self._meshed:
+            self._meshed = state
+            if self._job is not None:
+                self._job.cancel()
+            labels = sorted(shown.sizes, key=shown.sizes.__getitem__)
+            work = partial(_surfaces, shown.work.copy(), labels, lesion.mask if lesion else None)
+            self._job = Job(work, on_result=self.space.show_surfaces).start()
+
+
+def _surfaces(work: Work, labels: list[int], outline: np.ndarray | None) -> list[Surface]:
+    """Small ones first, so that a segment inside another is seen through it."""
+    opacity = 0.6 if work.overlaps else 0.9
+    surfaces = [
+        surface_of(work.voxels(label), work.colour(label), work.scan, opacity)
+        for label in labels
+        if not work.traits_of(label).hidden
+    ]
+    if outline is not None:
+        yellow = QColor(COLOURS["outline"])
+        colour = (yellow.redF(), yellow.greenF(), yellow.blueF())
+        surfaces.append(surface_of(outline, colour, work.scan, opacity))
+    return [each for each in surfaces if each is not None]

@@ -1,0 +1,238 @@
+"""Editing the segments of a scan. No edit takes a voxel from another segment."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+
+import numpy as np
+from scipy import ndimage
+
+from napari_bayes_us.core.boxes import bounds
+from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.labels import Labels, distinct
+from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.measuring.lesions import lesions_in
+from napari_bayes_us.outlining.lesion import Lesion
+from napari_bayes_us.study.lesions import clear_of, voxels_of
+from napari_bayes_us.study.text import folded
+from napari_bayes_us.study.work import Draft, Traits, Work
+
+_SPARE_OUTLINES = 5  # undone or replaced ones, kept so that redo brings their intervals back
+
+
+def sizes(work: Work) -> dict[int, int]:
+    """The number of voxels of each segment that has a voxel or a name."""
+    found = dict.fromkeys(work.names, 0)
+    for layer in work.layers:
+        labels, counts = np.unique(layer[layer != 0], return_counts=True)
+        for label, voxels in zip(labels.tolist(), counts.tolist(), strict=True):
+            found[label] = found.get(label, 0) + voxels
+    return dict(sorted(found.items()))
+
+
+def named(work: Work, name: str) -> int | None:
+    """The segment that has this name, in any letter case."""
+    return next((x for x in _labels(work) if folded(work.name(x)) == folded(name)), None)
+
+
+def next_label(work: Work) -> int:
+    """A label that no segment has: above all of them, if there is room."""
+    used, top = _labels(work), np.iinfo(work.labels.dtype).max
+    label = max(used, default=0) + 1
+    label = label if label <= top else next(each for each in count(1) if each not in used)
+    if label > top:
+        raise InputError(f"A scan can have {top} segments. Delete one, or use one of their names.")
+    return label
+
+
+def accept(
+    work: Work, lesion: Lesion, name: str, reader: str = "", overlap: bool = False
+) -> tuple[int, Lesion]:
+    """Add the draft's outline to the segment `name`, in place of the lesion that was reopened.
+
+    Args:
+        overlap: Share even a sliver with a neighbour. Otherwise only nested segments share.
+
+    Returns:
+        The segment's label, and as much of the outline as it got.
+    """
+    label = named(work, name) or next_label(work)
+    source, start = _reopened(work)
+    for each in filter(None, (label, source)):
+        require_unlocked(work, each)
+    inside = work.voxels(label)
+    had = inside if start is None else inside | start
+    if not overlap:
+        lesion = clear_of(lesion, _kept_by_neighbours(work, lesion.mask, {label, source}) & ~had)
+    if source and start is not None:
+        inside = inside & ~start if source == label else inside
+        _take_from(work, source, start, keep_name=source == label)
+    _place(work, label, inside | lesion.mask)
+    work.names.setdefault(label, name)
+    work.set_traits(label, hidden=False, reader=reader)
+    wanted = {*work.standing_outlines(), *work.outlines[-_SPARE_OUTLINES:]}
+    work.outlines = [*(each for each in work.outlines if each in wanted), lesion]
+    work.draft = Draft()
+    return label, lesion
+
+
+def delete_reopened(work: Work) -> None:
+    source, start = _reopened(work)
+    if not source or start is None:
+        raise InputError("Reopen the lesion that you want to delete first.")
+    require_unlocked(work, source)
+    _take_from(work, source, start)
+    work.draft = Draft()
+
+
+def delete(work: Work, label: int) -> None:
+    require_unlocked(work, label)
+    if _reopened(work)[0] == label:
+        work.draft = Draft()
+    _take_from(work, label, work.voxels(label))
+
+
+def rename(work: Work, label: int, name: str) -> None:
+    require_unlocked(work, label)
+    if not (name := name.strip()):
+        raise InputError("A segment needs a name.")
+    if named(work, name) not in (None, label):
+        raise InputError(f"Another segment is called “{name}”. Choose another name.")
+    work.names[label] = name
+
+
+def reshape(
+    work: Work, label: int, change: Callable[[np.ndarray, Scan], np.ndarray], overlap: bool = False
+) -> None:
+    """Give a segment the voxels that `change` makes of its own."""
+    require_unlocked(work, label)
+    if _reopened(work)[0] == label:
+        raise InputError(f"“{work.name(label)}” is reopened. Accept or discard its outline first.")
+    before = work.voxels(label)
+    if not before.any():
+        raise InputError(f"“{work.name(label)}” has no voxels yet.")
+    after = change(before, work.scan)
+    if not after.any():
+        raise InputError(f"Nothing would be left of “{work.name(label)}”, so it is unchanged.")
+    if not overlap:
+        after &= before | ~_kept_by_neighbours(work, after, {label})
+    _place(work, label, after)
+
+
+def join(work: Work, labels: Labels) -> list[int]:
+    """Add each label of a mask on the same grid as a segment, unless the same one is there.
+
+    Returns:
+        The new segments. They keep their numbers and names where those are free.
+    """
+    joined, added = work.copy(), []  # all or nothing
+    for layer in labels.layers:
+        values = np.asarray(layer.labels)
+        for value in layer.values():
+            inside, name = values == value, layer.name(value)
+            twins = [x for x in _labels(joined) if _is_numbered(joined.name(x), name)]
+            if any(np.array_equal(joined.voxels(twin), inside) for twin in twins):
+                continue
+            is_free = value not in _labels(joined) and value <= np.iinfo(joined.labels.dtype).max
+            label = value if is_free else next_label(joined)
+            spellings = (f"{name} ({number})" if number > 1 else name for number in count(1))
+            joined.names[label] = next(each for each in spellings if not named(joined, each))
+            joined.traits[label] = Traits(layer.colours.get(value), layer.tags.get(value, ""))
+            joined.tissues += (label,) * (value in layer.tissues)
+            _place(joined, label, inside)
+            added.append(label)
+    work.labels[...] = joined.labels
+    work.overlaps, work.names, work.traits = joined.overlaps, joined.names, joined.traits
+    work.tissues = joined.tissues
+    if added and isinstance(labels, Lesion):
+        work.outlines = [*work.outlines, labels.in_memory()]
+    elif added:
+        work.notes = tuple(dict.fromkeys((*work.notes, *labels.notes)))
+    return added
+
+
+def nearest_lesion(
+    work: Work, voxel: Sequence[float], label: int | None = None
+) -> tuple[int, Lesion | np.ndarray]:
+    """The piece of a shown segment, or of `label`, that is nearest a point; the inner, in a tie."""
+    found = []
+    for each, size in sizes(work).items():
+        if size and (each == label if label else not work.traits_of(each).hidden):
+            box = bounds(inside := work.voxels(each))
+            places = np.argwhere(inside[box]) + [side.start for side in box]
+            distances = np.square((places - np.round(voxel)) * work.scan.steps).sum(axis=1)
+            found.append((distances.min(), size, each, tuple(places[distances.argmin()])))
+    if not found:
+        raise InputError("There is no accepted lesion to reopen. Draw a box around a new one.")
+    *_, label, nearest = min(found)
+    require_unlocked(work, label)
+    pieces = lesions_in(work.voxels(label).view(np.uint8), 1, work.outlines)
+    return label, next(each for each in pieces if voxels_of(each)[nearest])
+
+
+def middle_of(inside: np.ndarray) -> np.ndarray:
+    """The voxel of a mask that is nearest to its centre, which may itself lie outside."""
+    box = bounds(inside)
+    places = np.argwhere(inside[box])
+    nearest = places[np.square(places - places.mean(axis=0)).sum(axis=1).argmin()]
+    return np.asarray(nearest + [side.start for side in box])
+
+
+def require_unlocked(work: Work, label: int) -> None:
+    if work.traits_of(label).locked:
+        raise InputError(f"“{work.name(label)}” is locked. Unlock it in the list to change it.")
+
+
+def _labels(work: Work) -> list[int]:
+    used = {label for layer in work.layers for label in distinct(layer).tolist()}
+    return sorted((used | work.names.keys()) - {0})
+
+
+def _is_numbered(name: str, plain: str) -> bool:
+    return folded(name) == folded(plain) or folded(name).startswith(f"{folded(plain)} (")
+
+
+def _reopened(work: Work) -> tuple[int | None, np.ndarray | None]:
+    start = work.draft.start
+    if start is None or work.draft.label:
+        return work.draft.label, start
+    # Before segments could overlap, a draft did not have to say which one it came from.
+    return int(np.bincount(work.labels[start], minlength=2)[1:].argmax()) + 1, start
+
+
+def _kept_by_neighbours(work: Work, inside: np.ndarray, own: set[int | None]) -> np.ndarray:
+    """The other segments that `inside` only grazes. One that is mostly within the other nests."""
+    kept, size = np.zeros(inside.shape, bool), np.count_nonzero(inside)
+    met = {label for layer in work.layers for label in np.unique(layer[inside]).tolist()}
+    for label in met - own - {0}:
+        box = bounds(other := work.voxels(label))
+        pieces, last = ndimage.label(other[box], np.ones((3,) * other.ndim))
+        shared = np.bincount(pieces[inside[box]], minlength=last + 1)
+        grazed = 2 * shared <= np.minimum(np.bincount(pieces.ravel()), size)
+        kept[box] |= grazed[pieces] & other[box]
+    return kept
+
+
+def _take_from(work: Work, label: int, part: np.ndarray, keep_name: bool = False) -> None:
+    left = work.voxels(label) & ~part
+    _place(work, label, left)
+    if not keep_name and not left.any():
+        work.names.pop(label, None)
+        work.traits.pop(label, None)
+    for above in {each for layer in work.overlaps for each in distinct(layer).tolist()} - {0}:
+        _place(work, above, work.voxels(above))
+
+
+def _place(work: Work, label: int, inside: np.ndarray) -> None:
+    """Make `inside` the segment's voxels, in the first layer that has room for all of them."""
+    for layer in work.layers:
+        layer[layer == label] = 0
+    home = next((layer for layer in work.layers if not layer[inside].any()), None)
+    if home is None:
+        work.overlaps.append(home := np.zeros_like(work.labels))
+    home[inside] = label
+    drop_empty_layers(work)
+
+
+def drop_empty_layers(work: Work) -> None:
+    while work.overlaps and not work.overlaps[-1].any():
+        work.overlaps.pop()
