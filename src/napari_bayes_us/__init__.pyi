@@ -19,6 +19,8 @@ from .measuring.measure import measure as measure
 from .outlining.lesion import Lesion as Lesion
 from .outlining.outline import outline as outline
 from .plugin.live import live as live
+from .plugin.scripting import annotate as annotate
+from .plugin.scripting import show as show
 from .reconstruction.reconstruct import reconstruct as reconstruct
 from .reconstruction.result import Reconstruction as Reconstruction
 from .segmentation.result import Segmentation as Segmentation

@@ -70,10 +70,10 @@ contributions:
         .zarr, .stl, .ply, .csv, .seg.dcm,
       ]
   widgets:
-    - {command: napari-bayes-us.supervised, display_name: Supervised segmentation}
-    - {command: napari-bayes-us.estimated, display_name: Segmentation with estimated β}
     - {command: napari-bayes-us.annotate, display_name: Annotate}
     - {command: napari-bayes-us.worklist, display_name: Worklist}
+    - {command: napari-bayes-us.supervised, display_name: Supervised segmentation}
+    - {command: napari-bayes-us.estimated, display_name: Segmentation with estimated β}
     - {command: napari-bayes-us.measure, display_name: Measure}
     - {command: napari-bayes-us.reconstruct, display_name: Reconstruction}
     - {command: napari-bayes-us.bmode, display_name: B-mode}

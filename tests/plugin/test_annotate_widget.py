@@ -6,7 +6,7 @@ from studies import BOX, FIRST, SECOND, SECOND_BOX, dice, ellipse, picture
 
 import napari_bayes_us as bus
 from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
-from napari_bayes_us.plugin.layers.accepted import names_in
+from napari_bayes_us.plugin.layers.conversion import names_in
 
 
 class User:
@@ -65,9 +65,9 @@ def test_accept_spares_other_labels_and_is_one_undo_step(user):
     outlined = user.outline.data > 0
     user.press("accept", "mass")
     assert np.array_equal(user.lesions.data, np.where(before, 4, 5 * outlined))
-    assert names_in(user.lesions) == {5: "mass"} and "Other labels" in user.dock.status.text
+    assert names_in(user.lesions) == {5: "mass"} and "neighbours" in user.dock.status.text
     assert not user.box.nshapes and not user.outline.data.any()
-    user.lesions.undo()
+    user.press("undo")
     assert np.array_equal(user.lesions.data, before)
 
 
@@ -88,7 +88,7 @@ def test_undo_and_redo_retrace_any_sequence(user):
     moves = [
         lambda: user.draw([BOX, SECOND_BOX][rng.integers(2)]),
         lambda: user.dab(rng.integers(100, size=2), 2),
-        lambda: user.lesions.paint(rng.integers(100, size=2), 9),
+        lambda: (user.lesions.paint(rng.integers(100, size=2), 9), user.settle()),
         lambda: user.press("accept", "abc"[rng.integers(3)]),
         lambda: user.press("discard"),
     ]
@@ -151,7 +151,7 @@ def test_a_box_with_no_lesion_is_explained(viewer, settle):
     assert re.search("no lesion|hardly stands out", user.dock.status.text, re.IGNORECASE)
 
 
-def test_a_volume_from_one_slice_with_its_doubt_and_surface(viewer, settle):
+def test_a_volume_from_one_slice_with_its_least_certain_slice(viewer, settle):
     truth = ellipse((6, 30, 40), (4, 13, 18), (12, 60, 80))
     viewer.add_image(picture(1, truth), scale=(0.3, 0.1, 0.1), units="mm", rgb=False)
     user = User(viewer, settle)
@@ -165,15 +165,6 @@ def test_a_volume_from_one_slice_with_its_doubt_and_surface(viewer, settle):
     user.press("doubt")
     assert viewer.dims.current_step[0] == max(doubts, key=doubts.get)
 
-    user.press("surface")
-    vertices = viewer.layers["Lesion surface"].data[0]
-    assert viewer.dims.ndisplay == 3
-    assert np.ptp(vertices, axis=0) / (0.3, 0.1, 0.1) == pytest.approx((9, 27, 37), abs=3)
-    user.press("surface")
-    assert viewer.dims.ndisplay == 2 and len(viewer.layers) == 5
-    assert viewer.dims.current_step[0] == max(doubts, key=doubts.get)
-    assert all(layer.visible for layer in viewer.layers)
-
 
 def test_each_scan_keeps_its_own_labels_and_draft(user):
     first, labels = user.viewer.layers["scan"], user.lesions
@@ -185,7 +176,9 @@ def test_each_scan_keeps_its_own_labels_and_draft(user):
     assert not labels.data.any()
     user.dock.image.value = first
     user.settle()
-    assert user.dock.annotator.labels is labels and dice(user.outline.data > 0, FIRST) > 0.8
+    assert (
+        user.dock.annotator.segments.layers == [labels] and dice(user.outline.data > 0, FIRST) > 0.8
+    )
 
 
 @pytest.mark.parametrize("name", ["scan", "Lesions", "Marks", "Box", "Outline"])

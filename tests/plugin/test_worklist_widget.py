@@ -14,6 +14,7 @@ from qtpy.QtWidgets import QFileDialog
 from studies import BOX, BOX_TEXT, FIRST, SECOND, SECOND_BOX, dice, make_study
 
 import napari_bayes_us as bus
+from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
 from napari_bayes_us.plugin.layers import calipers as measure_layers
 from napari_bayes_us.plugin.layers import scan_edits
 from napari_bayes_us.plugin.measure_widget import MeasureWidget
@@ -22,8 +23,7 @@ from napari_bayes_us.plugin.writer import write_layers
 
 
 @pytest.fixture
-def study(tmp_path, monkeypatch):
-    monkeypatch.setattr("platformdirs.user_data_path", lambda *_, **__: tmp_path / "app data")
+def study(tmp_path):
     return make_study(tmp_path / "scans")
 
 
@@ -118,8 +118,10 @@ time.sleep(600)
 
 
 @pytest.mark.window
-def test_accepted_work_survives_a_kill(viewer, study, tmp_path):
-    own = {"PYTHONPATH": str(Path(__file__).parents[1]), "NAPARI_CONFIG": str(tmp_path / "n.yaml")}
+def test_accepted_work_survives_a_kill(viewer, study, tmp_path, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_data_path", lambda *_, **__: tmp_path / "app data")
+    places = os.pathsep.join([str(Path(__file__).parents[1]), *sys.path])
+    own = {"PYTHONPATH": places, "NAPARI_CONFIG": str(tmp_path / "n.yaml")}
     command = [sys.executable, "-c", ANNOTATE_THEN_HANG, str(study)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | own) as child:
         try:
@@ -258,3 +260,32 @@ def test_a_batchs_caveat_is_shown_and_saved_from_the_docks(viewer, dock, idle, s
     write_layers(str(tmp_path / "layer.csv"), [labels.as_layer_data_tuple()])
     for name in ("sizes.csv", "layer.csv"):
         assert "not converged" in (tmp_path / name).read_text("utf-8-sig")
+
+
+def test_a_second_reader_works_blind_and_is_recorded(dock, viewer, study, tmp_path):
+    for reader, box in [("Ann Lee", BOX), ("Bo", SECOND_BOX)]:
+        dock.reader.value = reader
+        dock.open(study)
+        assert not dock.current.work.has_labels
+        annotate = AnnotateWidget(viewer)
+        annotate.annotator.draw_box(box)
+        annotate.accept()
+    first = bus.Worklist(study / "bayes-us-work-ann-lee")
+    assert len(first) == 3 and dice(first.load(first[0]).labels > 0, FIRST) > 0.7
+    assert first.load(first[0]).seconds > 0
+    assert [row["reader"] for row in bus.export(first, tmp_path / "out").rows] == ["Ann Lee"]
+    with pytest.raises(bus.InputError, match="holds the work of Ann Lee"):
+        dock.open(study, first.work)
+
+
+def test_masks_beside_the_scans_await_review(dock, study):
+    bus.write(study / "scan 1_tumor.png", FIRST)
+    dock.open(study)
+    assert not dock.current.work.has_labels
+    dock.review.value = True
+    assert dock.current.work.names == {1: "tumor"}
+    dock.next()
+    assert dock.cases.statuses[0] == "to do"
+    dock.previous()
+    dock.confirm()
+    assert dock.cases.statuses[0] == "done" and np.array_equal(saved(study, 0).labels, FIRST)

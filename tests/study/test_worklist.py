@@ -66,8 +66,9 @@ def test_everything_in_a_case_comes_back(study):
         assert np.array_equal(restored, stored)
 
 
-def test_work_stored_by_the_first_release_opens_whole(study):
-    shutil.copytree(Path(__file__).with_name("work_version_1"), study / "bayes-us-work")
+@pytest.mark.parametrize("version", [1, 2])
+def test_work_stored_in_an_earlier_format_opens_whole(study, version):
+    shutil.copytree(Path(__file__).with_name(f"work_version_{version}"), study / "bayes-us-work")
     worklist = bus.Worklist(study)
     work = worklist.load(worklist[0])
     assert (work.names, work.draft.box, work.scan.spacing) == ({2: "lésion"}, BOX, (0.1, 0.2))

@@ -252,12 +252,10 @@ class AnnotateWidget(Dock):
             self.views = Views(viewer, lambda: self.annotator, self._banner, self._refresh)
             self._save_key = SaveKey(window, self._has_save_key)
         self.views.show_subject(subject)
-        is_loop, before = subject.scan.time_axis is not None, self.views.shows_planes
+        is_loop = subject.scan.time_axis is not None
         self.views.show_planes(
             subject.image.ndim == 3 and self._wants_planes.get(is_loop, not is_loop)
         )
-        if before != self.views.shows_planes:
-            QTimer.singleShot(50, self.views.guides, self.viewer.reset_view)  # at its new size
 
     def _banner(self) -> tuple[str, QColor]:
         if self.annotator is None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import napari
 from napari.layers import Image, Layer
@@ -18,6 +19,10 @@ from napari_bayes_us.io.variables import SeveralArrays
 from napari_bayes_us.plugin.layers.conversion import LayerData, layers_of, scan_of
 from napari_bayes_us.plugin.links import LINK, link_of, open_layers, recent_scans
 from napari_bayes_us.plugin.window import guard_canvas, qt_window, unwrapped
+from napari_bayes_us.study.folder import INDEX, find_cases
+from napari_bayes_us.study.worklist import WORK_FOLDER
+
+_NO_LAYERS: list[Any] = [(None,)]  # how a reader tells napari that it has dealt with the path
 
 
 def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerData]] | None:
@@ -34,13 +39,36 @@ def read_layers(path: str | list[str]) -> list[LayerData]:
     paths = [Path(each) for each in (path if isinstance(path, list) else [path])]
     if len(paths) > 1:
         return _layers(files.open_slices(paths), registry.stem(paths[0].parent))
+    if _has_work(paths[0]) and _opens_as_study(paths[0]):
+        return _NO_LAYERS
     try:
         return _layers(files.open_any(paths[0]), registry.stem(paths[0]))
     except SeveralArrays as several:
         choices = _choices(several)
+    except InputError:
+        if _opens_as_study(paths[0]):
+            return _NO_LAYERS
+        raise
     layers = _first_that_opens(paths[0], choices)
     _ask(paths[0], choices, layers)
     return layers
+
+
+def _has_work(path: Path) -> bool:
+    return (path / INDEX).is_file() or any(path.glob(f"{WORK_FOLDER}*/{INDEX}"))
+
+
+def _opens_as_study(path: Path) -> bool:
+    """Hand a folder of several scans to the Worklist dock, if there is a window for it."""
+    viewer = unwrapped(napari.current_viewer())
+    if viewer is None or not path.is_dir() or registry.reader_for(path) is not registry.FOLDER:
+        return False
+    if not _has_work(path) and sum(map(len, find_cases(path))) < 2:
+        return False
+    from napari_bayes_us.plugin.worklist_widget import WorklistWidget
+
+    WorklistWidget.opened(viewer, "Worklist").open(path)
+    return True
 
 
 def _choices(several: SeveralArrays) -> dict[str, str]:

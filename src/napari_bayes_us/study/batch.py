@@ -19,7 +19,8 @@ from napari_bayes_us.study.case import Case
 from napari_bayes_us.study.lesions import clear_of, label_for
 from napari_bayes_us.study.local import computing_locally
 from napari_bayes_us.study.settings import Settings, read_settings, write_settings
-from napari_bayes_us.study.store import AUTOMATIC, BY_A_PERSON, FAILED, CaseStore, Work
+from napari_bayes_us.study.store import AUTOMATIC, BY_A_PERSON, FAILED, CaseStore
+from napari_bayes_us.study.work import Work
 from napari_bayes_us.study.worklist import Worklist, problem_text, read_scan
 
 if TYPE_CHECKING:

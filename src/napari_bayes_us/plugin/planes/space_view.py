@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from vispy import scene
+from vispy.gloo.context import forget_canvas
 from vispy.visuals.transforms import MatrixTransform
 
 from napari_bayes_us.core.boxes import bounds
@@ -68,7 +69,7 @@ class SpaceView:
 
     def _plane(self) -> Any:
         image = scene.visuals.Image(np.zeros((1, 1, 4), np.uint8), parent=self._view.scene)
-        image.set_gl_state("opaque", cull_face=False)
+        image.set_gl_state("translucent", depth_test=False, cull_face=False)
         image.transform = MatrixTransform()
         return image
 
@@ -80,7 +81,9 @@ class SpaceView:
             to_voxels = np.eye(4)[:, [plane.columns, plane.rows, plane.normal, 3]]
             to_voxels[:3, 3], to_voxels[plane.normal, 3] = -0.5, voxel[plane.normal]
             visual = self._planes[plane.normal]
-            visual.set_data(np.ascontiguousarray(picture))
+            # The darker a voxel, the clearer it is, so that a black surround hides nothing.
+            cover = picture[..., :3].max(axis=-1).clip(0, 50) * np.uint8(4)
+            visual.set_data(np.dstack([picture[..., :3], cover]))
             visual.transform.matrix, visual.visible = (scan.to_patient @ to_voxels).T, True
         self._frame(scan)
         self._canvas.update()
@@ -108,8 +111,9 @@ class SpaceView:
         axis = int(np.abs(down).argmax())
         camera.up = "+-"[int(down[axis] > 0)] + "xyz"[axis]
         camera.center = tuple((np.array(scan.shape) - 1) / 2 @ edges + scan.to_patient[:3, 3])
-        camera.scale_factor = 0.8 * float(np.linalg.norm(np.array(scan.shape) @ np.abs(edges)))
+        camera.scale_factor = 1.1 * float((np.array(scan.shape) * scan.steps).max())
         camera.azimuth, camera.elevation = 30, 25
 
     def close(self) -> None:
-        self._canvas.close()
+        """vispy's own `close` handles events, which crashes a window that is being destroyed."""
+        forget_canvas(self._canvas)

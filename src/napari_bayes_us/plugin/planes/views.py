@@ -1,12 +1,13 @@
 """Keeps the guides on napari's canvas, and the strip of planes, in step with the viewer."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from napari import Viewer
 from napari.utils.events import Event
 from qtpy.compat import isalive
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, QTimer
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QDockWidget
 
@@ -40,6 +41,9 @@ class Views:
         self.guides = CanvasGuides(canvas_of(viewer), banner)
         self.panel: PlanesPanel | None = None
         self._frame: QDockWidget | None = None
+        self._fitting = QTimer(self.guides)
+        self._fitting.setSingleShot(True)
+        self._fitting.timeout.connect(lambda: viewer.reset_view())
         self._links = [(viewer.dims.events, self.refresh), (viewer.layers.events, self._changed)]
         self._links += [(viewer.scene.camera.events, self._camera_moved)]
         for events, callback in self._links:
@@ -58,10 +62,13 @@ class Views:
         self.refresh()
 
     def show_planes(self, shown: bool) -> None:
+        before = self.shows_planes
         if shown and not (self.panel and isalive(self.panel) and self.panel.parent()):
             self._add_panel()
         if self._frame is not None and isalive(self._frame):
             self._frame.setVisible(shown)
+        if before != self.shows_planes:
+            self._fitting.start(50)  # once the canvas has its new size
         self.refresh()
 
     def _add_panel(self) -> None:
@@ -85,8 +92,8 @@ class Views:
         if panel is not None and isalive(panel):
             panel.show_subject(None)
             panel.space.close()
-        if frame is not None:
-            drop_frame(self._viewer, frame)
+        if frame is not None:  # later, since the window may be going, and taking the frame along
+            QTimer.singleShot(0, partial(drop_frame, self._viewer, frame))
 
     def _toggled(self) -> None:
         self.refresh()
