@@ -67,6 +67,8 @@ def _stages(scan: Scan, keywords: dict[str, Any], stop: threading.Event) -> Iter
 class ReconstructWidget(OutputDock):
     """Deconvolves RF and IQ, and despeckles other scans, with no weight to guess."""
 
+    purpose = "Take blur and noise out of a scan, and see how certain the result is."
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.result: Reconstruction | None = None

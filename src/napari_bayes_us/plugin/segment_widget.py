@@ -135,6 +135,8 @@ class _SegmentDock(OutputDock):
 class SupervisedWidget(_SegmentDock):
     """Segmentation with the smoothness β that the user sets, and tissues that they may teach."""
 
+    purpose = "Divide a whole scan into tissue classes, with a smoothness that you choose."
+
     hidden = ("beta_method", "beta_start")
     changed_specs: ClassVar = {
         "beta": replace(SegmentOptions.specs()["beta"], default=1.0, words=())
@@ -156,6 +158,8 @@ class SupervisedWidget(_SegmentDock):
 
 class EstimatedBetaWidget(_SegmentDock):
     """Segmentation that finds the smoothness β from the scan."""
+
+    purpose = "Divide a whole scan into tissue classes, and estimate their smoothness, β."
 
     hidden = ("beta",)
 

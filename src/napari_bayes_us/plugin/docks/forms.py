@@ -21,7 +21,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 from weakref import WeakValueDictionary, ref
 
 from magicgui import widgets as mg
@@ -85,10 +85,13 @@ class Dock(mg.Container, metaclass=_OneOfEach):
     """A plugin widget. It scrolls on a short screen, and knows when it has been closed.
 
     Attributes:
+        purpose: A line for the top, which says what the dock is for.
         viewer: The viewer, without napari's proxy.
         on_close: Callbacks for when the dock or its window closes.
         closed: Whether it has, and has not been opened again since.
     """
+
+    purpose: ClassVar[str] = ""
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__()
@@ -104,7 +107,7 @@ class Dock(mg.Container, metaclass=_OneOfEach):
         self.margins = (6, 6, 6, 6)
         self.native.layout().setSpacing(4)
         self.native.layout().addStretch()
-        _Scroller.wrap(self.native)
+        _Scroller.wrap(self.native, self.purpose)
         self.native_parent_changed.connect(self._parent_changed)
         self.native.destroyed.connect(self._closed)
 
@@ -207,7 +210,7 @@ class _Scroller(QScrollArea):
     content: QWidget
 
     @classmethod
-    def wrap(cls, native: QWidget) -> None:
+    def wrap(cls, native: QWidget, heading: str) -> None:
         scroller, content = cls(), QWidget()
         content.setLayout(cast(QLayout, native.layout()))  # magicgui goes on inserting into it
         scroller.content = content
@@ -217,7 +220,12 @@ class _Scroller(QScrollArea):
         scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         outer = QVBoxLayout(native)
         outer.setContentsMargins(*NO_MARGINS)
-        outer.addWidget(scroller)
+        if heading:
+            line = QLabel(heading)
+            line.setWordWrap(True)
+            line.setContentsMargins(6, 2, 6, 0)
+            outer.addWidget(line)
+        outer.addWidget(scroller, 1)
 
     def showEvent(self, event: QShowEvent) -> None:
         # magicgui lines labels up by their width in a smaller font than napari's.
