@@ -359,6 +359,7 @@ class AnnotateWidget(Dock):
             self._remove_layers()
             if self.views is not None and self.views.guides.subject is None:
                 self.views.show_planes(False)
+            self._refresh()
         else:
             self._join_opened_masks()
 

@@ -122,6 +122,7 @@ class Segments:
             self.on_close.pop(0)()
         self.closed = True
         self._soon.stop()
+        self._soon.timeout.disconnect()
         self.viewer.layers.events.removing.disconnect(self._layer_leaving)
         self.on_change, self.on_problem = [], []
         for layer in self.layers:
