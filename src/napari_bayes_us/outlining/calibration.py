@@ -26,4 +26,4 @@ NETWORK = NetworkCalibration()
 
 # By model, the probability at which the largest likely outline ends; the smallest ends at one
 # minus it. The sizes of the two bound the 90% intervals.
-DOUBT = {"network": 0.13, "speckle surface": 0.38}
+DOUBT = {"network": 0.13, "speckle surface": 0.35}
