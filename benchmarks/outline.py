@@ -158,10 +158,12 @@ def phantoms():
         forms = ((echo, truth), (simulated.display(echo), truth), (echo[8], truth[8]))
         lesions = [dabbed(*form, seed) for form in forms]
         dice = [prompts.dice(a.mask, form[1]) for a, form in zip(lesions, forms, strict=True)]
-        return *dice, *interval(lesions[0], truth), *interval(lesions[2], truth[8])
+        thickness = bus.measure(lesions[0])["thickness"]
+        holds = thickness.low <= bus.measure(truth)["thickness"].value <= thickness.high
+        return *dice, *interval(lesions[0], truth), holds
 
     print_table(
-        ["Phantom", "Envelope", "Display", "One slice", "Coverage", "Width", "In 2D", "Width"],
+        ["Phantom", "Envelope", "Display", "One slice", "Volume held", "Width", "Thickness held"],
         (
             (name, *np.mean([scores(seed, settings) for seed in range(min(MOST, 8))], 0))
             for name, settings in SKINS.items()

@@ -97,8 +97,8 @@ def planted(name, seed):
         return tuple(slice(*each) for each in ends.T)
 
     # Where the tissue is bright, and evenly so.
-    centres = np.where(shape > 8, rng.uniform(0.25, 0.75, (12, scan.ndim)), 0.5) * shape
-    centre = max(centres, key=lambda each: np.quantile(level[around(each, 1.4)], 0.2))
+    centres = np.where(shape > 8, rng.uniform(0.25, 0.75, (80, scan.ndim)), 0.5) * shape
+    centre = max(centres, key=lambda each: np.quantile(level[around(each, 1.4)].ravel()[::7], 0.2))
     crop = around(centre, 2.6)
     data = np.asarray(scan.data[crop])
     inside = lobed(rng, data.shape, centre - [side.start for side in crop], radii)[0] < 1

@@ -16,6 +16,7 @@ from napari_bayes_us.outlining.windows import Window, blurred
 
 MARGIN = 0.3  # shown on each side of a structure that has no box, as a share of its size
 USUAL_MARGIN = 0.175  # of a box that a person draws
+LOOSE = 0.33  # an outline whose extent fills less of its box is looked at more closely
 SEARCHED_SIDES = 24 * 2.0 ** np.arange(8)  # pixels about a lone mark
 MOST_CORRECTIONS = 12  # taken one at a time; any further strokes go with the last
 MOST_RIVALS = 5  # clicks that are tried as the first
@@ -66,7 +67,11 @@ def first_outline(
 ) -> Estimate:
     """The structure that a box, strokes or a rough mask point out."""
     if box is not None:
-        return seen(levels, box.grown(CONTEXT), strokes, box, guide)
+        first = seen(levels, box.grown(CONTEXT), strokes, box, guide)
+        if first.extent().size.prod() > LOOSE * box.size.prod():
+            return first
+        tighter = first.extent().grown(USUAL_MARGIN) & box
+        return seen(levels, tighter.grown(CONTEXT), strokes, tighter, guide).on(first.window)
     if guide is not None:
         return seen(levels, framed(levels, guide.extent(), strokes), strokes, guide=guide)
     marked = Window.around(points_of(strokes, True, 2)).grown(MARGIN)

@@ -52,6 +52,13 @@ class Task:
         if given.marks.values.size:
             marks = contours.with_loops_filled(axes.patch(given.marks))
         box, start = given.box and axes.box(given.box), given.start and axes.patch(given.start)
+        filled = marks.values == LESION
+        if (
+            start is None
+            and filled.ndim == 2
+            and filled.sum() > (given.marks.values == LESION).sum()
+        ):
+            start, keeps_start = Patch(marks.box, filled), False  # a loop is the border, roughly
         return cls(reader, axes, levels, Prompts(box, marks, start), options, keeps_start)
 
     @property
