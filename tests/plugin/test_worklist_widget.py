@@ -11,7 +11,7 @@ from hands import Hands
 from napari._app_model import get_app_model
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QFileDialog
-from studies import BOX, BOX_TEXT, FIRST, SECOND, SECOND_BOX, dice, make_study
+from studies import BOX, BOX_TEXT, FIRST, SECOND, SECOND_BOX, dice, make_study, picture
 
 import napari_bayes_us as bus
 from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
@@ -97,7 +97,8 @@ def test_the_whole_job_with_mouse_and_keys(window, open_dock, idle, study, tmp_p
 ANNOTATE_THEN_HANG = """
 import sys, time, pathlib, napari, numpy, platformdirs
 from hands import Hands
-from studies import BOX, SECOND_BOX
+import napari_bayes_us as bus
+from studies import BOX, SECOND_BOX, picture
 from qtpy.QtTest import QTest
 
 study = pathlib.Path(sys.argv[1])
@@ -112,6 +113,9 @@ for box, key in [(BOX, "N"), (SECOND_BOX, None)]:
     accepted.append(viewer.layers["Lesions"].data.copy())
     key and hands.press(key)
 numpy.save(study.parent / "accepted.npy", accepted)
+bus.annotate(viewer, bus.Scan(picture(7)))
+hands.box(BOX)
+hands.press("Return")
 print("accepted", flush=True)
 time.sleep(600)
 """
@@ -138,6 +142,8 @@ def test_accepted_work_survives_a_kill(viewer, study, tmp_path, monkeypatch):
     dock.previous()
     assert np.array_equal(viewer.layers["Lesions"].data, first)
     assert len(viewer.layers["Lesions"].metadata["lesions"]) == 1
+    alone = bus.annotate(viewer, bus.Scan(picture(7))).segments()
+    assert alone.names == {1: "lesion"} and dice(alone.labels > 0, FIRST) > 0.7
 
 
 def test_painting_undoing_and_an_unaccepted_outline_are_saved(dock, viewer, study, qtbot, idle):

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.study.store import CaseStore, changed_settings
+from napari_bayes_us.study.store import CaseStore, changed_settings, has_other_area
 from napari_bayes_us.study.worklist import data_folder
 
 _SLICES = 7
@@ -26,6 +26,6 @@ def as_left(store: CaseStore, as_read: Scan, now: Scan) -> tuple[Scan, Scan]:
     corrections = store.record().get("corrections", {})
     saved = store.with_tissue_area(replace(as_read, **corrections) if corrections else as_read)
     since = changed_settings(as_read, now)
-    if now.valid is not as_read.valid and not np.array_equal(now.valid, as_read.valid):
+    if has_other_area(as_read, now):
         since["valid"] = now.valid
     return saved, now if saved is as_read else replace(saved, **since)

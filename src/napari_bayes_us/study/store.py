@@ -118,8 +118,7 @@ class CaseStore:
 
     def correct(self, before: Scan, after: Scan) -> None:
         """Remember how a person changed a scan's settings or tissue area."""
-        areas: list[Any] = [before.valid, after.valid]
-        if areas[0] is not areas[1] and not np.array_equal(*areas):
+        if has_other_area(before, after):
             self.save_tissue_area(after.valid)
         if changed := changed_settings(before, after):
             if changed.get("probe"):
@@ -197,6 +196,11 @@ class CaseStore:
 
 def changed_settings(before: Scan, after: Scan) -> dict[str, Any]:
     return {n: getattr(after, n) for n in CORRECTABLE if getattr(before, n) != getattr(after, n)}
+
+
+def has_other_area(before: Scan, after: Scan) -> bool:
+    areas: list[Array] = [before.valid, after.valid]
+    return areas[0] is not areas[1] and not np.array_equal(*areas)
 
 
 def _traits(colour: list[float] | None, **rest: Any) -> Traits:

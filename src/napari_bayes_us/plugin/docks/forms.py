@@ -124,6 +124,10 @@ class Dock(mg.Container, metaclass=_OneOfEach):
         return dock
 
     def bring_to_front(self) -> None:
+        for dock in list(_open_docks.values()):  # or one opened just before would cover it again
+            if dock.viewer is self.viewer and dock._tabbing.isActive():
+                dock._tabbing.stop()
+                dock._join_tabs()
         if self._frame is not None:
             self._frame.show()
             self._frame.raise_()

@@ -45,7 +45,10 @@ class SegmentList(mg.Container):
         tree.header().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         tree.header().setSectionResizeMode(NAME, QHeaderView.ResizeMode.Stretch)
         tree.setFixedHeight(140)
-        tree.setStyleSheet("QTreeWidget::item:selected {background: rgba(100, 140, 255, 110)}")
+        tree.setStyleSheet(
+            "QTreeWidget::item:selected {background: rgba(100, 140, 255, 110)}"
+            "QTreeWidget::indicator:unchecked {border: 1px solid gray; width: 10px; height: 10px}"
+        )
         tree.itemClicked.connect(self._clicked)
         tree.itemDoubleClicked.connect(self._double_clicked)
         tree.itemChanged.connect(self._edited)

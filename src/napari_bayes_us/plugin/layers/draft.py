@@ -13,7 +13,10 @@ from napari_bayes_us.outlining.strokes import LESION, NOT_LESION
 from napari_bayes_us.plugin.layers.conversion import geometry_of
 from napari_bayes_us.study.work import Draft
 
-BOX, DAB, EXCLUDE, ERASE = "box", "lesion", "not lesion", "erase"
+BOX = "box"
+DAB = "lesion"
+EXCLUDE = "not lesion"
+ERASE = "erase"
 COLOURS = {BOX: "#ffffff", DAB: "#2ee6a6", EXCLUDE: "#ff5fd2", "outline": "#ffe14d"}
 TEMPORARY = "bayes_us_draft"
 

@@ -101,13 +101,13 @@ class PlanesPanel(QWidget):
             self._meshed = state
             if self._job is not None:
                 self._job.cancel()
-            labels = sorted(shown.sizes, key=shown.sizes.__getitem__)
+            labels = sorted(shown.sizes, key=shown.sizes.__getitem__, reverse=True)
             work = partial(_surfaces, shown.work.copy(), labels, lesion.mask if lesion else None)
             self._job = Job(work, on_result=self.space.show_surfaces).start()
 
 
 def _surfaces(work: Work, labels: list[int], outline: np.ndarray | None) -> list[Surface]:
-    """Small ones first, so that a segment inside another is seen through it."""
+    """In the order of drawing: one that lies inside another must come after it."""
     opacity = 0.6 if work.overlaps else 0.9
     surfaces = [
         surface_of(work.voxels(label), work.colour(label), work.scan, opacity)

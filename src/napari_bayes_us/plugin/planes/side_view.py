@@ -185,7 +185,6 @@ class SideView(QWidget):
         radii = np.maximum(marks.brush_size / 2 * steps[-2:].min() / steps[axes], 0.5)
         image = self.plane.of(marks.data, self.subject.voxel)
         count = 2 + int(np.abs(end - start).max())
-        for centre in np.unique(np.linspace(start[axes], end[axes], count).round(), axis=0):
-            places = ellipse(*centre, *radii, shape=image.shape)
-            image[places] = mark
+        for row, column in np.unique(np.linspace(start[axes], end[axes], count).round(), axis=0):
+            image[ellipse(row, column, radii[0], radii[1], image.shape)] = mark
         self._on_stroke()

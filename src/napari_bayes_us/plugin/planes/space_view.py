@@ -50,7 +50,7 @@ class SpaceView:
 
     Attributes:
         native: Its Qt widget.
-        surfaces: Those on show, inner ones first.
+        surfaces: Those on show, in the order of drawing.
     """
 
     def __init__(self) -> None:
