@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from magicgui import widgets as mg
+from magicgui.types import FileDialogMode
 from napari.components import ViewerModel
 from napari.utils.events import Event
 from qtpy.QtWidgets import QFileDialog
@@ -72,7 +73,9 @@ class WorklistWidget(Dock):
             "of their own, and sees nobody else's segments.",
         )
         self.work = mg.FileEdit(
-            mode="d", label="Work folder", tooltip="Where the next study that you open is saved."
+            mode=FileDialogMode.EXISTING_DIRECTORY,
+            label="Work folder",
+            tooltip="Where the next study that you open is saved.",
         )
         self.work.line_edit.native.setPlaceholderText("beside the scans")
         self.review = mg.CheckBox(
