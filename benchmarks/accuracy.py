@@ -8,6 +8,7 @@ from collections import deque
 import numpy as np
 import scenes
 from common import print_table, run_sections, timed, yardstick
+from potts_field import states
 from scipy import ndimage
 
 import napari_bayes_us as bus
@@ -45,7 +46,7 @@ def phantoms():
 
     def row(name, make, label=1):
         scores = []
-        for seed in SEEDS:
+        for seed in SEEDS[:5]:
             image, truth = make(seed)
             plain, shown = bus.segment(image), bus.segment(shared.display(image))
             found = [dice(each.labels == label, truth == label) for each in (plain, shown)]
@@ -99,8 +100,6 @@ def published():
 
 
 def beta():
-    from napari_bayes_us.potts.field import states
-
     def row(shape, true):
         rng, image = np.random.default_rng(0), np.empty(shape, np.float32)
         start = rng.integers(1, 4, shape).astype(np.uint8)

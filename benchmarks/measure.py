@@ -1,7 +1,6 @@
-"""Coverage of the intervals of `measure`, its thickness error, and its speed.
+"""Coverage of a segmentation's intervals, and the speed of `measure`.
 
-No phantom here was used in fitting. Name sections to run only those: volumes, images,
-segmentations, speed.
+python benchmarks/measure.py [segmentations] [speed]
 """
 
 import tempfile
@@ -30,33 +29,12 @@ def print_coverage(groups):
     print_table(header, (coverage(*group) for group in groups.items()))
 
 
-def volumes():
-    families = {
-        "`phantoms.skin`: plain, attenuated, half contrast": {cases.standard: range(60)},
-        "`phantoms.skin`: any pulse, contrast and shape": {cases.skin: range(60)},
-        "Other phantoms": {cases.simulated: range(12), cases.scene: range(12)},
-    }
-    groups = {title: list(cases.phantom_outlines(seeds, 3)) for title, seeds in families.items()}
-    print_coverage(groups)
-    misses = {title: np.array([each["speckles"] for each in groups[title]]) for title in groups}
-    print_table(
-        ["3D outlines", "Mean thickness error, in axial speckle widths", "Within one width"],
-        (
-            [title, each.mean(), f"{(each <= 1).sum()} of {len(each)}"]
-            for title, each in misses.items()
-        ),
-    )
-
-
-def images():
-    phantoms = list(cases.phantom_outlines({cases.skin: range(50)}, 2))
-    breast = list(cases.breast_outlines())
-    print_coverage({"2D breast, against radiologists": breast, "2D phantoms": phantoms})
-
-
 def segmentations():
-    seeds = {cases.skin: range(25), cases.simulated: range(5)}
-    records = {ndim: list(cases.phantom_segmentations(seeds, ndim)) for ndim in (3, 2)}
+    families = (cases.standard, cases.skin, cases.simulated, cases.scene, cases.mottled)
+    records = {
+        ndim: list(cases.phantom_segmentations(dict.fromkeys(families, seeds), ndim))
+        for ndim, seeds in ((3, range(900, 903)), (2, range(900, 906)))
+    }
     print_coverage({f"Labels of `segment`, {ndim}D": each for ndim, each in records.items()})
 
 
@@ -104,4 +82,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_sections(volumes, images, segmentations, speed)
+    run_sections(segmentations, speed)

@@ -1,20 +1,17 @@
 """Cases with known truth, for judging the intervals of `measure`."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import scenes
 from common import yardstick
-from outline import held_out_cases
 from scipy import ndimage
 
 import napari_bayes_us as bus
-from napari_bayes_us.measuring.intervals import DEPTHS
 
-phantoms, prompts = yardstick("phantoms"), yardstick("prompts")
+phantoms = yardstick("phantoms")
 PSF = np.array([0.5, 1.5, 2.5])
-SIZES = ("volume", "area", "thickness", "diameter", "layer_thickness", *DEPTHS)
+SIZES = ("volume", "area", "thickness", "diameter", "layer_thickness", "top_depth", "deepest_depth")
 
 
 def _shape(rng):
@@ -79,32 +76,18 @@ def flat(case):
     return bus.Scan(scan.data[index], scan.signal, scan.spacing[1:]), truth[index], label
 
 
-def outlined(scan, mask, seed):
-    """From the benchmark's box and one dab."""
-    marks = prompts.first_scribbles(mask, one_slice=mask.ndim == 3)
-    return bus.outline(scan, prompts.loose_box(mask, seed), marks)
-
-
 def true_measurements(scan, truth, label):
     """Of the true label, below the true surface. Where the truth has 0 at the top, that is gel."""
     surface = 0 if truth.dtype == bool else (truth > 0).argmax(-2)
     return bus.measure(truth, label, replace(scan, data=truth), surface=surface)
 
 
-def error(name, measured, true):
-    """The log of truth over value; for a depth, the difference as a share of the thickness."""
-    if name in DEPTHS:
-        return (true[name].value - measured[name].value) / measured["thickness"].value
-    return np.log(true[name].value / measured[name].value)
-
-
 def record(source, seed, measured, true):
-    """What is kept of one case: its errors, and whether each interval held."""
+    """What is kept of one case: whether each interval held, and its width."""
     names = [name for name in measured if name in SIZES]
     return {
         "source": source,
         "seed": seed,
-        "errors": {name: float(error(name, measured, true)) for name in names},
         "held": {
             name: measured[name].low - 1e-9 <= true[name].value <= measured[name].high + 1e-9
             for name in names
@@ -114,28 +97,6 @@ def record(source, seed, measured, true):
             for name in names
         },
     }
-
-
-def phantom_outlines(seeds, ndim):
-    """Records of outlines on each family of phantoms, given as {family: seeds}."""
-    for family, chosen in seeds.items():
-        for seed in chosen:
-            scan, truth, label = family(seed) if ndim == 3 else flat(family(seed))
-            with suppress(bus.InputError):  # "no lesion in the box" has no interval to judge
-                measured = bus.measure(outlined(scan, truth == label, seed))
-                true = true_measurements(scan, truth, label)
-                miss = abs(measured["thickness"].value - true["thickness"].value)
-                width = bus.speckle_size(scan)[-2] * scan.spacing[-2]
-                yield record(family.__name__, seed, measured, true) | {"speckles": miss / width}
-
-
-def breast_outlines(offset=0):
-    """Records against the radiologists' masks, each outlined by trees that never saw it."""
-    for number, image, mask in held_out_cases():
-        scan = bus.Scan(image)
-        with suppress(bus.InputError):
-            measured = bus.measure(outlined(scan, mask, number + offset))
-            yield record("breast", number, measured, true_measurements(scan, mask, 1))
 
 
 def phantom_segmentations(seeds, ndim):

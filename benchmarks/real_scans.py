@@ -5,11 +5,10 @@ python benchmarks/real_scans.py [lesions] [planted] [volumes]
 The model was developed on the cases that `DEVELOPMENT` picks. The others are reported.
 """
 
-import time
 from dataclasses import replace
 
 import numpy as np
-from common import DATA, print_table, run_sections, yardstick
+from common import DATA, print_table, run_sections, timed, yardstick
 from scipy import ndimage
 from skimage.filters import threshold_multiotsu
 from skimage.io import imread
@@ -106,16 +105,15 @@ def planted():
 
 
 def volumes():
-    """The default job, in processor time as a number of baseline sweeps of 16×200×450 voxels."""
+    """The default job, on one thread, as a number of baseline sweeps of 16×200×450 voxels."""
     sweep = yardstick("baseline").seconds_per_sweep(*yardstick("phantoms").skin(0))
 
     def row(name):
         scan = bus.read(DATA / name)
         scan = replace(scan, data=np.asarray(scan.data))
         bus.segment(scan, iterations=2)
-        began = time.process_time()
-        result = bus.segment(scan, workers=1)
-        return name, result.status, result.iterations, round((time.process_time() - began) / sweep)
+        seconds, result = timed(lambda: bus.segment(scan, workers=1), 1)
+        return name, result.status, result.iterations, round(seconds / sweep)
 
     print_table(["Volume", "Ending", "Iterations", "Baseline sweeps"], map(row, VOLUMES))
 

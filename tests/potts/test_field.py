@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 from enumeration import enumerate_potts, exact_marginals
-
-from napari_bayes_us.potts.field import marginals, states
+from potts_field import marginals, states
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ import dask.array as da
 import numpy as np
 import pytest
 from enumeration import enumerate_potts, exact_marginals
+from potts_field import states
 
 import napari_bayes_us as bus
 from napari_bayes_us.evidence.log_odds import LogOdds
-from napari_bayes_us.potts.field import states
 from napari_bayes_us.segmentation.options import SegmentOptions
 from napari_bayes_us.segmentation.run import Run
 

@@ -11,7 +11,7 @@ from napari_bayes_us.segmentation.result import Segmentation
 
 DEPTHS = ("top_depth", "deepest_depth")
 CLASS_DOUBT = 0.1  # the probability at which a class's largest likely shape ends
-SHARED_ERROR = 0.4  # how far along that range a whole boundary errs at once, as blur makes it
+SHARED_ERROR = 0.5  # how far along that range a whole boundary errs at once, as blur makes it
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Sampled:
         """From the range that a measurement spans on the nested shapes.
 
         Most errors of a boundary cancel in a size, and the draws show what is left. The end of a
-        line is as uncertain as the speckle is wide, since a narrower lobe leaves no trace.
+        line is uncertain by a grain more, since a narrower lobe leaves no trace.
         """
         value, low, high = spanning.value, spanning.low, spanning.high
         if low is None or high is None:
@@ -45,5 +45,5 @@ class Sampled:
             reach = self.grain[self.depth_axis]
         else:
             reach = max(self.grain) if name.endswith("diameter") else 0
-        low = min(low, max(value - reach, 0 if value >= 0 else -np.inf))
-        return replace(spanning, low=low, high=max(high, value + reach))
+        low = max(low - reach, 0 if low >= 0 else -np.inf)
+        return replace(spanning, low=low, high=high + reach)

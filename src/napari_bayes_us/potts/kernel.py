@@ -34,6 +34,7 @@ from napari_bayes_us.potts.sites import (
 OCTAVE = 1 << 16  # the screen works with base-2 logarithms in this fixed point
 NEVER = 1 << 29
 _KEPT = np.array([0.0, 1.0])  # a look-up, because a branch here would be mispredicted
+_BYTE_OF = np.array([0, *(256**k for k in range(8))], np.uint64)
 SLACK = 320  # covers the screen's rounding
 
 
@@ -81,6 +82,17 @@ def _list_flagged(flags: np.ndarray, count: int, listed: np.ndarray) -> np.int64
 
 
 @inlined
+def _agreements(neighbours: Word, couplings: Word) -> Word:
+    """The `agreement` with each of the labels 1 to 8, a byte each."""
+    packed = np.uint64(0)
+    for n in range(6):
+        place = np.uint64(8 * n)
+        label = (neighbours >> place) & np.uint64(255)
+        packed += ((couplings >> place) & np.uint64(255)) * _BYTE_OF[label]
+    return packed
+
+
+@inlined
 def _draw(
     label: np.uint8, neighbours: Word, couplings: Word, weights: np.ndarray, code: Integer,
     boost: np.ndarray, bits: np.int32, running: np.ndarray, classes: Integer,
@@ -88,12 +100,14 @@ def _draw(
     """The full update. Small random numbers go to the other classes, the rest keep `label`."""
     classes = np.uint64(classes)
     others = total = 0.0
+    packed = _agreements(neighbours, couplings) if 3 < classes <= 8 else np.uint64(0)
     for k in range(classes):
         candidate = k + np.uint64(1)
-        weight = (
-            weights[np.uint64(code) * classes + k]
-            * boost[agreement(neighbours, candidate, couplings)]
-        )
+        if 3 < classes <= 8:
+            agree = (packed >> (np.uint64(8) * k)) & np.uint64(255)
+        else:
+            agree = agreement(neighbours, candidate, couplings)
+        weight = weights[np.uint64(code) * classes + k] * boost[agree]
         total += weight
         others += weight * _KEPT[np.uint64(candidate != label)]
         running[k] = others
