@@ -63,7 +63,11 @@ class LogOddsEvidence(Evidence):
         used = zip(echoes.bounding_box(), cell, strict=True)
         grid = Grid(tuple(slice(side.start // n * n, side.stop) for side, n in used), cell)
         shape = Grid(whole(scan.shape), cell).shape
-        self.echoes, self.model, self.fixed = echoes, _GivenSites(grid, scan.spacing), range(classes)
+        self.echoes, self.model, self.fixed = (
+            echoes,
+            _GivenSites(grid, scan.spacing),
+            range(classes),
+        )
         self.values, given = log_odds.values, log_odds.coupling
         self.coupling: Sequence[Array] = tuple(self.model.couplings if given is None else given)
         shapes = {self.values.shape[1:], *(np.shape(c) for c in self.coupling if np.ndim(c))}

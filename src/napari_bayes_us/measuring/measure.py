@@ -148,14 +148,18 @@ def _measure(structure: Structure, surface: np.ndarray | None, backdrop: Backdro
     lines, quantities = _sizes(region, extent, scan, beam, surface, given is not None)
     touches = extent.touches(scan.shape)
     if structure.doubt is not None:
-        nested = [
-            _sizes(each, extent_of(each), scan, beam, surface, given is not None)[1]
-            for each in _level_sets(structure, backdrop.budget)
-        ]
-        quantities = {
-            name: _spanning(name, each, nested, _resolution(name, each.value, extent, scan))
-            for name, each in quantities.items()
+        for_lengths = structure.length_doubt or structure.doubt
+        nested = {
+            doubt: [
+                _sizes(each, extent_of(each), scan, beam, surface, given is not None)[1]
+                for each in _level_sets(replace(structure, doubt=doubt), backdrop.budget)
+            ]
+            for doubt in {structure.doubt, for_lengths}
         }
+        for name, each in quantities.items():
+            doubt = for_lengths if each.unit in ("mm", "pixels") else structure.doubt
+            least = _resolution(name, each.value, extent, scan)
+            quantities[name] = _spanning(name, each, nested[doubt], least)
     if (sampled := structure.sampled) is not None:
         quantities = {name: sampled.interval(name, each) for name, each in quantities.items()}
 

@@ -15,7 +15,7 @@ from napari_bayes_us.core.scan import Array, Scan, as_array, as_scan
 from napari_bayes_us.measuring.extent import Region
 from napari_bayes_us.measuring.intervals import CLASS_DOUBT, Sampled
 from napari_bayes_us.measuring.measurement import Measurement
-from napari_bayes_us.outlining.calibration import DOUBT
+from napari_bayes_us.outlining.calibration import DOUBT, LENGTH_DOUBT
 from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.segmentation.result import Segmentation
 
@@ -27,6 +27,7 @@ class Structure:
     Attributes:
         has_image: False when `scan` gives the geometry alone.
         doubt: The `probability` at which the largest likely shape ends.
+        length_doubt: The same for lengths, if it differs.
         sampled: What a segmentation knows besides, for its intervals.
         law: α and γ, where the sampler has drawn them already.
         status: How the run that made the labels ended.
@@ -38,6 +39,7 @@ class Structure:
     scan: Scan
     has_image: bool
     doubt: float | None = None
+    length_doubt: float | None = None
     probability: Array | None = None
     law: dict[str, Measurement] | None = None
     notes: tuple[str, ...] = ()
@@ -110,7 +112,12 @@ def structure_of(
         status=source.provenance.status,
     )
     if isinstance(source, Lesion):
-        return replace(structure, doubt=DOUBT[source.model], probability=source.probability)
+        return replace(
+            structure,
+            doubt=DOUBT[source.model],
+            length_doubt=LENGTH_DOUBT[source.model],
+            probability=source.probability,
+        )
     if isinstance(source, Segmentation) and bare.label in source.tissues:
         index = source.tissues.index(bare.label)
         law: dict[str, Measurement] = {

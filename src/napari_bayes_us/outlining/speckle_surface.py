@@ -55,10 +55,12 @@ def fitted_to_speckle(
             return None
     tissue = Tissue(pooled, region)
     distance, doubt = surface(tissue, region)
-    # Of a few slices, the network is trusted only on the one where the lesion is largest.
-    judged = region.sum((1, 2)).argmax() if len(region) <= FEW_SLICES else ...
+    # Of a few slices, the network need only lie within it on the one where it is largest.
+    is_thin = len(region) <= FEW_SLICES
+    judged = region.sum((1, 2)).argmax() if is_thin else ...
     ours, its = (distance > 0)[judged], rough[judged]
-    if not tissue.clear or 2 * (ours & its).sum() < AGREEMENT * (ours.sum() + its.sum()):
+    size = its.sum() if is_thin else (ours.sum() + its.sum()) / 2
+    if not tissue.clear or (ours & its).sum() < AGREEMENT * size:
         return None
     odds = (PROBIT_TO_LOGIT * distance / doubt).clip(-5 * CERTAIN, 5 * CERTAIN).astype(np.float32)
     return Estimate(window, odds.swapaxes(depth_axis, 1), "speckle surface")
