@@ -59,3 +59,35 @@ def test_a_saved_model_is_applied_and_the_doubtful_slice_is_shown(viewer, tmp_pa
     result = dock.strip.run().result(120)
     assert dice(result.labels[0] == 1, level[0] > 2) > 0.9
     assert dock.teaching.point().result(120) == viewer.dims.current_step[0] == 4
+
+
+@pytest.mark.window
+def test_the_worklist_proposes_and_saves_only_what_is_taken(window, open_dock, idle, tmp_path):
+    (folder := tmp_path / "study").mkdir()
+    for seed in range(6):
+        bus.write(folder / f"{seed}.nrrd", scene(seed)[0])
+    worklist = bus.Worklist(folder)
+    for seed in range(3):
+        work = worklist.load(worklist[seed])
+        work.labels, work.names = np.uint8(scene(seed)[1]), {1: "cyst"}
+        worklist.save(worklist[seed], work)
+    worklist.bookmark = 3
+    dock, hands = open_dock("Worklist"), Hands(window)
+    dock.open(folder)
+    idle()
+    assert dice(window.layers["Proposal"].data > 0, scene(3)[1]) > 0.85
+    assert "Dice on held-out images: cyst 0." in dock.proposals.status.text
+
+    dock.next()
+    idle()
+    hands.press("Y")
+    idle()
+    assert [worklist.status(case) for case in worklist][3:] == ["to do", "done", "to do"]
+    saved = worklist.load(worklist[4])
+    assert dice(saved.labels > 0, scene(4)[1]) > 0.85 and [*saved.names.values()] == ["cyst"]
+
+    dock.proposals.order().result(120)
+    assert [case.name for case in dock.worklist][-2:] == ["5.nrrd", "3.nrrd"]
+    assert dock.worklist[dock.position].name == "5.nrrd"
+    dock.proposals.wanted.value = False
+    assert "Proposal" not in window.layers

@@ -14,7 +14,7 @@ from napari_bayes_us.learning.recognition import Recogniser
 FOLDS = 3
 CELLS = 400  # that are learnt from in one picture
 MOST_STEPS = 700
-TRUSTS = (0.3, 0.6, 1.0)  # the candidates for `Recogniser.trust`
+TRUSTS = (0.3, 0.6, 0.8, 1.0)  # the candidates for `Recogniser.trust`
 CONTEXT = Schedule(units=16, steps=300, batch=512, rate=0.04, noise=0.3)
 
 

@@ -17,11 +17,13 @@ from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
 from napari_bayes_us.plugin.docks.case_list import CaseList
 from napari_bayes_us.plugin.docks.forms import Dock, Fold, RunStrip, Status, row
 from napari_bayes_us.plugin.docks.open_case import OpenCase
+from napari_bayes_us.plugin.docks.proposal_panel import ProposalPanel
 from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
 from napari_bayes_us.plugin.layers import crosshair
 from napari_bayes_us.plugin.layers.conversion import placement
 from napari_bayes_us.study import store
+from napari_bayes_us.study.case import Case
 from napari_bayes_us.study.case_table import TABLES
 from napari_bayes_us.study.review import add_masks
 from napari_bayes_us.study.work import Draft
@@ -63,9 +65,11 @@ class WorklistWidget(Dock):
         self.cases = CaseList(self._keys.guarded(lambda: self.go_to(self.cases.clicked_row)))
         self._moves, self._lent = self._move_buttons(), self._move_buttons()
         self.previous_button, self.confirm_button, self.next_button = self._moves
+        self.proposals = ProposalPanel(self, self._keys)
         self._where = Status(self)
         self.status.echoes.append(self._where)
         self._bar = mg.Container(widgets=[self._where, self._lent], labels=False, gui_only=True)
+        self._bar.append(self.proposals.offer)
         self._bar.margins = (0, 0, 0, 6)
         self.reader = mg.LineEdit(
             label="Reader",
@@ -96,7 +100,8 @@ class WorklistWidget(Dock):
         self.strip[0].insert(1, self.file_names)
         readers = Fold("Reader and review", [self.reader, self.work, self.review])
         readers.opened.native.setChecked(True)
-        self.extend([self._opening, readers, self.cases, self._moves, self.status, self._exporting])
+        self.extend([self._opening, readers, self.cases, self._moves, self.status])
+        self.extend([self.proposals, self._exporting])
 
     def _move_buttons(self) -> mg.Container:
         button = self._keys.button
@@ -114,14 +119,25 @@ class WorklistWidget(Dock):
         worklist = Worklist(cases, work or typed or None, self.reader.value)
         self._put_away()
         self.worklist, self.reader.value = worklist, worklist.reader
-        self.cases.fill(
-            [(case.alias or legible(case.name), worklist.status(case)) for case in worklist]
-        )
+        self._list_cases()
         self.strip.status.say(worklist.left_out_text() if worklist.left_out else "")
         with suppress(OSError):  # only the Resume button depends on it
             store.write_json(_recent_file(), {"work": str(worklist.work)})
         self.go_to(worklist.bookmark)
         self._annotate_dock().bring_to_front()
+
+    def reorder(self, cases: list[Case]) -> None:
+        """List the same cases in another order. The open one stays open."""
+        worklist = self._opened()
+        self.position, worklist.cases = cases.index(worklist[self.position]), cases
+        self._list_cases()
+        self._saved("")
+
+    def _list_cases(self) -> None:
+        worklist = self._opened()
+        self.cases.fill(
+            [(case.alias or legible(case.name), worklist.status(case)) for case in worklist]
+        )
 
     def go_to(self, position: int) -> None:
         """Save this case and show another. If saving fails, this case stays."""
@@ -156,6 +172,7 @@ class WorklistWidget(Dock):
         self.viewer.reset_view()
         crosshair.go_to_work(self.viewer, self.current.image, work)
         self._saved("")
+        self.proposals.case_opened()
         record = worklist.store(case).record()
         if record.get("status") == store.FAILED:
             self.status.say(f"The batch failed here: {record['problem']}", error=True)
@@ -238,6 +255,7 @@ class WorklistWidget(Dock):
             self.go_to(self.position)
 
     def _put_away(self) -> None:
+        self.proposals.clear()
         if self._remains is not None:  # the other half of a case whose layer was deleted
             remains, self._remains = self._remains, None
             remains.remove()
@@ -273,6 +291,7 @@ class WorklistWidget(Dock):
     def _release(self) -> bool:
         """Stop following the case, and say whether its last change was saved."""
         leaving, self.current = self.current, None
+        self.proposals.clear()
         with suppress(RuntimeError):  # the window has gone, and Qt's side of the controls too
             if leaving is not None:
                 leaving.segments.close()
@@ -285,6 +304,7 @@ class WorklistWidget(Dock):
             self.status.say(f"NOT SAVED: {problem}", error=True)
             return
         self.cases.set_status(self.position, worklist.status(worklist[self.position]))
+        self.proposals.case_changed()
         bare = self.current is not None and self.current.work.scan.spacing is None
         hint = " This scan has no spacing: give one in Scan settings or a table for sizes in mm."
         reader = f", read by {worklist.reader}" if worklist.reader else ""
@@ -298,7 +318,7 @@ class WorklistWidget(Dock):
 
     def _refresh(self) -> None:
         is_open = self.worklist is not None
-        for part in (self.cases, self._moves, self._exporting):
+        for part in (self.cases, self._moves, self.proposals, self._exporting):
             part.native.setVisible(is_open)
         self.resume_button.native.setVisible(self._can_resume and not is_open)
         self.cases.select(self.position)

@@ -93,8 +93,13 @@ def propose(model: Model, scan: Scan) -> tuple[Labels, float]:
     return Labels(labels, scan, names, notes=result.cautions), doubt
 
 
-def by_doubt(worklist: Worklist, model: Model) -> Iterator[Progress | list[Case]]:
-    """Progress, and at last the cases: those still to do come last, the most doubtful first."""
+def by_doubt(
+    worklist: Worklist, model: Model, shown: Case | None = None
+) -> Iterator[Progress | list[Case]]:
+    """Progress, and at last the cases: those still to do come last, the most doubtful first.
+
+    The case that is `shown` goes just before them.
+    """
     waiting, doubts = [case for case in worklist if awaits_proposal(worklist, case)], {}
     for number, case in enumerate(waiting):
         yield Progress("Trying the model on each case", number, len(waiting))
@@ -102,4 +107,5 @@ def by_doubt(worklist: Worklist, model: Model) -> Iterator[Progress | list[Case]
             doubts[case.id] = propose(model, worklist.load(case).scan)[1]
         except UNREADABLE:
             doubts[case.id] = 0.0
-    yield sorted(worklist, key=lambda case: -doubts.get(case.id, 2))
+    doubts |= {shown.id: 2.0} if shown else {}
+    yield sorted(worklist, key=lambda case: -doubts.get(case.id, 3))
