@@ -101,6 +101,9 @@ def test_nested_segments_survive_a_file_and_join_only_once(viewer, scan, tmp_pat
         qapp.processEvents()
         back = by_name(dock.segments())
         assert list(back) == ["mass", "cyst"] and np.array_equal([*back.values()], [FIRST, CYST])
+    dock.panel.list.choose(1)
+    dock.panel.buttons["Cut out"].native.click()
+    assert np.array_equal(by_name(dock.segments())["mass"], FIRST & ~CYST)
 
 
 def test_the_list_renames_hides_and_locks(viewer, scan, qapp):

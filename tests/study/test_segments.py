@@ -27,6 +27,12 @@ def test_a_part_nests_in_either_order_and_a_neighbour_keeps_its_sliver(work):
     assert np.array_equal(work.voxels(accept(work, beside, "node", overlap=True)), beside)
 
 
+def test_a_wall_gives_up_its_cavity_and_needs_no_further_layer(work):
+    wall, _ = accept(work, FIRST, "wall"), accept(work, CYST, "cavity")
+    segments.cut_out(work, wall)
+    assert np.array_equal(work.layers, [1 * FIRST + CYST])
+
+
 def test_any_edits_spare_other_segments_and_are_undone_and_redone(work):
     def state():
         return {work.name(x): work.voxels(x).tobytes() for x in segments.sizes(work)}

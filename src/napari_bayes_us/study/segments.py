@@ -116,6 +116,13 @@ def reshape(
     if not overlap:
         after &= before | ~_kept_by_neighbours(work, after, {label})
     _place(work, label, after)
+    _settle(work)
+
+
+def cut_out(work: Work, label: int) -> None:
+    """Take from a segment the voxels that others have, which leaves a wall around a cavity."""
+    others = np.logical_or.reduce([(layer != 0) & (layer != label) for layer in work.layers])
+    reshape(work, label, lambda inside, _: inside & ~others)
 
 
 def join(work: Work, labels: Labels) -> list[int]:
@@ -218,6 +225,11 @@ def _take_from(work: Work, label: int, part: np.ndarray, keep_name: bool = False
     if not keep_name and not left.any():
         work.names.pop(label, None)
         work.traits.pop(label, None)
+    _settle(work)
+
+
+def _settle(work: Work) -> None:
+    """Move each segment down to the first layer that now has room for it."""
     for above in {each for layer in work.overlaps for each in distinct(layer).tolist()} - {0}:
         _place(work, above, work.voxels(above))
 

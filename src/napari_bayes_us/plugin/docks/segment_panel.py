@@ -17,6 +17,7 @@ from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 from napari_bayes_us.plugin.layers import crosshair
 from napari_bayes_us.plugin.layers.segments import Segments
 from napari_bayes_us.study import segments, touch_up
+from napari_bayes_us.study.work import Work
 
 SAVE = "Control-S"
 _TOUCH_UPS = {
@@ -67,6 +68,11 @@ class SegmentPanel(mg.Container):
             text: keys.button(text, tooltip, partial(self.touch_up, change))
             for text, (change, tooltip) in _TOUCH_UPS.items()
         }
+        self.buttons["Cut out"] = keys.button(
+            "Cut out",
+            "Give up the voxels that other segments have, as a wall gives up its cavity.",
+            partial(self._change, segments.cut_out),
+        )
         self.buttons["Correct"] = keys.button(
             "Correct", "Reopen it, to dab where it is wrong.", reopen
         )
@@ -101,10 +107,13 @@ class SegmentPanel(mg.Container):
         self._on_pick(shown.work.name(label))
 
     def touch_up(self, change: touch_up.TouchUp) -> None:
+        self._change(partial(segments.reshape, change=change, overlap=self.overlap.value))
+
+    def _change(self, edit: Callable[[Work, int], None]) -> None:
         shown, label = self._opened(), self.chosen()
         with shown.edit() as work:
             before = size_text(shown.sizes[label], work.scan)
-            segments.reshape(work, label, change, self.overlap.value)
+            edit(work, label)
         now = size_text(shown.sizes[label], work.scan)
         self._say(f"“{work.name(label)}” was {before}, and is now {now}.")
 
