@@ -29,8 +29,7 @@ def run(arguments: Namespace) -> None:
     from napari_bayes_us.study.worklist import Worklist
 
     check_model_destination(arguments.output)
-    kind = "masks" if arguments.masks else "scribbles"
-    paths, drawn = arguments.input, getattr(arguments, kind)
+    paths, drawn = arguments.input, arguments.masks or arguments.scribbles
     if not drawn and (len(paths) > 1 or not paths[0].is_dir() or paths[0].suffix == ".zarr"):
         raise InputError("Give the scans' labels, with --masks or --scribbles.")
     with Bar(arguments.quiet) as bar:
@@ -39,7 +38,9 @@ def run(arguments: Namespace) -> None:
             scans = [
                 read(p, variable=arguments.variable, **scan_settings(arguments)) for p in paths
             ]
-            model = learn(scans, **{kind: [load(path) for path in drawn]}, **common)
+            labels = [load(path) for path in drawn]
+            scribbles, masks = (None, labels) if arguments.masks else (labels, None)
+            model = learn(scans, scribbles, masks=masks, **common)
         else:
             model = learn_from_accepted(Worklist(paths[0]), **common)
     write(arguments.output, model)

@@ -77,7 +77,7 @@ def completed_volume(view: View, marks: Marks, count: int, surround: int) -> np.
 
 
 def _scores(found: list[Structure], marked: np.ndarray, count: int, surround: int) -> np.ndarray:
-    certain = np.float32(ABSENT * (1 - np.eye(count)))
+    certain = ABSENT * (1 - np.eye(count, dtype=np.float32))
     scores = np.tile(certain[surround], (*marked.shape, 1))
     for kind, odds in found:
         scores[..., kind] = np.maximum(scores[..., kind], odds)

@@ -40,7 +40,8 @@ def discriminant(features: np.ndarray, classes: np.ndarray, count: int) -> Head:
     covariance += np.diag(0.2 * covariance.diagonal() + 1e-4)
     linear = np.linalg.solve(covariance, means.T)
     hidden = np.zeros((len(linear), 0)), np.zeros(0), np.zeros((0, count))
-    return Head(*map(np.float32, (linear, -(means.T * linear).sum(0) / 2, *hidden)))
+    parts = linear, -(means.T * linear).sum(0) / 2, *hidden
+    return Head(*(each.astype(np.float32) for each in parts))
 
 
 class Schedule(NamedTuple):

@@ -11,7 +11,7 @@ from napari_bayes_us.core.boxes import along
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Colour, Labels, distinct
 from napari_bayes_us.core.layers import marks_on
-from napari_bayes_us.core.scan import Array, Scan, as_scan
+from napari_bayes_us.core.scan import Array, Scan, as_scan, is_lazy
 from napari_bayes_us.learning.view import View
 from napari_bayes_us.segmentation.options import MOST_CLASSES
 
@@ -71,6 +71,7 @@ def lessons_from(scans: object, scribbles: object, masks: object) -> tuple[list[
     labels = labels - {0} if masks is None else labels
     legend = Legend(_checked_numbers(labels, what), _names(cases, labels), _colours(cases, labels))
     lessons = []
+    points: np.ndarray | None
     for case, own in zip(cases, used, strict=True):
         view = View.of(case.scan)
         if masks is None and own != {0}:
@@ -80,7 +81,7 @@ def lessons_from(scans: object, scribbles: object, masks: object) -> tuple[list[
         elif (points := _drawn_slices(case.labels)) is None:
             lessons.append(Lesson(view, legend.labels, mask=case.labels))
             continue
-        picked = getattr(case.labels, "vindex", case.labels)[tuple(points.T)]
+        picked = (case.labels.vindex if is_lazy(case.labels) else case.labels)[tuple(points.T)]
         classes = np.searchsorted(legend.labels, np.asarray(picked)).astype(np.uint8)
         lessons.append(Lesson(view, legend.labels, marks=Marks(points.astype(np.int32), classes)))
     return lessons, legend

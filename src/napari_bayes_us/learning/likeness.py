@@ -33,7 +33,7 @@ class Look(NamedTuple):
         )
         means -= means.mean()
         unit = means / (np.linalg.norm(means) + 1e-9)
-        return cls(view.scan.signal, view.scan.spacing and width, unit)
+        return cls(view.scan.signal, width if view.scan.spacing else None, unit)
 
 
 def differences(look: Look, taught: Sequence[Look]) -> Iterator[str]:

@@ -75,8 +75,9 @@ class View:
 
     @property
     def _upright(self) -> tuple[slice, ...]:
+        """The index that puts the probe at the top of each plane."""
         probe = self.scan.probe
-        return np.s_[..., :: -1 if probe and probe.reversed else 1, :]
+        return slice(None), slice(None, None, -1 if probe and probe.reversed else 1)
 
     def turned(self, values: np.ndarray) -> np.ndarray:
         """An array with the scan's axes, on those of the view. Depth is not yet upright."""
