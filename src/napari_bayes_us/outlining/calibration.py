@@ -28,4 +28,4 @@ NETWORK = NetworkCalibration()
 # minus it. The sizes of the two bound the 90% intervals.
 DOUBT = {"network": 0.13, "speckle surface": 0.35}
 # The same for lengths. In raw speckle, errors are local: a volume averages them, a length does not.
-LENGTH_DOUBT = DOUBT | {"speckle surface": 0.05}
+LENGTH_DOUBT = DOUBT | {"speckle surface": 0.01}

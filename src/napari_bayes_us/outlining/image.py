@@ -20,7 +20,7 @@ LOOSE = 0.33  # an outline whose extent fills less of its box is looked at more 
 SEARCHED_SIDES = 24 * 2.0 ** np.arange(8)  # pixels about a lone mark
 MOST_CORRECTIONS = 12  # taken one at a time; any further strokes go with the last
 MOST_RIVALS = 5  # clicks that are tried as the first
-NOTICEABLE = 0.15  # a change of probability that counts as part of a correction
+NOTICEABLE = 0.08  # a change of probability that counts as part of a correction
 
 
 def prompts_for(

@@ -150,6 +150,11 @@ class Task:
             )
         ]
         if len(self.levels.shape) == 2:
+            # A stroke that covers most of the outline stands for itself, and is not a click.
+            area = estimate.inside.mean() * estimate.window.size.prod()
+            strokes = [
+                each for each in strokes if not each.is_target or len(each.points) < area / 2
+            ]
             yield image.with_corrections(self.levels, estimate, self.box, strokes)
         elif self.is_loop:
             yield loop.with_corrections(self.levels, estimate, strokes)
