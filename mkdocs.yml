@@ -34,5 +34,5 @@ nav:
       - laws.md
       - formats.md
       - large-volumes.md
-  - Background: [model.md, accuracy.md, speed.md, limits.md]
+  - Background: [model.md, model-card.md, accuracy.md, speed.md, limits.md]
   - Reference: [api.md, code-map.md, credits.md]
