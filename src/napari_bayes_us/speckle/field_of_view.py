@@ -140,6 +140,8 @@ def _each(find: Callable[[np.ndarray], np.ndarray], pictures: Array, ndim: int) 
             partial(_each, find, ndim=ndim), drop_axis=channels, meta=np.empty(0, bool)
         )
     masks = np.empty(pictures.shape[: stacked + 2], bool)
-    for index in np.ndindex(pictures.shape[:stacked]):
-        masks[index] = find(pictures[index])
+    last = None
+    for index in np.ndindex(pictures.shape[:stacked]):  # a sweep's box has many black slices
+        repeated = last is not None and np.array_equal(pictures[index], pictures[last])
+        masks[index], last = masks[last] if repeated else find(pictures[index]), index
     return masks
