@@ -91,7 +91,14 @@ def test_a_cluster_changes_nothing(job):
     from distributed import Client
 
     scan, odds, options, expected = job
-    with Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None):
+    with Client(
+        processes=False,
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        protocol="tcp",
+        dashboard_address="127.0.0.1:0",
+    ):
         result = bus.segment(scan, evidence=lazily(odds), **options)
     assert_same(result, expected)
 

@@ -102,5 +102,5 @@ class Estimate:
             return self
         keep = np.zeros(count + 1, bool)
         keep[pieces[self.window.marked(marked, self.odds.shape)]] = True
-        keep[[0, np.bincount(pieces.ravel())[1:].argmax() + 1]] = True
+        keep[0] = keep[np.bincount(pieces.ravel())[1:].argmax() + 1] = True
         return replace(self, odds=np.where(keep[pieces], self.odds, -self.odds))

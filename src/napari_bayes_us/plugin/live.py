@@ -173,7 +173,8 @@ class LiveRun:
 
     def learn_from(self, layer: LabelsLayer) -> None:
         """Have the run begin by learning from its scribbles, which are in this layer."""
-        self._strokes = Labels(self._scribbles, self._scan, names_in(layer))
+        if self._scribbles is not None:
+            self._strokes = Labels(self._scribbles, self._scan, names_in(layer))
 
     # These three run on the worker thread.
 
