@@ -21,9 +21,16 @@ def sample_lines(data: Array, inside: Array | None = None) -> list[np.ndarray]:
             step = data.shape[other] // count
             index[other] = slice(step // 2, None, step)
             wanted = max(1, wanted * step // data.shape[other])
-        values = np.array(data[tuple(index)], np.result_type(data.dtype, np.float32))
+        values = _narrowest(np.asarray(data[tuple(index)]))
         values[~np.isfinite(values)] = np.nan
         if inside is not None:
             values[~np.asarray(inside[tuple(index)], bool)] = np.nan
         lines.append(np.moveaxis(values, axis, -1).reshape(-1, length))
     return lines
+
+
+def _narrowest(values: np.ndarray) -> np.ndarray:
+    """A float32 copy if that is exact, so that later rounding follows the values, not the type."""
+    with np.errstate(over="ignore"):
+        single = values.astype(np.float32)
+    return single if np.array_equal(single, values, equal_nan=True) else values.astype(np.float64)
