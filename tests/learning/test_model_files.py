@@ -1,6 +1,7 @@
 """Models as files, on the command line, in batches and in a worklist."""
 
 import json
+import pickle
 import shutil
 from dataclasses import replace
 
@@ -99,6 +100,32 @@ def test_a_worklist_learns_only_from_accepted_cases_and_matches_them_by_name(
     assert [mask.names for mask in masks] == [{1: "Cyst"}] * 2
     for mask, number in zip(masks, (0, 2), strict=True):
         np.testing.assert_array_equal(mask.labels, scene(number)[1])
+
+
+def test_the_command_learns_from_the_accepted_cases_of_a_folder(tmp_path, capsys):
+    worklist, path = _study(tmp_path / "study", range(2)), tmp_path / "model.zarr"
+    command = ["learn", str(worklist.source), str(path)]
+    assert main(command) == 1 and not path.exists()
+    assert "No case has been accepted" in capsys.readouterr().err
+    work = worklist.load(worklist[1])
+    work.labels, work.names = 3 * np.uint8(scene(1)[1]), {3: "Cyst"}
+    worklist.save(worklist[1], work)
+    assert main(command) == 0
+    assert "Learnt Cyst from 1 scan." in capsys.readouterr().out
+    scan, lesion = scene(0)
+    assert dice(bus.segment(scan, model=bus.load(path), beta=1.0).labels == 3, lesion) > 0.8
+
+
+def test_strokes_teach_for_other_scans_even_if_their_own_has_since_changed(clicks):
+    (scan, lesion), (other, truth) = scene(0), scene(10)
+    marks = clicks.strokes(np.uint8(lesion), np.random.default_rng(0))
+    model = bus.learn(scan, marks)
+    copy = pickle.loads(pickle.dumps(bus.learn(scan, marks)))  # as for a cluster
+    assert model.digest == copy.digest != bus.learn(scan, np.roll(marks, 1, 0)).digest
+    scan.data[:] = 0
+    first, second = (bus.segment(other, model=each, beta=1.0) for each in (model, copy))
+    np.testing.assert_array_equal(first.probabilities, second.probabilities)
+    assert dice(first.labels == 2, truth) > 0.8
 
 
 def test_cases_are_ordered_by_doubt_and_nothing_is_saved(taught, tmp_path):

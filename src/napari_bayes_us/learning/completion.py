@@ -4,7 +4,7 @@ The class that is marked most widely surrounds the others, which are outlined on
 time. Scores have their classes last, and the surrounding one scores 0.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +20,15 @@ from napari_bayes_us.learning.calibration import (
 )
 from napari_bayes_us.learning.features import Plane
 from napari_bayes_us.learning.layers import layer_odds, lie_level, shared_out
-from napari_bayes_us.learning.lessons import Marks
-from napari_bayes_us.learning.outlines import ABSENT, joined, on_cells, outlined, strokes_of
+from napari_bayes_us.learning.lessons import Lesson, Marks
+from napari_bayes_us.learning.outlines import (
+    ABSENT,
+    glimpses,
+    joined,
+    on_cells,
+    outlined,
+    strokes_of,
+)
 from napari_bayes_us.learning.view import View
 from napari_bayes_us.outlining import image
 from napari_bayes_us.outlining.encoding import CONTEXT
@@ -39,13 +46,32 @@ class Structure(NamedTuple):
     odds: np.ndarray
 
 
+class Completion(NamedTuple):
+    """The scores that a scan's marks gave some of its planes; in a volume, all of them."""
+
+    planes: np.ndarray
+    scores: np.ndarray
+
+
 def surrounding_class(view: View, marks: Marks) -> int:
     places = view.cells_of(marks.points) / view.shape
     kinds = np.unique(marks.classes)
     return int(max(kinds, key=lambda k: places[marks.classes == k, 1:].var(0).sum()))
 
 
-def completed_plane(plane: Plane, marked: np.ndarray, count: int, surround: int) -> np.ndarray:
+def completed(lesson: Lesson, surround: int) -> Completion:
+    view, marked, count = lesson.view, lesson.marked, len(lesson.labels)
+    if view.is_solid:
+        found = _in_volume(lesson, surround)
+        planes, scores = np.arange(len(marked)), _scores(found, marked, count, surround)
+    else:
+        planes = np.flatnonzero((marked >= 0).any((1, 2)))
+        each = (_in_plane(lesson.plane(at), marked[at], count, surround) for at in planes.tolist())
+        scores = np.array([*each])
+    return Completion(planes, scores.astype(np.float16))
+
+
+def _in_plane(plane: Plane, marked: np.ndarray, count: int, surround: int) -> np.ndarray:
     """`marked` has each cell's class, or -1."""
     kinds = [k for k in range(count) if k != surround and k in marked and -1 in marked]
     level = kinds if kinds and lie_level(marked) else []
@@ -64,19 +90,23 @@ def completed_plane(plane: Plane, marked: np.ndarray, count: int, surround: int)
     return scores
 
 
-def completed_volume(view: View, marks: Marks, count: int, surround: int) -> np.ndarray:
-    marked, cells, found = marks.on_cells(view), view.cells_of(marks.points), []
-    for kind in set(range(count)) - {surround}:
-        for group in _groups(marked == kind):
+def _in_volume(lesson: Lesson, surround: int) -> Iterator[Structure]:
+    view, marks = lesson.view, lesson.marks
+    assert marks is not None
+    cells = view.cells_of(marks.points)
+    for kind in set(range(len(lesson.labels))) - {surround}:
+        for group in _groups(lesson.marked == kind):
             own = group[*cells.T] & (marks.classes == kind)
             used = own | (marks.classes != kind)
             values = np.where(own, LESION, NOT_LESION)
             odds = outlined(view, _painted(view, marks.points[used], values[used]))
-            found += [] if odds is None else [Structure(kind, odds)]
-    return _scores(found, marked, count, surround)
+            if odds is not None:
+                yield Structure(kind, odds)
 
 
-def _scores(found: list[Structure], marked: np.ndarray, count: int, surround: int) -> np.ndarray:
+def _scores(
+    found: Iterable[Structure], marked: np.ndarray, count: int, surround: int
+) -> np.ndarray:
     certain = ABSENT * (1 - np.eye(count, dtype=np.float32))
     scores = np.tile(certain[surround], (*marked.shape, 1))
     for kind, odds in found:
@@ -107,10 +137,9 @@ def _outline(plane: Plane, cells: np.ndarray, marked: np.ndarray, kind: int) -> 
         return image.first_outline(levels, None, strokes)
     extent, square = Window.around(strokes[0].points), np.sqrt(levels.steps.prod()) / levels.steps
     size = np.maximum(extent.size, 0.5 * (extent.size / square).max() * square)
-    windows = [Window.about(extent.centre, size * times) for times in STROKE_WINDOWS]
     box = Window.about(extent.centre, size * STROKE_BOX) & levels.whole
-    views = [image.seen(levels, window, strokes) for window in windows]
-    rough = joined([*views, image.seen(levels, box.grown(CONTEXT), strokes, box)])
+    frames = [(Window.about(extent.centre, size * times), None) for times in STROKE_WINDOWS]
+    rough = joined(glimpses(levels, strokes, [*frames, (box.grown(CONTEXT), box)]))
     closer = image.seen(levels, image.framed(levels, rough.extent(), strokes), strokes)
     return joined([rough, closer])
 

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Self
 
 import numpy as np
 from scipy import ndimage
 
 from napari_bayes_us.learning.view import View
 from napari_bayes_us.outlining import network
-from napari_bayes_us.outlining.encoding import PROMPT_CHANNELS, standardised
 from napari_bayes_us.outlining.levels import Levels
 from napari_bayes_us.outlining.windows import blurred, resized
 
@@ -48,18 +48,7 @@ def places_of(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 def encoded(picture: np.ndarray) -> list[np.ndarray]:
     """The network's features, and its deepest ones for a smaller copy, which reach further."""
     smaller = resized(picture, 16 * np.ceil(np.divide(picture.shape, 16 * SMALLER)).astype(int))
-    return [*_encoded(picture), _encoded(smaller)[-1]]
-
-
-def _encoded(picture: np.ndarray) -> list[np.ndarray]:
-    """The outlining network's features at a quarter, an eighth and a sixteenth of the size."""
-    rows, columns = picture.shape
-    inputs = {
-        "pictures": standardised(picture[None, None]),
-        "prompts": np.zeros((1, PROMPT_CHANNELS, rows // 2, columns // 2), np.float32),
-    }
-    found = network._session().run(["quarter", "eighth", "sixteenth"], inputs)
-    return [np.ascontiguousarray(np.moveaxis(each[0], 0, -1)) for each in found]
+    return [*network.unprompted(picture)[1:], network.unprompted(smaller)[-1]]
 
 
 def position(places: np.ndarray, across: float) -> np.ndarray:
@@ -77,6 +66,12 @@ class Plane:
     view: View
     index: int
     side: int
+    slices: np.ndarray
+
+    @classmethod
+    def of(cls, view: View, index: int, side: int) -> Self:
+        """The scan is read now, so it may change or close before the plane is learnt from."""
+        return cls(view, index, side, view.levels(index))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -86,10 +81,6 @@ class Plane:
     def across(self) -> float:
         """From -1 to 1 through a volume."""
         return ((self.index + 0.5) / self.view.shape[0] * 2 - 1) * self.view.is_solid
-
-    @cached_property
-    def slices(self) -> np.ndarray:
-        return self.view.levels(self.index)
 
     @cached_property
     def levels(self) -> Levels:

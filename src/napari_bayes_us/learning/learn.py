@@ -1,6 +1,8 @@
 """`learn`: from scans with strokes or masks to a model."""
 
+import hashlib
 from collections.abc import Callable, Sequence
+from functools import cache, partial
 from itertools import count as counting
 
 import numpy as np
@@ -9,12 +11,12 @@ from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.learning import training
-from napari_bayes_us.learning.completion import completed_plane, completed_volume, surrounding_class
+from napari_bayes_us.learning.completion import Completion, completed, surrounding_class
 from napari_bayes_us.learning.features import Plane
-from napari_bayes_us.learning.heads import Head, averaged
+from napari_bayes_us.learning.heads import averaged
 from napari_bayes_us.learning.lessons import Lesson, lessons_from
 from napari_bayes_us.learning.likeness import Look
-from napari_bayes_us.learning.model import Model
+from napari_bayes_us.learning.model import Knowledge, Model
 from napari_bayes_us.learning.recognition import Recogniser
 from napari_bayes_us.learning.texture import speckle_head
 from napari_bayes_us.learning.training import FOLDS, Example
@@ -23,9 +25,8 @@ from napari_bayes_us.segmentation.options import SegmentOptions
 
 Labelled = list[tuple[Plane, np.ndarray]]  # planes, each with its cells' classes or -1
 
-SIDES = 128, 256  # the least and most pixels that the network sees; the least, in a volume
 PICTURES = 120  # that are learnt from in all, as far as that leaves one for each plane
-VIEWS_OF_A_MASK, VIEWS_OF_STROKES = 12, 2  # strokes must be learnt while the user waits
+VIEWS_OF_A_MASK, VIEWS_OF_STROKES = 12, 2
 MOST_PLANES = 12  # of one scan
 
 
@@ -70,57 +71,40 @@ def learn(
     """
     SegmentOptions(seed=seed)  # checks it
     lessons, legend = lessons_from(scans, scribbles, masks)
-    count, first = len(legend.labels), lessons[0].view
-    side = int(np.clip(np.sqrt(np.prod(first.voxels[1:])) * (not first.is_solid), *SIDES))
     most = int(np.clip(PICTURES // 3 // len(lessons), 3, MOST_PLANES if masks is not None else 6))
-    labelled = [_labelled_planes(lesson, side, most) for lesson in lessons]
+    labelled = [_labelled_planes(lesson, most) for lesson in lessons]
     done, total = counting(1), 2 * sum(map(len, labelled)) + len(lessons)
 
     def step() -> None:
         if progress is not None:
             progress(Progress("Learning", min(next(done), total), total))
 
-    accuracy, marks, solids = {}, {}, {}
-    classifier: Head | Recogniser | None
-    classifier = speckle_head([each for planes in labelled for each in planes], count)
-    if classifier is None:
-        surround = _surround(lessons)
-        for lesson, planes in zip(lessons, labelled, strict=True):
-            view = lesson.view
-            if lesson.marks is not None:
-                marks[view.digest] = lesson.marks
-                if view.is_solid:
-                    solids[view.digest] = completed_volume(view, lesson.marks, count, surround)
-                    solid = solids[view.digest].argmax(-1)
-                    chosen = _spread((solid != surround).any((1, 2)), most)
-                    planes[:] = [(Plane(view, at, side), solid[at]) for at in chosen]
-                else:
-                    planes[:] = [
-                        (plane, completed_plane(plane, marked, count, surround).argmax(-1))
-                        for plane, marked in planes
-                    ]
-            step()
-        views = VIEWS_OF_STROKES if masks is None else VIEWS_OF_A_MASK
-        classifier, dice = _recogniser(lessons, labelled, surround, views, seed, step)
-        accuracy = {k: float(each) for k, each in zip(legend.labels, dice, strict=False) if k}
-    return Model(
-        **legend._asdict(),
-        accuracy=accuracy,
-        network_version=network.VERSION,
-        side=side,
-        classifier=classifier,
-        looks=tuple(Look.of(planes[len(planes) // 2][0]) for planes in labelled),
-        marks=marks,
-        solids=solids,
-    )
+    model = partial(
+        Model, **legend._asdict(), cases=len(lessons), network_version=network.VERSION,
+        side=lessons[0].side, origin=_origin(lessons, labelled, seed),
+    )  # fmt: skip
+    if head := speckle_head([each for planes in labelled for each in planes], len(legend.labels)):
+        known = Knowledge(head, _looks(labelled), {})
+        return model(knowledge=lambda: known, completions={})
+    surround, completions = _surround(lessons), {}
+    for number, lesson in enumerate(lessons):
+        if lesson.marks is not None:
+            completions[lesson.view.digest] = completion = completed(lesson, surround)
+            labelled[number] = _completed_planes(lesson, completion, surround, most)
+        step()
+    views = VIEWS_OF_STROKES if masks is None else VIEWS_OF_A_MASK
+    study = partial(_knowledge, lessons, labelled, surround, views, seed)
+    if len(lessons) == 1 and completions:  # mostly for that scan alone, while the user waits
+        return model(knowledge=cache(partial(study, lambda: None)), completions=completions)
+    known = study(step)
+    return model(knowledge=lambda: known, completions=completions)
 
 
-def _recogniser(
+def _knowledge(
     lessons: Sequence[Lesson], labelled: Sequence[Labelled], surround: int, views: int, seed: int,
     step: Callable[[], None],
-) -> tuple[Recogniser, np.ndarray]:  # fmt: skip
-    """Also each class's held-out Dice, if there are enough whole images to hold some out."""
-    rng, count = np.random.default_rng(seed), len(lessons[0].labels)
+) -> Knowledge:  # fmt: skip
+    rng, labels = np.random.default_rng(seed), lessons[0].labels
     is_image = [each.mask is not None and not each.view.is_solid for each in lessons]
     folds = FOLDS if sum(is_image) >= FOLDS else 1
     examples, images = [], []
@@ -128,11 +112,28 @@ def _recogniser(
         examples += (own := [Example(*each, fold) for each in planes])
         images += own * whole
     views = int(np.clip(PICTURES // len(examples), 1, views))
-    heads = training.rough_heads(examples, count, views, rng, step)
-    plain = Recogniser(averaged(heads), surround, training.piece_counts(examples, count))
+    heads = training.rough_heads(examples, len(labels), views, rng, step)
+    plain = Recogniser(averaged(heads), surround, training.piece_counts(examples, len(labels)))
     if folds == 1:
-        return plain, np.empty(0)
-    return training.cross_validated(plain, heads, images, rng, step)
+        return Knowledge(plain, _looks(labelled), {})
+    full, dice = training.cross_validated(plain, heads, images, rng, step)
+    accuracy = {k: float(each) for k, each in zip(labels, dice, strict=True) if k}
+    return Knowledge(full, _looks(labelled), accuracy)
+
+
+def _looks(labelled: Sequence[Labelled]) -> tuple[Look, ...]:
+    return tuple(Look.of(planes[len(planes) // 2][0]) for planes in labelled)
+
+
+def _origin(lessons: Sequence[Lesson], labelled: Sequence[Labelled], seed: int) -> str:
+    """A digest of all that a model is learnt from."""
+    digest = hashlib.sha256(str(seed).encode())
+    for lesson, planes in zip(lessons, labelled, strict=True):
+        digest.update(lesson.view.scan.signal.encode() + lesson.view.steps.tobytes())
+        shown = (each for plane, classes in planes for each in (plane.speckle[..., 0], classes))
+        for array in (*(lesson.marks or ()), *shown):
+            digest.update(array.tobytes())
+    return digest.hexdigest()
 
 
 def _spread(wanted: np.ndarray, most: int) -> np.ndarray:
@@ -146,17 +147,23 @@ def _spread(wanted: np.ndarray, most: int) -> np.ndarray:
     return np.union1d(some(inside, min(len(inside), most - empty)), some(outside, empty))
 
 
-def _labelled_planes(lesson: Lesson, side: int, most: int) -> Labelled:
+def _labelled_planes(lesson: Lesson, most: int) -> Labelled:
     """Some of the planes that have labels."""
     view = lesson.view
     if lesson.marks is None:
         used = np.array([bool(lesson.mask[view.slab(at)].any()) for at in range(view.shape[0])])
-        return [(Plane(view, at, side), lesson.masked(at)) for at in _spread(used, most)]
+        return [(lesson.plane(at), lesson.masked(at)) for at in _spread(used, most)]
     used = np.flatnonzero((lesson.marked >= 0).any((1, 2)))
     # Each class keeps the plane on which it is marked most.
     best = [(lesson.marked == k).sum((1, 2)).argmax() for k in np.unique(lesson.marks.classes)]
     chosen = np.union1d(used[_spread(used >= 0, most)], best)
-    return [(Plane(view, at, side), lesson.marked[at]) for at in chosen]
+    return [(lesson.plane(at), lesson.marked[at]) for at in chosen]
+
+
+def _completed_planes(lesson: Lesson, completion: Completion, surround: int, most: int) -> Labelled:
+    classes = completion.scores.argmax(-1)
+    chosen = _spread((classes != surround).any((1, 2)), most)
+    return [(lesson.plane(completion.planes[at]), classes[at]) for at in chosen]
 
 
 def _surround(lessons: Sequence[Lesson]) -> int:

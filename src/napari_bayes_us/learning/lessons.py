@@ -12,10 +12,12 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Colour, Labels, distinct
 from napari_bayes_us.core.layers import marks_on
 from napari_bayes_us.core.scan import Array, Scan, as_scan, is_lazy
+from napari_bayes_us.learning.features import Plane
 from napari_bayes_us.learning.view import View
 from napari_bayes_us.segmentation.options import MOST_CLASSES
 
 LARGEST_LABEL = 255
+SIDES = 128, 256  # the least and most pixels that the network sees; the least, in a volume
 
 
 class Legend(NamedTuple):
@@ -32,21 +34,19 @@ class Marks(NamedTuple):
     points: np.ndarray
     classes: np.ndarray
 
-    def on_cells(self, view: View) -> np.ndarray:
-        """A class that is marked in each cell, or -1."""
-        cells = np.full(view.shape, -1, np.int8)
-        cells[tuple(view.cells_of(self.points).T)] = self.classes
-        return cells
-
 
 @dataclass(frozen=True, eq=False)
 class Lesson:
     """One scan with its labels: a whole `mask` of label numbers, or else `marks`."""
 
     view: View
+    side: int  # see `Plane`
     labels: tuple[int, ...]
     mask: Array = None
     marks: Marks | None = None
+
+    def plane(self, index: int) -> Plane:
+        return Plane.of(self.view, index, self.side)
 
     def masked(self, index: int) -> np.ndarray:
         """The commonest class in each cell of one plane."""
@@ -55,8 +55,11 @@ class Lesson:
 
     @cached_property
     def marked(self) -> np.ndarray:
+        """A class that is marked in each cell, or -1."""
         assert self.marks is not None
-        return self.marks.on_cells(self.view)
+        cells = np.full(self.view.shape, -1, np.int8)
+        cells[*self.view.cells_of(self.marks.points).T] = self.marks.classes
+        return cells
 
 
 def lessons_from(scans: object, scribbles: object, masks: object) -> tuple[list[Lesson], Legend]:
@@ -70,7 +73,8 @@ def lessons_from(scans: object, scribbles: object, masks: object) -> tuple[list[
     labels = set().union(*used)
     labels = labels - {0} if masks is None else labels
     legend = Legend(_checked_numbers(labels, what), _names(cases, labels), _colours(cases, labels))
-    lessons = []
+    lessons, first = [], View.of(cases[0].scan)
+    side = int(np.clip(np.sqrt(np.prod(first.voxels[1:])) * (not first.is_solid), *SIDES))
     points: np.ndarray | None
     for case, own in zip(cases, used, strict=True):
         view = View.of(case.scan)
@@ -79,11 +83,11 @@ def lessons_from(scans: object, scribbles: object, masks: object) -> tuple[list[
         elif masks is None:
             continue
         elif (points := _drawn_slices(case.labels)) is None:
-            lessons.append(Lesson(view, legend.labels, mask=case.labels))
+            lessons.append(Lesson(view, side, legend.labels, mask=case.labels))
             continue
         picked = (case.labels.vindex if is_lazy(case.labels) else case.labels)[tuple(points.T)]
         classes = np.searchsorted(legend.labels, np.asarray(picked)).astype(np.uint8)
-        lessons.append(Lesson(view, legend.labels, marks=Marks(points.astype(np.int32), classes)))
+        lessons.append(Lesson(view, side, legend.labels, marks=Marks(points, classes)))
     return lessons, legend
 
 

@@ -1,10 +1,10 @@
 """What `learn` returns, and the log odds that it gives a scan."""
 
 import hashlib
-from collections.abc import Generator, Iterator
+import json
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import ndimage, special
@@ -13,10 +13,9 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Colour, Record
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.evidence.log_odds import LogOdds
-from napari_bayes_us.learning.completion import completed_plane, completed_volume
+from napari_bayes_us.learning.completion import Completion
 from napari_bayes_us.learning.features import Plane
 from napari_bayes_us.learning.heads import Head
-from napari_bayes_us.learning.lessons import Marks
 from napari_bayes_us.learning.likeness import Look, differences
 from napari_bayes_us.learning.outlines import ABSENT
 from napari_bayes_us.learning.recognition import Recogniser
@@ -31,20 +30,26 @@ COUPLING = 0.375  # summed over the axes
 FROM_NEIGHBOURS = 1.25
 
 
+class Knowledge(NamedTuple):
+    """What carries over to other scans. A lone head takes only the speckle."""
+
+    classifier: Head | Recogniser
+    looks: tuple[Look, ...]
+    accuracy: dict[int, float]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
     """The tissues that `learn` was taught. Pass it to `segment`, or save it with `write`.
 
     It holds no pixel and no file name. It may keep coarse copies of the masks. It also keeps the
-    strokes of a partly labelled scan, under a digest of that scan, for when it meets it again.
+    labels of a partly marked scan, under a digest of that scan, for when it meets it again.
 
     Attributes:
         labels: The label number of each class, in rising order. 0 is a mask's background.
         names: A name for each label that had one.
         colours: Red, green and blue from 0 to 1, for each label that had a colour.
         cases: How many scans it was taught with.
-        accuracy: Each label's mean Dice on masks that were held out while learning. It is empty
-            unless there were whole masks of at least three images.
         network_version: The release of the outlining network whose features it takes.
 
     Examples:
@@ -60,26 +65,28 @@ class Model:
     labels: tuple[int, ...]
     names: dict[int, str]
     colours: dict[int, Colour] = field(repr=False)
-    accuracy: dict[int, float]
+    cases: int
     network_version: str = field(repr=False)
     side: int = field(repr=False)  # see `Plane`
-    classifier: Head | Recogniser = field(repr=False)  # a lone head takes only the speckle
-    looks: tuple[Look, ...] = field(repr=False)
-    marks: dict[str, Marks] = field(repr=False)  # by `View.digest`
-    solids: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # what they gave
+    origin: str = field(repr=False)  # a digest of the lessons
+    completions: dict[str, Completion] = field(repr=False)  # by `View.digest`
+    knowledge: Callable[[], Knowledge] = field(repr=False)  # one scan's marks give it on demand
 
     @property
-    def cases(self) -> int:
-        return len(self.looks)
+    def accuracy(self) -> dict[int, float]:
+        """Each label's mean Dice on masks that were held out while learning.
 
-    @cached_property
+        It is empty unless there were whole masks of at least three images.
+        """
+        return self.knowledge().accuracy
+
+    @property
     def digest(self) -> str:
         """The same for a model and its copy from a file. Results record it."""
-        arrays, values = self.stored()
-        digest = hashlib.sha256(repr(values).encode())
-        for name in sorted(arrays):
-            digest.update(arrays[name].tobytes())
-        return digest.hexdigest()[:16]
+        return hashlib.sha256(json.dumps(self._record()).encode()).hexdigest()[:16]
+
+    def __reduce__(self) -> tuple[Callable, tuple]:
+        return self.restored, self.stored()  # for another process, without the scans
 
     def summary(self) -> str:
         """A few sentences on what was learnt, and how well."""
@@ -93,7 +100,10 @@ class Model:
     def cautions(self, scan: Scan) -> tuple[str, ...]:
         """A sentence for each way in which a scan is unlike those taught."""
         view = View.of(scan)
-        return tuple(differences(Look.of(Plane(view, view.shape[0] // 2, self.side)), self.looks))
+        if view.digest in self.completions:
+            return ()
+        look = Look.of(Plane.of(view, view.shape[0] // 2, self.side))
+        return tuple(differences(look, self.knowledge().looks))
 
     def log_odds(self, scan: Scan) -> Iterator[LogOdds | None]:
         """None after each plane, to let the caller stop; at last the evidence for the sampler."""
@@ -106,24 +116,19 @@ class Model:
         yield LogOdds(values, [each] * scan.ndim, view.scan_cell)
 
     def _scores(self, view: View) -> Generator[None, None, np.ndarray]:
-        classifier, count, marks = self.classifier, len(self.labels), self.marks.get(view.digest)
-        if marks is not None and view.is_solid and isinstance(classifier, Recogniser):
-            known = self.solids.get(view.digest)
-            return (
-                completed_volume(view, marks, count, classifier.surround)
-                if known is None
-                else known
-            )
-        marked = np.full((view.shape[0], 1), -1) if marks is None else marks.on_cells(view)
-        scores = np.empty((*view.shape, count), np.float32)
-        for index in range(view.shape[0]):
-            plane = Plane(view, index, self.side)
+        scores = np.empty((*view.shape, len(self.labels)), np.float32)
+        planes = set(range(view.shape[0]))
+        if known := self.completions.get(view.digest):
+            scores[known.planes] = known.scores
+            if not (planes := planes - set(known.planes)):
+                return scores
+        classifier = self.knowledge().classifier
+        for index in planes:
+            plane = Plane.of(view, index, self.side)
             if isinstance(classifier, Head):
                 scores[index] = classifier(plane.speckle)
             elif view.is_solid:
                 scores[index] = classifier.rough_scores(plane)
-            elif (marked[index] >= 0).any():
-                scores[index] = completed_plane(plane, marked[index], count, classifier.surround)
             else:
                 scores[index] = classifier.plane_scores(plane)
             yield
@@ -134,14 +139,18 @@ class Model:
             return ndimage.gaussian_filter1d(scores, max(1, 2 * np.mean(sides) / across), 0)
         return classifier.volume_scores(view, scores)
 
+    def _record(self) -> Record:
+        names = ("labels", "names", "colours", "cases", "network_version", "side", "origin")
+        return {name: getattr(self, name) for name in names}
+
     def stored(self) -> tuple[dict[str, np.ndarray], Record]:
         """Named arrays, and values that JSON can hold."""
-        names = ("labels", "names", "colours", "accuracy", "network_version", "side")
-        values = {name: getattr(self, name) for name in names}
-        values |= {"looks": [look[:2] for look in self.looks], "marks": [*self.marks]}
-        arrays = {"appearances": np.array([look.appearance for look in self.looks])}
-        parts: dict[str, Head | Marks | None] = {f"marks/{k}": v for k, v in self.marks.items()}
-        if isinstance(found := self.classifier, Head):
+        found, looks, accuracy = self.knowledge()
+        values = self._record() | {"accuracy": accuracy, "looks": [look[:2] for look in looks]}
+        values["completions"] = [*self.completions]
+        arrays = {"appearances": np.array([look.appearance for look in looks])}
+        parts: dict[str, Head | Completion | None] = {**self.completions}
+        if isinstance(found, Head):
             parts["speckle"] = found
         else:
             parts |= {"rough": found.rough, "context": found.context}
@@ -178,17 +187,19 @@ class Model:
                 values["trust"],
             )
         looks = zip(values["looks"], arrays["appearances"], strict=True)
+        knowledge = Knowledge(
+            classifier,
+            tuple(Look(signal, width, appearance) for (signal, width), appearance in looks),
+            {int(k): dice for k, dice in values["accuracy"].items()},
+        )
         return cls(
+            **{name: values[name] for name in ("cases", "network_version", "side", "origin")},
             labels=tuple(values["labels"]),
             names={int(k): name for k, name in values["names"].items()},
             colours={int(k): tuple(rgb) for k, rgb in values["colours"].items()},
-            accuracy={int(k): dice for k, dice in values["accuracy"].items()},
-            network_version=values["network_version"],
-            side=values["side"],
-            classifier=classifier,
-            looks=tuple(Look(signal, width, appearance) for (signal, width), appearance in looks),
-            marks={
-                digest: Marks(*(arrays[f"marks/{digest}/{name}"] for name in Marks._fields))
-                for digest in values["marks"]
+            completions={
+                digest: Completion(*(arrays[f"{digest}/{name}"] for name in Completion._fields))
+                for digest in values["completions"]
             },
+            knowledge=lambda: knowledge,
         )

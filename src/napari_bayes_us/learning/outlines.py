@@ -9,9 +9,11 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.learning.features import Plane
 from napari_bayes_us.learning.view import View
+from napari_bayes_us.outlining import image, network
 from napari_bayes_us.outlining.estimate import Estimate
+from napari_bayes_us.outlining.levels import Levels
 from napari_bayes_us.outlining.outline import outline
-from napari_bayes_us.outlining.strokes import Stroke
+from napari_bayes_us.outlining.strokes import Stroke, points_of
 from napari_bayes_us.outlining.windows import Window
 
 ABSENT = -8.0  # the log odds of a class away from its structures
@@ -28,6 +30,20 @@ def strokes_of(plane: Plane, cells: np.ndarray, marked: np.ndarray, kind: int) -
     return [
         Stroke(is_target, ((np.argwhere(where) + finer) * scale).reshape(-1, 2))
         for is_target, where in ((True, cells), (False, others))
+    ]
+
+
+def glimpses(
+    levels: Levels, strokes: Sequence[Stroke], frames: Sequence[tuple[Window, Window | None]]
+) -> list[Estimate]:
+    """The answer in each window, with its box if any, for one mirror image in place of four."""
+    pictures = np.stack([levels.picture(window, network.SIDE) for window, _ in frames])
+    prompts = np.stack([image.prompts_for(window, strokes, box) for window, box in frames])
+    answers = network.log_odds_of_each(pictures, prompts, np.arange(len(frames)))
+    marked = points_of(strokes, True, 2)
+    return [
+        Estimate(window, odds).within(box or levels.whole).in_one_piece(marked)
+        for (window, box), odds in zip(frames, answers, strict=True)
     ]
 
 

@@ -1,6 +1,7 @@
 """A scan as a model sees it: a stack of upright planes, each on a grid of about 112² cells."""
 
 import hashlib
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -127,7 +128,10 @@ class View:
 
     @cached_property
     def digest(self) -> str:
-        """Tells this scan from any other, and says nothing of what it shows."""
+        """Tells this scan, on these cells, from any other, and says nothing of what it shows."""
         middle = np.asarray(self.scan.data[self.slab(self.shape[0] // 2)])
         values = np.ascontiguousarray(np.abs(middle), np.float32)
-        return hashlib.sha256(repr(self.scan.shape).encode() + values.tobytes()).hexdigest()
+        layout = self.scan.shape, self.order, self.cell, self.is_solid, self._upright[1].step
+        return hashlib.sha256(
+            json.dumps(layout, default=int).encode() + values.tobytes()
+        ).hexdigest()

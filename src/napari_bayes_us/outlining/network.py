@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 
 from napari_bayes_us.core.budget import cores
-from napari_bayes_us.outlining.encoding import standardised
+from napari_bayes_us.outlining.encoding import PROMPT_CHANNELS, standardised
 from napari_bayes_us.outlining.estimate import CERTAIN
 
 WEIGHTS = Path(__file__).with_name("network.onnx")
@@ -43,6 +43,18 @@ def log_odds_of_each(pictures: np.ndarray, prompts: np.ndarray, views: np.ndarra
     flips = np.where(leaning < 0, -1, 1) * np.array(FLIPS)[views % 4]
     workers = _pool().map if cores() > 1 else map
     return np.stack(list(workers(_answer, pictures, prompts, flips)))
+
+
+def unprompted(picture: np.ndarray) -> list[np.ndarray]:
+    """For a picture whose sides are multiples of 16, maps with their channels last.
+
+    They are the log odds of a mass, at half the size, and the encoder's features at a quarter, an
+    eighth and a sixteenth of it.
+    """
+    prompts = np.zeros((1, PROMPT_CHANNELS, *np.floor_divide(picture.shape, 2)), np.float32)
+    inputs = {"pictures": standardised(picture[None, None]), "prompts": prompts}
+    odds, *features = _session().run(None, inputs)
+    return [np.ascontiguousarray(np.moveaxis(each[0], 0, -1)) for each in (odds[None], *features)]
 
 
 def _answer(picture: np.ndarray, prompts: np.ndarray, flips: np.ndarray) -> np.ndarray:
