@@ -13,7 +13,8 @@ from shapes import Rng, blurred, depth_in, field, log_uniform
 from napari_bayes_us.outlining.encoding import CONTEXT, prompt_maps, standardised
 
 ORGAN_SHARES = {"breast": 0.3, "liver": 0.29, "fetal_head": 0.14, "nerve": 0.17, "vessel": 0.1}
-SIMULATED, WALLED = 0.5, 0.06  # shares of simulated scenes, and of walls put round real masks
+SIMULATED, WALLED = 0.5, 0.05  # shares of simulated scenes, and of walls put round real masks
+SEARCHES = 0.08  # the share of whole images with no prompt, which teach the encoder to find lesions
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,10 @@ class Example:
     guide: np.ndarray | None = None
     previous: np.ndarray | None = None
     corrections: int = 0
+
+    @property
+    def is_prompted(self) -> bool:
+        return self.box is not None or self.guide is not None or bool(self.target.any())
 
     def maps(self) -> np.ndarray:
         names = ("box", "target", "other", "guide", "previous")
@@ -45,9 +50,17 @@ class Examples:
         self.images = list({id(case.image): case.image for case in cases}.values())
         self.scenes: list[tuple[np.ndarray, list[np.ndarray]]] = []
         self.real = [_around(case) for case in cases]
+        self.lesions = [
+            [_shrunk(case.image, case.mask, 200 / np.sqrt(case.mask.size)) for case in own]
+            for organ in ("breast", "liver")
+            if (own := [case for case in cases if case.organ == organ])
+        ]
 
     def __call__(self, side: int, plain: bool) -> Example:
         """A `plain` example is a real structure in a box, with its picture hardly altered."""
+        if self.lesions and self.rng.random() < SEARCHES:
+            own = self.lesions[int(len(self.lesions) * self.rng.random() ** 2)]
+            return _search(self.rng, *own[self.rng.integers(len(own))], side)
         while True:
             if plain:
                 structure = self.real[np.searchsorted(self.chances, self.rng.random())]
@@ -69,7 +82,7 @@ class Examples:
         image, mask = self.real[np.searchsorted(self.chances, rng.random())]
         if kind < SIMULATED + WALLED:
             return _walled(rng, image, mask)
-        return image, mask
+        return _bent(rng, image, mask) if rng.random() < 0.6 else (image, mask)
 
 
 def _around(case: Case) -> tuple[np.ndarray, np.ndarray]:
@@ -79,13 +92,58 @@ def _around(case: Case) -> tuple[np.ndarray, np.ndarray]:
     crop = np.s_[
         max(top - reach, 0) : top + height + reach, max(left - reach, 0) : left + width + reach
     ]
-    image, mask = case.image[crop], case.mask[crop].astype(np.uint8) * 255
-    if (scale := 130 / np.sqrt(width * height)) < 1:
+    return _shrunk(case.image[crop], case.mask[crop], 130 / np.sqrt(width * height))
+
+
+def _shrunk(image: np.ndarray, mask: np.ndarray, scale: float) -> tuple[np.ndarray, np.ndarray]:
+    mask = mask.astype(np.uint8) * 255
+    if scale < 1:
         image, mask = (
             cv2.resize(each, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
             for each in (image, mask)
         )
     return image, mask > 127
+
+
+def _search(rng: Rng, image: np.ndarray, mask: np.ndarray, side: int) -> Example:
+    """Much of an image, upright, with no prompt."""
+    size = np.array(image.shape[::-1])
+    span = np.sqrt(size.prod()) * rng.uniform(0.45, 1.05) * np.exp(rng.normal(0, 0.12, 2))
+    start = (size - span) * rng.random(2)
+    centres = (np.arange(2 * side) + 0.5) / (2 * side)
+    x = start[0] + span[0] * (centres[:: rng.choice((1, -1))] + 0.025 * field(rng, 5, 2 * side))
+    y = start[1] + span[1] * (centres[:, None] + 0.025 * field(rng, 5, 2 * side))
+    picture, truth = _sampled(image, mask, list(np.float32([x, y])), side)
+    picture = _degraded(rng, picture) if rng.random() < 0.6 else picture
+    nothing = np.zeros(truth.shape, bool)
+    return Example(standardised(picture), truth, nothing, nothing)
+
+
+def _sampled(
+    image: np.ndarray, mask: np.ndarray, source: list[np.ndarray], side: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The picture and its truth, from 0 to 1, at the places (x, y) of a grid twice as fine."""
+    picture, truth = (
+        cv2.resize(cv2.remap(each, *source, cv2.INTER_LINEAR), (cells, cells), interpolation=3)
+        for each, cells in ((image, side), (255 * mask.astype(np.uint8), side // 2))
+    )
+    return picture.astype(np.float32) / 255, truth.astype(np.float32) / 255
+
+
+def _bent(rng: Rng, image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A real structure in another shape, since most of the public ones are ovals."""
+    left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    size = np.sqrt(width * height)
+    u, v = np.meshgrid(*2 * [np.linspace(-1.6, 1.6, 48, dtype=np.float32)])
+    bend, taper, shear = rng.normal(0, (0.25, 0.2, 0.15)).tolist()
+    u, v = u * (1 + taper * np.tanh(2 * v)) + shear * v, v + bend * np.tanh(2 * u) ** 2 / 2
+    ripple = rng.uniform(0.02, 0.07)
+    shape = (int(3.2 * width), int(3.2 * height))
+    x = cv2.resize(left + width * (0.5 + u) + ripple * size * field(rng, 9, 48), shape)
+    y = cv2.resize(top + height * (0.5 + v) + ripple * size * field(rng, 9, 48), shape)
+    x, y = x.astype(np.float32), y.astype(np.float32)
+    bent = cv2.remap(255 * mask.astype(np.uint8), x, y, cv2.INTER_LINEAR) > 127
+    return (cv2.remap(image, x, y, cv2.INTER_LINEAR), bent) if bent.any() else (image, mask)
 
 
 def _walled(rng: Rng, image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -111,6 +169,8 @@ def _example(
         return None
     if rng.random() < 0.15 and not plain:
         picture = _zoned(rng, picture, inside)
+    if rng.random() < 0.15 and not plain:
+        picture = _banded(rng, picture, inside)
     picture = picture ** log_uniform(rng, 0.7, 1.4) if plain else _degraded(rng, picture)
     example = Example(standardised(picture), truth, nothing, nothing, box)
     style = rng.random()
@@ -172,11 +232,7 @@ def _cropped(
     y = start[1] + span[1] * (centres[:, None] + warp * field(rng, 5, fine))
     x, y = x.astype(np.float32), y.astype(np.float32)
     source = [float(turn[0, axis]) * x + float(turn[1, axis]) * y for axis in (0, 1)]
-    picture, truth = (
-        cv2.resize(cv2.remap(each, *source, cv2.INTER_LINEAR), (cells, cells), interpolation=3)
-        for each, cells in ((image, side), (255 * solid, side // 2))
-    )
-    picture, truth = picture.astype(np.float32) / 255, truth.astype(np.float32) / 255
+    picture, truth = _sampled(image, mask, source, side)
     if kind != "box":
         return picture, truth, None
     from_middle = np.abs(np.arange(side // 2) + 0.5 - side / 4)
@@ -193,6 +249,18 @@ def _zoned(rng: Rng, picture: np.ndarray, inside: np.ndarray) -> np.ndarray:
     if rng.random() < 0.6:
         return picture * (1 - rng.uniform(0.25, 0.75) * zone)
     return picture + zone * rng.uniform(0.2, 0.8) * (picture + 0.05)
+
+
+def _banded(rng: Rng, picture: np.ndarray, inside: np.ndarray) -> np.ndarray:
+    """With a thick band along part of the border, as fat lies round an organ and is not of it."""
+    side = len(inside)
+    thickness = side * rng.uniform(0.04, 0.14) * np.exp(0.3 * field(rng, 4, side))
+    along = (0.6 + field(rng, 3, side)).clip(0, 1)
+    band = along * (~inside & (depth_in(~inside) < thickness))
+    band = cv2.resize(blurred(band, rng.uniform(0.4, 1)), picture.shape)
+    if rng.random() < 0.2:
+        return picture * (1 - rng.uniform(0.3, 0.7) * band)
+    return picture + band * rng.uniform(0.25, 1) * (picture + 0.05) * (picture > 0)
 
 
 def _degraded(rng: Rng, picture: np.ndarray) -> np.ndarray:
@@ -313,7 +381,7 @@ def corrected(rng: Rng, example: Example, probability: np.ndarray) -> Example | 
         )
         if count > 1:
             errors[name] = pieces == sizes[1:, cv2.CC_STAT_AREA].argmax() + 1
-    if not errors or not inside.any():
+    if not errors or not inside.any() or not example.is_prompted:
         return None
     name = max(errors, key=lambda each: errors[each].sum())
     mark = (_click if rng.random() < 0.9 else _stroke)(rng, errors[name])

@@ -1,4 +1,4 @@
-"""The promptable network: three stages of a ResNet-18, one attention block and a thin decoder."""
+"""The promptable network: three stages of a ResNet-18, a small transformer and a thin decoder."""
 
 import timm
 import torch
@@ -44,6 +44,21 @@ class Attention(nn.Module):
         return features + self.out(mixed)
 
 
+class Mixer(nn.Module):
+    """A transformer block. Its depthwise convolution tells each cell where its neighbours lie."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.place = nn.Conv2d(width, width, 3, padding=1, groups=width, bias=False)
+        nn.init.zeros_(self.place.weight)
+        self.attention = Attention(width)
+        self.feed = nn.Sequential(_block(width, 2 * width, 1), _silent(2 * width, width))
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = self.attention(features + self.place(features))
+        return features + self.feed(features)
+
+
 class Outliner(nn.Module):
     """Pictures (n, 1, s, s) and prompt maps (n, 7, s/2, s/2) to log odds (n, s/2, s/2).
 
@@ -60,10 +75,12 @@ class Outliner(nn.Module):
         self.deeper_prompt = _block(32, 48, 4, 2)
         self.into_encoder = nn.ModuleList([_silent(32, 64), _silent(48, 128)])
         self.attention = Attention(256)
+        self.mixers = nn.Sequential(*(Mixer(256) for _ in range(3)))
         self.lateral = nn.ModuleList(
             [_block(256, 96, 1), _block(128, 96, 1), _block(64 + 32, 64, 1)]
         )
         self.eighth = _block(96, 64)
+        self.again = nn.Sequential(_block(64, 96), _silent(96, 64))
         self.quarter = nn.Sequential(_block(64, 48), nn.Conv2d(48, 64, 3, padding=1))
         self.detail = nn.Conv2d(PROMPT_CHANNELS + 1, 16, 3, padding=1)
         self.head = nn.Conv2d(16, 1, 3, padding=1)
@@ -74,8 +91,9 @@ class Outliner(nn.Module):
         quarter = self.encoder[0](self.stem(pictures) + self.into_encoder[0](prompt))
         eighth = self.encoder[1](quarter)
         deep = self.encoder[2](eighth + self.into_encoder[1](self.deeper_prompt(prompt)))
-        features = self.lateral[0](self.attention(deep))
+        features = self.lateral[0](self.mixers(self.attention(deep)))
         features = self.eighth(_doubled(features) + self.lateral[1](eighth))
+        features = features + self.again(features)
         features = _doubled(features) + self.lateral[2](torch.cat([quarter, prompt], 1))
         features = functional.pixel_shuffle(self.quarter(features), 2) + self.detail(shown)
         return self.head(features.relu())[:, 0], quarter, eighth, deep

@@ -11,14 +11,14 @@ import torch
 from examples import Example, Examples, corrected
 from export import export
 from model import Outliner
+from optimiser import Optimiser
 from scans import cases
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-BATCH, SIDE = 32, 96
-RATE, ENCODER_SHARE, DECAY = 2.5e-3, 0.3, 0.05
-PLAIN, PLAIN_FROM = 0.3, 0.47  # the share of plain examples, from this share of the steps on
-CORRECTED, MOST_CORRECTIONS = 10, 6  # of a batch, examples that correct an earlier answer
+BATCH, SIDE = 48, 96
+PLAIN = 0.2  # the share of plain examples
+CORRECTED, MOST_CORRECTIONS = 14, 6  # of a batch, examples that correct an earlier answer
 
 
 def loss_of(odds: torch.Tensor, truth: torch.Tensor, prompts: torch.Tensor) -> torch.Tensor:
@@ -35,23 +35,7 @@ def loss_of(odds: torch.Tensor, truth: torch.Tensor, prompts: torch.Tensor) -> t
 def train(supply: Examples, model: Outliner, steps: int, done: int, checkpoint: Path) -> Outliner:
     rng = supply.rng
     model = model.to(memory_format=torch.channels_last).train()
-    groups = [
-        {
-            "params": [
-                weights
-                for name, weights in model.named_parameters()
-                if name.startswith("encoder") == pretrained and (weights.ndim > 1) == decays
-            ],
-            "lr": RATE * (ENCODER_SHARE if pretrained else 1),
-            "weight_decay": DECAY * decays,
-        }
-        for pretrained in (True, False)
-        for decays in (True, False)
-    ]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / 60, 1, 1.4 * (1 - (done + step) / steps) + 0.01)
-    )
+    optimiser = Optimiser(model)
     average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.95), use_buffers=True)
     waiting: list[Example] = []
     began, losses = time.monotonic(), []
@@ -59,7 +43,7 @@ def train(supply: Examples, model: Outliner, steps: int, done: int, checkpoint: 
         batch = [
             waiting.pop(rng.integers(len(waiting))) for _ in range(CORRECTED * (step > done + 30))
         ]
-        plain = rng.random(BATCH - len(batch)) < PLAIN * (step > PLAIN_FROM * steps)
+        plain = rng.random(BATCH - len(batch)) < PLAIN
         batch += [supply(SIDE, each) for each in plain]
         pictures, prompts, truth = (
             torch.from_numpy(np.stack(each))
@@ -69,11 +53,10 @@ def train(supply: Examples, model: Outliner, steps: int, done: int, checkpoint: 
             odds = model(pictures, prompts.contiguous(memory_format=torch.channels_last))[0]
         odds = odds.float()
         loss = loss_of(odds, truth, prompts)
-        optimiser.zero_grad()
+        model.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 2, foreach=True)
-        optimiser.step()
-        schedule.step()
+        optimiser.step(min((step - done) / 100, 1, 1.25 * (1 - step / steps) + 0.01))
 
         chances = odds.detach().sigmoid().numpy()
         eager = [1.0 + (e.corrections > 0) + (e.guide is None) for e in batch]
