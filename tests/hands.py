@@ -36,8 +36,11 @@ class Hands:
 
     def point_at(self, point, keys=PLAIN):
         QTest.qWait(25)
-        self._mouse(QEvent.Type.MouseMove, point, NONE, NONE, keys)
+        self.move_to(point, keys)
         QTest.qWait(25)
+
+    def move_to(self, point, keys=PLAIN):
+        self._mouse(QEvent.Type.MouseMove, point, NONE, NONE, keys)
 
     def press(self, keys):
         combination = QKeySequence(keys)[0]

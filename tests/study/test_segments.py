@@ -3,6 +3,7 @@ import pytest
 from studies import FIRST, SECOND, SHAPE, ellipse, picture
 
 import napari_bayes_us as bus
+from napari_bayes_us.core.sparse import Sparse
 from napari_bayes_us.study import segments, touch_up
 from napari_bayes_us.study.history import History
 from napari_bayes_us.study.work import Work
@@ -35,7 +36,7 @@ def test_a_wall_gives_up_its_cavity_and_needs_no_further_layer(work):
 
 def test_any_edits_spare_other_segments_and_are_undone_and_redone(work):
     def state():
-        return {work.name(x): work.voxels(x).tobytes() for x in segments.sizes(work)}
+        return {work.name(x): np.asarray(work.voxels(x)).tobytes() for x in segments.sizes(work)}
 
     rng, history, states = np.random.default_rng(0), History(work), [{}]
     for _ in range(40):
@@ -60,16 +61,18 @@ def test_touch_ups_work_in_millimetres_and_frame_by_frame():
     box[3:6, 10:20, 10:30] = True
     thick = bus.Scan(np.ones(box.shape), "envelope", (1.0, 0.1, 0.05))
     sides = [
-        np.ptp(np.argwhere(change(box, thick)), axis=0) + 1
+        np.ptp(np.argwhere(change(Sparse.of(box), thick)[()]), axis=0) + 1
         for change in (touch_up.grow, touch_up.shrink)
     ]
     assert np.array_equal(sides, [(3, 12, 24), (3, 8, 16)])
-    assert touch_up.smooth(box, thick).sum() == pytest.approx(box.sum(), rel=0.03)
+    assert touch_up.smooth(Sparse.of(box), thick).count() == pytest.approx(box.sum(), rel=0.03)
     tube, loop = box.copy(), bus.Scan(np.ones(box.shape), "envelope", (None, 0.1, 0.1))
     tube[:, 15, 15] = False
-    assert np.array_equal(touch_up.fill_holes(tube, loop), box)
-    assert np.array_equal(touch_up.fill_holes(tube, thick), tube)
-    assert np.array_equal(touch_up.keep_largest(FIRST | SECOND, bus.Scan(np.ones(SHAPE))), FIRST)
+    assert np.array_equal(touch_up.fill_holes(Sparse.of(tube), loop), box)
+    assert np.array_equal(touch_up.fill_holes(Sparse.of(tube), thick), tube)
+    assert np.array_equal(
+        touch_up.keep_largest(Sparse.of(FIRST | SECOND), bus.Scan(np.ones(SHAPE))), FIRST
+    )
 
 
 def test_an_export_keeps_layers_for_slicer_and_the_inner_label_for_nnunet(study, tmp_path):

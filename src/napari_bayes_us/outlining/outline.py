@@ -94,7 +94,7 @@ def outline_stages(
     box, scribbles, start = box_on(box, scan), marks_on(scribbles, scan), marks_on(start, scan)
     scan, settings = as_scan(scan), OutlineOptions(**options)
     earlier = start if isinstance(start, Lesion) else None
-    given = checked_prompts(scan.shape, box, scribbles, start)
+    given = checked_prompts(scan.shape, box, scribbles, earlier.mask if earlier else start)
     task = Task.of(scan, given, settings, keeps_start=earlier is not None or not settings.refine)
 
     def lesion(first: Estimate, last: Estimate, notes: tuple[str, ...] = ()) -> Lesion:

@@ -11,10 +11,10 @@ from scipy import ndimage
 from napari_bayes_us.core.boxes import Box, Shape, bounds, sides, union, within
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array, as_array
+from napari_bayes_us.core.sparse import Sparse, exact_bounds
 from napari_bayes_us.outlining.strokes import LESION, NOT_LESION
 
 SMALLEST_SIDE = 3
-LARGEST_IN_MEMORY = 2**25  # voxels of a lazy scan whose results are plain arrays
 
 
 class Patch(NamedTuple):
@@ -25,7 +25,7 @@ class Patch(NamedTuple):
 
     @classmethod
     def of(cls, array: Array) -> "Patch":
-        box = bounds(array)
+        box = exact_bounds(array)
         return cls(box, np.asarray(array[box]))
 
     @property
@@ -43,14 +43,9 @@ class Patch(NamedTuple):
 
     def like(self, data: Array) -> Array:
         """The whole array; a Dask array if `data` is a large one, so that it takes no memory."""
-        if isinstance(data, np.ndarray) or data.size <= LARGEST_IN_MEMORY:
-            array = np.zeros(data.shape, self.values.dtype)
-        else:
-            import dask.array
-
-            array = dask.array.zeros(data.shape, chunks=192, dtype=self.values.dtype)
+        array = Sparse(data.shape, self.values.dtype)
         array[self.box] = self.values
-        return array
+        return array.like(data)
 
 
 @dataclass(frozen=True, eq=False)

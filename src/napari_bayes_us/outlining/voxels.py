@@ -3,7 +3,8 @@
 import numpy as np
 from scipy import ndimage, special
 
-from napari_bayes_us.core.boxes import Box, bounds, sides, union
+from napari_bayes_us.core.boxes import Box, sides, union
+from napari_bayes_us.core.sparse import exact_bounds
 from napari_bayes_us.outlining.estimate import CERTAIN, Estimate
 from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.outlining.strokes import LESION, points_of
@@ -24,7 +25,7 @@ def on_voxels(
     box = union(box, Window.around(marked).box(shape)) if len(marked) else box
     box = box if start is None else union(box, start.box)
     if earlier is not None:
-        box = union(box, axes.box(bounds(earlier.probability)))
+        box = union(box, axes.box(exact_bounds(earlier.probability)))
     window, marks, place = Window.of(box), task.prompts.marks.on(box), axes.scan_box(box)
 
     odds = last.on(window, sides(box)).odds

@@ -164,13 +164,10 @@ class AnnotateWidget(Dock):
         with self.image.changed.blocked():
             self.image.value = image
         self._stop()
-        shown, is_new = Segments.of(self.viewer, image), False
-        try:
-            if is_new := shown is None:
-                shown = autosave.resume(self.viewer, image).segments
-        finally:  # a volume that is too large to annotate can still be looked at
-            self._look_at(Subject(self.viewer, image, shown.work if shown else None))
-        assert shown is not None
+        shown = Segments.of(self.viewer, image)
+        is_new = shown is None
+        shown = shown or autosave.resume(self.viewer, image).segments
+        self._look_at(Subject(self.viewer, image, shown.work))
         layers = self._layers_for(image)
         self.annotator = annotator = Annotator(shown, layers, self.form.values, self._say)
         shown.on_change.append(self._segments_changed)

@@ -149,7 +149,7 @@ class WorklistWidget(Dock):
             self._refresh()
         case = worklist[position]
         try:
-            work = worklist.load(case)
+            work = worklist.load(case, sparse=True)
         except EXPECTED as error:
             self.cases.set_status(position, store.FAILED)
             self.status.say(str(error), error=True)

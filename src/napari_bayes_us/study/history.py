@@ -2,15 +2,16 @@
 
 from collections import deque
 from collections.abc import MutableSequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_bayes_us.core.boxes import Box, bounds
-from napari_bayes_us.study.segments import drop_empty_layers
+from napari_bayes_us.core.boxes import Box
+from napari_bayes_us.core.sparse import Sparse
 from napari_bayes_us.study.work import Draft, Traits, Work
 
-HISTORY_BYTES = 500_000_000
+MOST_STEPS, MOST_BYTES = 100, 500_000_000
 
 
 class _Legend(NamedTuple):
@@ -22,10 +23,14 @@ class _Legend(NamedTuple):
 
 
 class _Step(NamedTuple):
-    """What to put back: the legend, and a box of each layer that differs."""
+    """What to put back: the legend, and the boxes in which a layer differs."""
 
     legend: _Legend
     patches: list[tuple[int, Box, np.ndarray]]
+
+    @property
+    def size(self) -> int:
+        return sum(values.nbytes for *_, values in self.patches)
 
 
 class History:
@@ -37,10 +42,9 @@ class History:
 
     def __init__(self, work: Work) -> None:
         self._work, self.version = work, 0
-        self._layers = [np.array(layer) for layer in work.layers]
+        self._layers = [*map(Sparse.of, work.layers)]
         self._legend = _legend_of(work)
-        steps = int(np.clip(HISTORY_BYTES // work.labels.size, 5, 100))
-        self._done: deque[_Step] = deque(maxlen=steps)
+        self._done: deque[_Step] = deque(maxlen=MOST_STEPS)
         self._undone: list[_Step] = []
 
     def record(self) -> bool:
@@ -49,6 +53,8 @@ class History:
         if changed := bool(step.patches) or step.legend != self._legend:
             self._done.append(step)
             self._undone.clear()
+            while sum(step.size for step in self._done) > MOST_BYTES and len(self._done) > 1:
+                self._done.popleft()
         return changed
 
     def undo(self) -> bool:
@@ -62,10 +68,11 @@ class History:
         locked = [label for label, traits in self._work.traits.items() if traits.locked]
         found = False
         for now, then in zip(self._work.layers if locked else (), self._layers, strict=False):
-            box = bounds(now != then)
-            touched = np.isin(now[box], locked) | np.isin(then[box], locked)
-            found |= bool((touched & (now[box] != then[box])).any())
-            np.copyto(now[box], then[box], where=touched)
+            for box in Sparse.of(now).differences(then):
+                new, old = now[box], then[box]
+                touched = (np.isin(new, locked) | np.isin(old, locked)) & (new != old)
+                found |= bool(touched.any())
+                now[box] = np.where(touched, old, new)
         return found
 
     def _travel(self, source: MutableSequence[_Step], target: MutableSequence[_Step]) -> bool:
@@ -75,22 +82,22 @@ class History:
         work.draft, work.tissues, work.notes = legend.draft, legend.tissues, legend.notes
         work.names, work.traits = dict(legend.names), dict(legend.traits)
         for index, box, values in patches:
-            work.overlaps += [np.zeros_like(work.labels) for _ in range(len(work.overlaps), index)]
+            while len(work.overlaps) < index:
+                work.add_layer()
             work.layers[index][box] = values
-        drop_empty_layers(work)
+        work.drop_empty_layers()
         target.append(self._catch_up())
         return True
 
     def _catch_up(self) -> _Step:
         """Bring the copy up to date, and return the way back."""
-        layers, patches = self._work.layers, []
-        self._layers += [np.zeros_like(layer) for layer in layers[len(self._layers) :]]
-        for index, then in enumerate(self._layers):
-            now = layers[index] if index < len(layers) else np.zeros_like(then)
-            if (differs := now != then).any():
-                patches.append((index, box := bounds(differs), then[box].copy()))
-                then[box] = now[box]
-        del self._layers[len(layers) :]
+        layers, empty = [*map(Sparse.of, self._work.layers)], self._layers[0].map(np.zeros_like)
+        patches = [
+            (index, box, then[box])
+            for index, (now, then) in enumerate(zip_longest(layers, self._layers, fillvalue=empty))
+            for box in now.differences(then)
+        ]
+        self._layers = layers
         self.version += bool(patches)
         before, self._legend = self._legend, _legend_of(self._work)
         return _Step(before, patches)

@@ -1,20 +1,23 @@
 """Editing the segments of a scan. No edit takes a voxel from another segment."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial, reduce
 from itertools import count
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from napari_bayes_us.core.boxes import bounds
+from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.labels import Labels, distinct
-from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.measuring.lesions import lesions_in
+from napari_bayes_us.core.labels import Labels
+from napari_bayes_us.core.scan import Array
+from napari_bayes_us.core.sparse import Sparse
 from napari_bayes_us.outlining.lesion import Lesion
-from napari_bayes_us.study.lesions import clear_of, voxels_of
+from napari_bayes_us.study.lesions import clear_of, held
 from napari_bayes_us.study.text import folded
-from napari_bayes_us.study.work import Draft, Traits, Work
+from napari_bayes_us.study.touch_up import TouchUp
+from napari_bayes_us.study.work import Draft, Traits, Work, labels_in
 
 _SPARE_OUTLINES = 5  # undone or replaced ones, kept so that redo brings their intervals back
 
@@ -22,10 +25,9 @@ _SPARE_OUTLINES = 5  # undone or replaced ones, kept so that redo brings their i
 def sizes(work: Work) -> dict[int, int]:
     """The number of voxels of each segment that has a voxel or a name."""
     found = dict.fromkeys(work.names, 0)
-    for layer in work.layers:
-        labels, counts = np.unique(layer[layer != 0], return_counts=True)
-        for label, voxels in zip(labels.tolist(), counts.tolist(), strict=True):
-            found[label] = found.get(label, 0) + voxels
+    for _, block in (part for layer in work.layers for part in Sparse.of(layer).parts()):
+        for label in labels_in(block):
+            found[label] = found.get(label, 0) + int(np.count_nonzero(block == label))
     return dict(sorted(found.items()))
 
 
@@ -59,14 +61,14 @@ def accept(
     source, start = _reopened(work)
     for each in filter(None, (label, source)):
         require_unlocked(work, each)
-    inside = work.voxels(label)
+    inside, mask = work.voxels(label), Sparse.of(lesion.mask)
     had = inside if start is None else inside | start
     if not overlap:
-        lesion = clear_of(lesion, _kept_by_neighbours(work, lesion.mask, {label, source}) & ~had)
+        lesion = clear_of(lesion, _kept_by_neighbours(work, mask, {label, source}) - had)
     if source and start is not None:
-        inside = inside & ~start if source == label else inside
+        inside = inside - start if source == label else inside
         _take_from(work, source, start, keep_name=source == label)
-    _place(work, label, inside | lesion.mask)
+    _place(work, label, inside | Sparse.of(lesion.mask))
     work.names.setdefault(label, name)
     work.set_traits(label, hidden=False, reader=reader)
     wanted = {*work.standing_outlines(), *work.outlines[-_SPARE_OUTLINES:]}
@@ -100,9 +102,7 @@ def rename(work: Work, label: int, name: str) -> None:
     work.names[label] = name
 
 
-def reshape(
-    work: Work, label: int, change: Callable[[np.ndarray, Scan], np.ndarray], overlap: bool = False
-) -> None:
+def reshape(work: Work, label: int, change: TouchUp, overlap: bool = False) -> None:
     """Give a segment the voxels that `change` makes of its own."""
     require_unlocked(work, label)
     if _reopened(work)[0] == label:
@@ -114,15 +114,15 @@ def reshape(
     if not after.any():
         raise InputError(f"Nothing would be left of “{work.name(label)}”, so it is unchanged.")
     if not overlap:
-        after &= before | ~_kept_by_neighbours(work, after, {label})
+        after -= _kept_by_neighbours(work, after, {label}) - before
     _place(work, label, after)
     _settle(work)
 
 
 def cut_out(work: Work, label: int) -> None:
     """Take from a segment the voxels that others have, which leaves a wall around a cavity."""
-    others = np.logical_or.reduce([(layer != 0) & (layer != label) for layer in work.layers])
-    reshape(work, label, lambda inside, _: inside & ~others)
+    others = (work.voxels(each) for each in _labels(work) if each != label)
+    reshape(work, label, lambda inside, _: reduce(Sparse.__sub__, others, inside))
 
 
 def join(work: Work, labels: Labels) -> list[int]:
@@ -133,11 +133,11 @@ def join(work: Work, labels: Labels) -> list[int]:
     """
     joined, added = work.copy(), []  # all or nothing
     for layer in labels.layers:
-        values = np.asarray(layer.labels)
-        for value in layer.values():
-            inside, name = values == value, layer.name(value)
+        values = Sparse.of(layer.mask if isinstance(layer, Lesion) else layer.labels)
+        for value in sorted({*map(int, labels_in(values)), *layer.names} - {0}):
+            inside, name = values.map(partial(np.equal, value)), layer.name(value)
             twins = [x for x in _labels(joined) if _is_numbered(joined.name(x), name)]
-            if any(np.array_equal(joined.voxels(twin), inside) for twin in twins):
+            if not all(joined.voxels(twin).differences(inside) for twin in twins):
                 continue
             is_free = value not in _labels(joined) and value <= np.iinfo(joined.labels.dtype).max
             label = value if is_free else next_label(joined)
@@ -147,11 +147,12 @@ def join(work: Work, labels: Labels) -> list[int]:
             joined.tissues += (label,) * (value in layer.tissues)
             _place(joined, label, inside)
             added.append(label)
-    work.labels[...] = joined.labels
+    for box in Sparse.of(work.labels).differences(Sparse.of(joined.labels)):
+        work.labels[box] = joined.labels[box]  # a layer may be showing this very array
     work.overlaps, work.names, work.traits = joined.overlaps, joined.names, joined.traits
     work.tissues = joined.tissues
     if added and isinstance(labels, Lesion):
-        work.outlines = [*work.outlines, labels.in_memory()]
+        work.outlines = [*work.outlines, held(labels)]
     elif added:
         work.notes = tuple(dict.fromkeys((*work.notes, *labels.notes)))
     return added
@@ -159,29 +160,61 @@ def join(work: Work, labels: Labels) -> list[int]:
 
 def nearest_lesion(
     work: Work, voxel: Sequence[float], label: int | None = None
-) -> tuple[int, Lesion | np.ndarray]:
-    """The piece of a shown segment, or of `label`, that is nearest a point; the inner, in a tie."""
+) -> tuple[int, Lesion | Sparse]:
+    """The piece of a shown segment, or of `label`, that is nearest a point; the inner, in a tie.
+
+    An accepted outline comes back as itself, with its intervals, while its voxels are unedited.
+    """
     found = []
     for each, size in sizes(work).items():
         if size and (each == label if label else not work.traits_of(each).hidden):
-            box = bounds(inside := work.voxels(each))
-            places = np.argwhere(inside[box]) + [side.start for side in box]
-            distances = np.square((places - np.round(voxel)) * work.scan.steps).sum(axis=1)
-            found.append((distances.min(), size, each, tuple(places[distances.argmin()])))
+            distance, nearest = _nearest(work.voxels(each), np.round(voxel), work.scan.steps)
+            found.append((distance, size, each, nearest))
     if not found:
         raise InputError("There is no accepted lesion to reopen. Draw a box around a new one.")
     *_, label, nearest = min(found)
     require_unlocked(work, label)
-    pieces = lesions_in(work.voxels(label).view(np.uint8), 1, work.outlines)
-    return label, next(each for each in pieces if voxels_of(each)[nearest])
+    inside, seed = work.voxels(label), Sparse(work.scan.shape)
+    for outline in reversed(work.outlines):
+        mask = Sparse.of(outline.mask)
+        if mask[nearest] and not _pieces_at(inside, mask).differences(mask):
+            return label, outline
+    seed[nearest] = True
+    return label, _pieces_at(inside, seed)
 
 
-def middle_of(inside: np.ndarray) -> np.ndarray:
+def middle_of(array: Array) -> np.ndarray:
     """The voxel of a mask that is nearest to its centre, which may itself lie outside."""
-    box = bounds(inside)
-    places = np.argwhere(inside[box])
-    nearest = places[np.square(places - places.mean(axis=0)).sum(axis=1).argmin()]
-    return np.asarray(nearest + [side.start for side in box])
+    inside = Sparse.of(array)
+    centre = sum(places.sum(axis=0) for places in _places(inside)) / inside.count()
+    return np.array(_nearest(inside, centre, 1)[1])
+
+
+def _places(inside: Sparse) -> Iterator[np.ndarray]:
+    return (np.argwhere(block) + [side.start for side in box] for box, block in inside.parts())
+
+
+def _nearest(inside: Sparse, point: ArrayLike, steps: ArrayLike) -> tuple[float, tuple[int, ...]]:
+    found = []
+    for places in _places(inside):
+        distances = np.square((places - point) * steps) @ np.ones(inside.ndim)
+        found.append((distances.min(), tuple(places[distances.argmin()].tolist())))
+    return min(found)
+
+
+def _numbered(inside: Sparse, met: Sparse) -> Iterator[tuple[Box, np.ndarray, np.ndarray]]:
+    """Boxes with the pieces of `inside` numbered, and how many voxels of `met` each piece has."""
+    for box, island in inside.islands():
+        if (shared := met[box] & island).any():
+            pieces, last = ndimage.label(island, np.ones((3,) * island.ndim))
+            yield box, pieces, np.bincount(pieces[shared], minlength=last + 1)
+
+
+def _pieces_at(inside: Sparse, seeds: Sparse) -> Sparse:
+    found = Sparse(inside.shape)
+    for box, pieces, shared in _numbered(inside, seeds):
+        found[box] |= (shared > 0)[pieces]
+    return found
 
 
 def require_unlocked(work: Work, label: int) -> None:
@@ -190,37 +223,35 @@ def require_unlocked(work: Work, label: int) -> None:
 
 
 def _labels(work: Work) -> list[int]:
-    used = {label for layer in work.layers for label in distinct(layer).tolist()}
-    return sorted((used | work.names.keys()) - {0})
+    return sorted(set(work.names).union(*map(labels_in, work.layers)) - {0})
 
 
 def _is_numbered(name: str, plain: str) -> bool:
     return folded(name) == folded(plain) or folded(name).startswith(f"{folded(plain)} (")
 
 
-def _reopened(work: Work) -> tuple[int | None, np.ndarray | None]:
+def _reopened(work: Work) -> tuple[int | None, Sparse | None]:
     start = work.draft.start
     if start is None or work.draft.label:
         return work.draft.label, start
     # Before segments could overlap, a draft did not have to say which one it came from.
-    return int(np.bincount(work.labels[start], minlength=2)[1:].argmax()) + 1, start
+    return int(np.bincount(start.under(work.labels), minlength=2)[1:].argmax()) + 1, start
 
 
-def _kept_by_neighbours(work: Work, inside: np.ndarray, own: set[int | None]) -> np.ndarray:
+def _kept_by_neighbours(work: Work, inside: Sparse, own: set[int | None]) -> Sparse:
     """The other segments that `inside` only grazes. One that is mostly within the other nests."""
-    kept, size = np.zeros(inside.shape, bool), np.count_nonzero(inside)
-    met = {label for layer in work.layers for label in np.unique(layer[inside]).tolist()}
-    for label in met - own - {0}:
-        box = bounds(other := work.voxels(label))
-        pieces, last = ndimage.label(other[box], np.ones((3,) * other.ndim))
-        shared = np.bincount(pieces[inside[box]], minlength=last + 1)
-        grazed = 2 * shared <= np.minimum(np.bincount(pieces.ravel()), size)
-        kept[box] |= grazed[pieces] & other[box]
+    kept, size = Sparse(inside.shape), inside.count()
+    met = {label for layer in work.layers for label in labels_in(inside.under(layer))}
+    for label in met - own:
+        for box, pieces, shared in _numbered(work.voxels(label), inside):
+            grazed = 2 * shared <= np.minimum(np.bincount(pieces.ravel()), size)
+            grazed[0] = False
+            kept[box] |= grazed[pieces]
     return kept
 
 
-def _take_from(work: Work, label: int, part: np.ndarray, keep_name: bool = False) -> None:
-    left = work.voxels(label) & ~part
+def _take_from(work: Work, label: int, part: Sparse, keep_name: bool = False) -> None:
+    left = work.voxels(label) - part
     _place(work, label, left)
     if not keep_name and not left.any():
         work.names.pop(label, None)
@@ -230,21 +261,14 @@ def _take_from(work: Work, label: int, part: np.ndarray, keep_name: bool = False
 
 def _settle(work: Work) -> None:
     """Move each segment down to the first layer that now has room for it."""
-    for above in {each for layer in work.overlaps for each in distinct(layer).tolist()} - {0}:
+    for above in {each for layer in work.overlaps for each in labels_in(layer)}:
         _place(work, above, work.voxels(above))
 
 
-def _place(work: Work, label: int, inside: np.ndarray) -> None:
+def _place(work: Work, label: int, inside: Sparse) -> None:
     """Make `inside` the segment's voxels, in the first layer that has room for all of them."""
     for layer in work.layers:
-        layer[layer == label] = 0
-    home = next((layer for layer in work.layers if not layer[inside].any()), None)
-    if home is None:
-        work.overlaps.append(home := np.zeros_like(work.labels))
-    home[inside] = label
-    drop_empty_layers(work)
-
-
-def drop_empty_layers(work: Work) -> None:
-    while work.overlaps and not work.overlaps[-1].any():
-        work.overlaps.pop()
+        Sparse.of(layer).map(lambda block: block == label).fill(layer, 0)
+    work.add_layer()
+    inside.fill(next(layer for layer in work.layers if not inside.under(layer).any()), label)
+    work.drop_empty_layers()

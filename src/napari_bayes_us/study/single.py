@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.core.sparse import is_large
 from napari_bayes_us.study.store import CaseStore, changed_settings, has_other_area
 from napari_bayes_us.study.worklist import data_folder
 
@@ -16,7 +17,11 @@ def store_for(scan: Scan) -> CaseStore:
     """A folder in the user's data, named after the voxels: a path could name the patient."""
     digest = hashlib.sha256(repr(scan.shape).encode())
     places = np.unique(np.linspace(0, scan.shape[0], _SLICES + 2)[1:-1].astype(int))
-    for image in [scan.data] if scan.ndim == 2 else (scan.data[at] for at in places):
+    if is_large(scan.data) and np.ptp(middle := np.asarray(scan.data[scan.shape[0] // 2])):
+        images = [middle]  # it is read anyway, to be shown
+    else:
+        images = [scan.data] if scan.ndim == 2 else [scan.data[at] for at in places]
+    for image in images:
         digest.update(np.ascontiguousarray(image).data)
     return CaseStore(data_folder() / "scans" / digest.hexdigest()[:24])
 

@@ -9,7 +9,7 @@ import json
 import re
 import uuid
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -23,11 +23,12 @@ from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Provenance
 from napari_bayes_us.core.scan import Array, Scan, is_lazy
+from napari_bayes_us.core.sparse import Sparse, is_large
 from napari_bayes_us.io import analysis
 from napari_bayes_us.io.files import load, write
 from napari_bayes_us.io.volume import to_json
 from napari_bayes_us.outlining.lesion import Lesion
-from napari_bayes_us.study.work import Draft, Traits, Work, require_room
+from napari_bayes_us.study.work import Draft, Traits, Work
 
 VERSION = 3
 TO_DO, IN_PROGRESS, DONE, NO_LESION = "to do", "in progress", "done", "no lesion"
@@ -78,8 +79,11 @@ class CaseStore:
         self.folder.mkdir(parents=True, exist_ok=True)
         mask = work.mask()
         identity = (work.scan.spacing, [layer.record() for layer in mask.layers])
-        writer = partial(write, thing=mask)
-        labels = self._put("labels", ".seg.nrrd", writer, *work.layers, identity)
+        if work.is_sparse:  # a file of the whole grid would take seconds to write at each accept
+            labels = self._put_parts("labels", {str(n): x for n, x in enumerate(work.layers)})
+        else:
+            writer = partial(write, thing=mask)
+            labels = self._put("labels", ".seg.nrrd", writer, *work.layers, identity)
         outlines = [self._put_outline(lesion) for lesion in work.outlines]
         draft = self._put_draft(work.draft)
         self.note(
@@ -137,24 +141,27 @@ class CaseStore:
         path = self.tissue_area
         return replace(scan, **_read_parts(path, scan)) if path.exists() else scan
 
-    def load(self, scan: Scan) -> Work:
-        """The stored work, or a blank one."""
-        record = self.record()
+    def load(self, scan: Scan, sparse: bool = False) -> Work:
+        """The stored work, or a blank one. If `sparse`, a large scan's labels take little room."""
+        record, work = self.record(), Work.blank(scan, sparse)
         if "labels" not in record:
-            return replace(Work.blank(scan), surface=record.get("surface", []))
-        require_room(scan)
+            return replace(work, surface=record.get("surface", []))
         if not _is_same_scan(scan, record):
             raise InputError(
                 "This is not the scan that the saved labels were drawn on. Put the original "
                 f"back, or start again by deleting {self.folder}."
             )
-        layers = load(self.folder / record["labels"]).layers
-        labels, *overlaps = (np.array(layer.labels).reshape(scan.shape) for layer in layers)
+        path, keep = self.folder / record["labels"], Sparse.of if work.is_sparse else np.array
+        if path.suffix == ".npz":
+            layers = [*_read_parts(path, scan).values()]
+        else:
+            layers = [layer.labels.reshape(scan.shape) for layer in load(path).layers]
+        labels, *overlaps = map(keep, layers)
         return Work(
             scan,
             labels,
             {int(label): name for label, name in record["names"].items()},
-            [_read_outline(self.folder / name, scan) for name in record["outlines"]],
+            [_read_outline(self.folder / name, work) for name in record["outlines"]],
             Draft(**_read_parts(self.folder / record["draft"], scan)),
             tuple(record["tissues"]),
             record.get("surface", []),
@@ -168,8 +175,10 @@ class CaseStore:
     def _put_outline(self, lesion: Lesion) -> str:
         name = _outline_files.get(lesion)
         if name is None or not (self.folder / name).exists():
-            arrays, record = analysis.pack_result(lesion.in_memory())
-            parts = arrays | {"record": json.dumps(to_json(record))}
+            arrays, record = analysis.pack_result(lesion)
+            arrays[analysis.LABELS] = lesion.mask  # its blocks are known
+            parts: dict[str, Any] = {name: Sparse.of(each) for name, each in arrays.items()}
+            parts |= {"record": json.dumps(to_json(record))}
             name = _outline_files[lesion] = self._put_parts("outline", parts)
         return name
 
@@ -179,6 +188,7 @@ class CaseStore:
         return self._put_parts("draft", {n: part for n, part in parts.items() if part is not None})
 
     def _put_parts(self, kind: str, parts: dict[str, Any]) -> str:
+        parts = dict(each for name, part in parts.items() for each in _entries(name, part))
         return self._put(kind, ".npz", partial(_write_parts, parts), [*parts], *parts.values())
 
     def _put(self, kind: str, suffix: str, writer: Callable[[Path], Any], *content: Any) -> str:
@@ -207,11 +217,25 @@ def _traits(colour: list[float] | None, **rest: Any) -> Traits:
     return Traits(None if colour is None else tuple(colour), **rest)
 
 
-def _read_outline(path: Path, scan: Scan) -> Lesion:
-    parts = _read_parts(path, scan)
+def _entries(name: str, part: Any) -> Iterator[tuple[str, Any]]:
+    """A sparse array is stored as none of its kind under "name@", and blocks: "name@0,64,128"."""
+    if not isinstance(part, Sparse):
+        yield name, part
+        return
+    yield f"{name}@", np.zeros((0, *part.shape), part.dtype)
+    for box, block in part.parts():
+        yield f"{name}@{','.join(str(side.start) for side in box)}", block
+
+
+def _read_outline(path: Path, work: Work) -> Lesion:
+    parts = _read_parts(path, work.scan)
+    for name, part in parts.items():
+        if isinstance(part, Sparse) or np.ndim(part) > 1:
+            parts[name] = Sparse.of(part).lazy() if work.is_sparse else np.asarray(part)
     if "record" not in parts:  # version 1 kept the lesion's fields by name
-        return Lesion(scan, **parts)
-    return cast(Lesion, analysis.unpack(parts, json.loads(parts["record"]), scan).thing)
+        return Lesion(work.scan, **parts)
+    lesion = cast(Lesion, analysis.unpack(parts, json.loads(parts["record"]), work.scan).thing)
+    return replace(lesion, mask=parts[analysis.LABELS])
 
 
 def _run_of(record: dict[str, Any]) -> tuple[Provenance, tuple[str, ...]]:
@@ -235,6 +259,13 @@ def _read_parts(path: Path, scan: Scan) -> dict[str, Any]:
             parts = {name: part if part.ndim else part.item() for name, part in file.items()}
     except (ValueError, EOFError, BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is damaged. Restore it from a backup.") from error
+    for entry in [entry for entry in parts if "@" in entry]:
+        (name, corner), block = entry.split("@"), parts.pop(entry)
+        if not corner:
+            parts[name] = Sparse(block.shape[1:], block.dtype)
+            continue
+        starts = np.array(corner.split(","), int)
+        parts[name][tuple(map(slice, starts, starts + block.shape))] = block
     if "box" in parts:
         parts["box"] = tuple(slice(*ends) for ends in parts["box"].tolist())
     if scan.ndim == 2:  # the first release took a single slice for a volume
@@ -242,7 +273,7 @@ def _read_parts(path: Path, scan: Scan) -> dict[str, Any]:
             if name == "box":
                 parts[name] = part[-2:]
             elif np.ndim(part) == 3:
-                parts[name] = part.squeeze()
+                parts[name] = np.squeeze(part)
     return parts
 
 
@@ -255,7 +286,7 @@ def _likeness(scan: Scan) -> list[float]:
 
 def _slice_likeness(scan: Scan) -> list[float]:
     """The mean of every image of a volume, so that a change away from the middle shows too."""
-    if scan.ndim == 2 or 1 in scan.shape:
+    if scan.ndim == 2 or 1 in scan.shape or is_large(scan.data):  # which would all be read
         return []
     means = np.asarray(_magnitude(scan.data[:, ::4, ::4]).mean(axis=(1, 2)))
     return [float(f"{mean:.4g}") for mean in means]
@@ -270,8 +301,9 @@ def _is_same_scan(scan: Scan, record: dict[str, Any]) -> bool:
     def alike(now: list[float], then: list[float]) -> bool:
         return len(now) == len(then) and np.allclose(now, then, rtol=0, atol=0.01 * max(then))
 
+    means = _slice_likeness(scan) if record.get("slices") else []
     return (
         [n for n in scan.shape if n > 1] == [n for n in record["shape"] if n > 1]
         and alike(_likeness(scan), record["likeness"])
-        and (not record.get("slices") or alike(_slice_likeness(scan), record["slices"]))
+        and (not means or alike(means, record["slices"]))
     )

@@ -8,8 +8,9 @@ from scipy import ndimage
 
 from napari_bayes_us.core.boxes import bounds, grown
 from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.core.sparse import Sparse
 
-TouchUp = Callable[[np.ndarray, Scan], np.ndarray]
+TouchUp = Callable[[Sparse, Scan], Sparse]
 SMOOTHING = 1.5  # the Gaussian's width, in margins
 _ROUNDING = 1.05  # steps that are meant to be equal seldom are
 
@@ -20,18 +21,24 @@ def margin(steps: np.ndarray) -> float:
 
 
 def _in_space(change: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> TouchUp:
-    """`change` gets the segment's surroundings and their steps, without a time axis."""
+    """`change` gets the surroundings of each group of pieces and their steps, without time."""
 
     @wraps(change)
-    def touch_up(inside: np.ndarray, scan: Scan) -> np.ndarray:
+    def touch_up(inside: Sparse, scan: Scan) -> Sparse:
         time = scan.time_axis if scan.ndim == 3 else None
         steps = np.delete(scan.steps, [] if time is None else time)
-        result = np.zeros_like(inside)
-        images = [x[None] if time is None else np.moveaxis(x, time, 0) for x in (inside, result)]
-        for before, after in zip(*images, strict=True):
+        result, margins = Sparse(inside.shape), 2 * margin(steps) / steps
+        if time is None:
+            for box, island in inside.islands(margins):
+                result[box] |= change(island, steps)
+            return result
+        used = inside.bounds()
+        for frame in range(used[time].start, used[time].stop):
+            before = inside[at := (*[slice(None)] * time, frame)]
             if before.any():
-                box = grown(bounds(before), 2 * margin(steps) / steps, before.shape)
-                after[box] = change(before[box], steps)
+                box = grown(bounds(before), margins, before.shape)
+                before[box] = change(before[box], steps)
+                result[at] = before
         return result
 
     return touch_up
@@ -67,7 +74,16 @@ def fill_holes(inside: np.ndarray, steps: np.ndarray) -> np.ndarray:
     return ndimage.binary_fill_holes(inside)
 
 
+def keep_largest(inside: Sparse, scan: Scan) -> Sparse:
+    result = _largest(inside, scan)
+    if scan.ndim == 2 or scan.time_axis is None:  # each group of pieces has kept its own largest
+        box, largest = max(result.islands(), key=lambda each: np.count_nonzero(each[1]))
+        result = Sparse(inside.shape)
+        result[box] = largest
+    return result
+
+
 @_in_space
-def keep_largest(inside: np.ndarray, steps: np.ndarray) -> np.ndarray:
+def _largest(inside: np.ndarray, steps: np.ndarray) -> np.ndarray:
     pieces, _ = ndimage.label(inside, np.ones((3,) * inside.ndim))
     return np.asarray(pieces == np.bincount(pieces[inside]).argmax())

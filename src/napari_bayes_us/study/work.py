@@ -1,6 +1,8 @@
 """What has been done on one scan: its segments, and the outline in hand."""
 
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,9 @@ from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.budget import free_memory, require_memory
 from napari_bayes_us.core.labels import PALETTE, Colour, Labels, Provenance, distinct
 from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.core.sparse import Sparse, blank, is_large
 from napari_bayes_us.outlining.lesion import Lesion
+from napari_bayes_us.study.lesions import standing
 
 BYTES_PER_VOXEL = 16  # labels, marks, an outline with its probability, and their copies
 
@@ -25,9 +29,14 @@ class Draft:
     """
 
     box: Box | None = None
-    marks: np.ndarray | None = None
-    start: np.ndarray | None = None
+    marks: Sparse | None = None
+    start: Sparse | None = None
     label: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("marks", "start"):  # any array may be given, and is copied
+            if (array := getattr(self, name)) is not None:
+                vars(self)[name] = Sparse.of(array)
 
     def __bool__(self) -> bool:
         return any(part is not None for part in (self.box, self.marks, self.start))
@@ -56,6 +65,7 @@ class Work:
     Attributes:
         scan: The scan, with any corrected spacing or signal kind.
         labels: Whole numbers on the scan's grid; 0 is background. Each label is a segment.
+            They are `Sparse` while a large scan is annotated.
         names: The name of each label.
         outlines: The accepted outlines, which give the measurements their intervals.
         draft: The outline in hand.
@@ -79,14 +89,19 @@ class Work:
     revision: str | None = None
     provenance: Provenance = field(default_factory=Provenance)
     notes: tuple[str, ...] = ()
-    overlaps: list[np.ndarray] = field(default_factory=list)
+    overlaps: list[Array] = field(default_factory=list)
     traits: dict[int, Traits] = field(default_factory=dict)
     seconds: float = 0.0
 
     @classmethod
-    def blank(cls, scan: Scan) -> "Work":
-        require_room(scan)
-        return cls(scan, np.zeros(scan.shape, np.uint8))
+    def blank(cls, scan: Scan, sparse: bool = False) -> "Work":
+        if not (sparse and is_large(scan.data)):
+            require_memory(BYTES_PER_VOXEL * scan.data.size, free_memory(), "Crop the scan.")
+        return cls(scan, blank(scan.data, sparse))
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.labels, Sparse)
 
     @property
     def layers(self) -> list[Array]:
@@ -113,16 +128,20 @@ class Work:
     def set_traits(self, label: int, **changes: Any) -> None:
         self.traits[label] = replace(self.traits_of(label), **changes)
 
-    def voxels(self, label: int) -> np.ndarray:
+    def voxels(self, label: int) -> Sparse:
         """Where a segment is, in whichever layer."""
-        inside = self.labels == label
-        for layer in self.overlaps:
-            inside |= layer == label
-        return np.asarray(inside)
+        return reduce(or_, (Sparse.of(x).map(lambda block: block == label) for x in self.layers))
+
+    def add_layer(self) -> None:
+        zeros = Sparse if self.is_sparse else np.zeros
+        self.overlaps.append(zeros(self.labels.shape, self.labels.dtype))
+
+    def drop_empty_layers(self) -> None:
+        while self.overlaps and not self.overlaps[-1].any():
+            self.overlaps.pop()
 
     def standing_outlines(self) -> list[Lesion]:
-        """The accepted outlines that have not been undone or erased."""
-        return [o for o in self.outlines if any(layer[o.mask].all() for layer in self.layers)]
+        return standing(self.outlines, self.layers)
 
     def standing(self) -> "Work":
         """Without the outlines that are kept only for redo."""
@@ -130,7 +149,7 @@ class Work:
 
     def copy(self) -> "Work":
         """One that later edits leave alone."""
-        labels, *overlaps = map(np.array, self.layers)
+        labels, *overlaps = (layer.copy() for layer in self.layers)
         parts: dict[str, Any] = {
             name: getattr(self, name).copy() for name in ("names", "traits", "outlines")
         }
@@ -139,25 +158,29 @@ class Work:
     def mask(self) -> Labels:
         """The segments with their names and colours, and the caveats of whatever made them."""
         notes = [*self.notes, *(note for lesion in self.outlines for note in lesion.notes)]
-        above = [(layer, {*distinct(layer).tolist()} - {0}) for layer in self.overlaps]
+        above = [(layer, labels_in(layer)) for layer in self.overlaps]
         elsewhere = {label for _, labels in above for label in labels}
         if elsewhere:
-            elsewhere -= {*distinct(self.labels).tolist()}
+            elsewhere -= labels_in(self.labels)
         first = self._layer(self.labels, {*self.names, *self.traits} - elsewhere)
         overlaps = tuple(self._layer(layer, labels) for layer, labels in above if labels)
         return replace(first, overlaps=overlaps, notes=tuple(notes), provenance=self.provenance)
 
     def _layer(self, values: Array, labels: set[int]) -> Labels:
         traits = {label: self.traits_of(label) for label in sorted(labels)}
+        names = {label: self.names[label] for label in traits if label in self.names}
+        if isinstance(values, Sparse):  # or listing them would go through the whole volume
+            names |= {label: self.name(label) for label in labels_in(values)}
         return Labels(
-            values,
+            values.lazy() if isinstance(values, Sparse) else values,
             self.scan,
-            {label: self.names[label] for label in traits if label in self.names},
+            names,
             {label: each.colour for label, each in traits.items() if each.colour},
             tags={label: each.tag for label, each in traits.items() if each.tag},
             tissues=[each for each in self.tissues if values is self.labels or each in labels],
         )
 
 
-def require_room(scan: Scan) -> None:
-    require_memory(BYTES_PER_VOXEL * scan.data.size, free_memory(), "Crop the scan.")
+def labels_in(layer: Array) -> set[int]:
+    blocks = (block for _, block in layer.parts()) if isinstance(layer, Sparse) else [layer]
+    return {label for block in blocks for label in distinct(block).tolist()} - {0}

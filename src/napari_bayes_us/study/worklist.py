@@ -87,12 +87,16 @@ class Worklist:
         except InputError:
             return store.FAILED
 
-    def load(self, case: Case) -> Work:
-        """A case's scan, with the labels and outlines saved so far."""
+    def load(self, case: Case, sparse: bool = False) -> Work:
+        """A case's scan, with the labels and outlines saved so far.
+
+        Args:
+            sparse: For a large lazy scan, hold only the blocks of its labels that are not zero.
+        """
         saved = self.store(case)
         record = saved.record()
         reading = record.get("reading", {}) | case.reading | record.get("corrections", {})
-        return saved.load(read_scan(case, saved, reading))
+        return saved.load(read_scan(case, saved, reading), sparse)
 
     def save(self, case: Case, work: Work, no_lesion: bool = False) -> None:
         """Store a person's work, all or nothing. A batch never replaces it.

@@ -14,6 +14,7 @@ from qtpy.QtCore import QTimer
 from napari_bayes_us.core.boxes import Box, sides, union
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.core.sparse import Sparse
 from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.outlining.prompts import checked_box
 from napari_bayes_us.plugin.docks.segment_list import size_text
@@ -24,6 +25,7 @@ from napari_bayes_us.plugin.layers.draft import BOX, DAB, DraftLayers
 from napari_bayes_us.plugin.layers.segments import Segments
 from napari_bayes_us.study import segments
 from napari_bayes_us.study.history import History
+from napari_bayes_us.study.lesions import held
 from napari_bayes_us.study.work import Draft
 
 Stage = Callable[[], Lesion]
@@ -187,7 +189,7 @@ class Annotator:
     def collect(self) -> None:
         """Take in whatever has been drawn since the last look."""
         self._soon.stop()
-        draft, marks = self.draft, self.layers.marks.data
+        draft, marks = self.draft, Sparse.of(self.layers.marks.data)
         if self._box_edited:
             try:
                 draft = self._with_box(self.layers.usable_box())
@@ -197,8 +199,8 @@ class Annotator:
                 return
             self.layers.show_box(draft.box)
             self._box_edited = False
-        if marks.any() if draft.marks is None else not np.array_equal(marks, draft.marks):
-            draft = replace(draft, marks=marks.copy() if marks.any() else None)
+        if marks.any() if draft.marks is None else marks.differences(draft.marks):
+            draft = replace(draft, marks=marks if marks.any() else None)
         self._take(draft)
 
     def _with_box(self, box: Box | None) -> Draft:
@@ -255,13 +257,13 @@ class Annotator:
 
     def _stages(self) -> Callable[[], Iterator[Stage]]:
         start = self.draft.start
-        outlines = reversed(self.segments.work.outlines)
-        same = (each for each in outlines if start is not None and np.array_equal(each.mask, start))
-        return partial(_stages, scan_of(self.image), self.draft, next(same, start), self._options())
+        outlines = reversed(self.segments.work.outlines) if start else ()
+        same = (each for each in outlines if start and not start.differences(Sparse.of(each.mask)))
+        return partial(_stages, scan_of(self.image), self.draft, next(same, None), self._options())
 
     def _show(self, lesion: Lesion) -> None:
         self.lesion = lesion
-        self.layers.show_outline(lesion.mask)
+        self.layers.show_outline(Sparse.of(lesion.mask))
         advice = " ".join(lesion.notes) or "Dab where it is wrong, or press Enter to accept."
         self._say(f"Outlined {_size(lesion)}. {advice}")
 
@@ -284,20 +286,21 @@ def _cross(first: Box, second: Box) -> bool:
 
 
 def _stages(
-    scan: Scan, draft: Draft, start: Lesion | np.ndarray | None, options: dict[str, Any]
+    scan: Scan, draft: Draft, earlier: Lesion | None, options: dict[str, Any]
 ) -> Iterator[Stage]:
     from napari_bayes_us.outlining.outline import outline_stages
 
-    return outline_stages(scan, draft.box, draft.marks, start=start, **options)
+    marks, start = (each and each.like(scan.data) for each in (draft.marks, draft.start))
+    return outline_stages(scan, draft.box, marks, start=earlier or start, **options)
 
 
 def _finished(stage: Stage) -> Lesion:
-    return stage().in_memory()
+    return held(stage())
 
 
-def _mask_so_far(stage: Stage) -> np.ndarray | None:
+def _mask_so_far(stage: Stage) -> Sparse | None:
     with suppress(InputError):  # an early stage may hold nothing yet
-        return np.asarray(stage().mask)
+        return Sparse.of(stage().mask)
     return None
 
 
@@ -309,4 +312,4 @@ def warm_up() -> None:
 
 
 def _size(lesion: Lesion) -> str:
-    return size_text(int(np.count_nonzero(lesion.mask)), lesion.scan)
+    return size_text(Sparse.of(lesion.mask).count(), lesion.scan)

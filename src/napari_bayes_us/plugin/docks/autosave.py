@@ -21,7 +21,7 @@ from napari_bayes_us.plugin.layers.segments import Segments
 from napari_bayes_us.plugin.links import LINK
 from napari_bayes_us.study import single
 from napari_bayes_us.study.store import BY_A_PERSON, NO_LESION, CaseStore
-from napari_bayes_us.study.work import Work, require_room
+from napari_bayes_us.study.work import Work
 
 SETTLE_MS = 300
 QUICK_TO_WRITE = 4_000_000  # voxels: up to here, an accept is on disk before the window answers
@@ -186,12 +186,11 @@ class Autosave:
 
 def resume(viewer: ViewerModel, image: Image) -> Autosave:
     """Bring back what was done on a scan outside any study, and go on saving it."""
-    require_room(now := scan_of(image))
-    first = image.metadata[LINK].as_read
+    now, first = scan_of(image), image.metadata[LINK].as_read
     store = single.store_for(now)
     try:
         stored, scan = single.as_left(store, first if first.data is now.data else now, now)
-        work = store.load(scan)
+        work = store.load(scan, sparse=True)
     except InputError as error:
         raise InputError(f"{error} To start again, delete {store.folder}.") from error
     if scan is not now:

@@ -3,10 +3,11 @@
 from napari.layers import Labels
 
 from napari_bayes_us.outlining.lesion import Lesion
+from napari_bayes_us.study.lesions import standing
 
 OUTLINES = "lesions"
 
 
 def standing_outlines(labels: Labels) -> list[Lesion]:
     """The accepted outlines that have not been undone or erased."""
-    return [each for each in labels.metadata.get(OUTLINES, ()) if labels.data[each.mask].all()]
+    return standing(labels.metadata.get(OUTLINES, ()), [labels.data])

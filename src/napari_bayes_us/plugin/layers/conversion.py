@@ -13,6 +13,7 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels, Record, regrid
 from napari_bayes_us.core.maps import Maps
 from napari_bayes_us.core.scan import Array, Scan, as_array, is_lazy
+from napari_bayes_us.core.sparse import Sparse
 from napari_bayes_us.io import files
 from napari_bayes_us.io.analysis import Result, item_of
 from napari_bayes_us.io.interpret import scan_from
@@ -62,6 +63,8 @@ def _is_copy(data: Array, original: Array) -> bool:
 
 def full_data(layer: Layer) -> Array:
     data = layer.data[0] if layer.multiscale else layer.data
+    if isinstance(data, Sparse):
+        return data.lazy()
     return data if type(data) is np.ndarray else as_array(data)
 
 

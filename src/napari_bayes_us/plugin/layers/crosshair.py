@@ -5,6 +5,7 @@ from napari.components import ViewerModel
 from napari.layers import Image
 from numpy.typing import ArrayLike
 
+from napari_bayes_us.core.sparse import Sparse
 from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.study.segments import middle_of
 from napari_bayes_us.study.work import Work
@@ -32,7 +33,7 @@ def go_to_work(viewer: ViewerModel, image: Image, work: Work) -> None:
     if work.draft.box:
         move_to(viewer, image, [(side.start + side.stop - 1) // 2 for side in work.draft.box])
     elif work.labels.any() and not work.tissues:
-        move_to(viewer, image, middle_of(work.labels != 0))
+        move_to(viewer, image, middle_of(work.labels))
     else:
         move_to(viewer, image, (np.array(work.scan.shape) - 1) // 2)
 
@@ -43,8 +44,12 @@ def go_to_least_certain(viewer: ViewerModel, image: Image, lesion: Lesion) -> in
     extra = viewer.dims.ndim - image.ndim
     axis = next(each - extra for each in reversed(viewer.dims.not_displayed) if each >= extra)
     in_plane = tuple(each for each in range(3) if each != axis)
-    doubt = np.minimum(lesion.probability, 1 - lesion.probability).sum(in_plane)
-    unmarked = doubt if lesion.scribbles is None else doubt * ~lesion.scribbles.any(in_plane)
+    doubt, marked = np.zeros((2, lesion.shape[axis]))
+    for box, chance in Sparse.of(lesion.probability).parts():
+        doubt[box[axis]] += np.minimum(chance, 1 - chance).sum(in_plane)
+    for box, marks in () if lesion.scribbles is None else Sparse.of(lesion.scribbles).parts():
+        marked[box[axis]] += marks.any(in_plane)
+    unmarked = doubt * (marked == 0)
     voxel = voxel_at(viewer, image)
     voxel[axis] = (unmarked if unmarked.any() else doubt).argmax()
     move_to(viewer, image, voxel)

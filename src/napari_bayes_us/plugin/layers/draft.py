@@ -8,9 +8,10 @@ from napari.layers import Image, Labels, Layer, Shapes
 from napari.utils.colormaps import DirectLabelColormap
 
 from napari_bayes_us.core.boxes import Box
+from napari_bayes_us.core.sparse import Sparse, blank
 from napari_bayes_us.outlining.prompts import checked_box
 from napari_bayes_us.outlining.strokes import LESION, NOT_LESION
-from napari_bayes_us.plugin.layers.conversion import geometry_of
+from napari_bayes_us.plugin.layers.conversion import geometry_of, scan_of
 from napari_bayes_us.study.work import Draft
 
 BOX = "box"
@@ -27,14 +28,14 @@ class DraftLayers:
     def __init__(self, viewer: ViewerModel, ndim: int) -> None:
         self._viewer = viewer
 
-        def blank(name: str, colours: dict[int, str], opacity: float) -> Labels:
+        def layer(name: str, colours: dict[int, str], opacity: float) -> Labels:
             unlisted: dict[Any, Any] = {None: "transparent"}
             colormap = DirectLabelColormap(color_dict=unlisted | colours)
             data = np.zeros((1,) * ndim, np.uint8)
             return Labels(data, name=name, colormap=colormap, opacity=opacity)
 
-        self.outline = blank("Outline", {1: COLOURS["outline"]}, 1.0)
-        self.marks = blank("Marks", {LESION: COLOURS[DAB], NOT_LESION: COLOURS[EXCLUDE]}, 0.6)
+        self.outline = layer("Outline", {1: COLOURS["outline"]}, 1.0)
+        self.marks = layer("Marks", {LESION: COLOURS[DAB], NOT_LESION: COLOURS[EXCLUDE]}, 0.6)
         self.box = Shapes(ndim=ndim, name="Box", edge_color=COLOURS[BOX], face_color="transparent")
         self.all = (self.outline, self.box, self.marks)
         self._usual_brush, self._contour = self.marks.brush_size, 0
@@ -44,10 +45,10 @@ class DraftLayers:
 
     def lay_over(self, image: Image) -> None:
         """Show them blank over a scan. napari takes a second to replace them, so they are kept."""
-        shape, layers = image.data.shape[: image.ndim], self._viewer.layers
-        size = min(shape[-2:])
-        self.outline.data, self.marks.data = np.zeros(shape, np.uint8), np.zeros(shape, np.uint8)
-        self.show(Draft())
+        data, layers = scan_of(image).data, self._viewer.layers
+        shape, size = data.shape, min(data.shape[-2:])
+        self.outline.data, self.marks.data = blank(data), blank(data)
+        self.show_box(None)
         self._contour = max(1, round(size / 300))
         self._draw_contour()
         self.box.current_edge_width = max(1, round(max(shape[-2:]) / 250))  # over a screen pixel
@@ -111,9 +112,7 @@ class DraftLayers:
         return box_around(np.asarray(self.box.data[-1])) if self.box.nshapes else None
 
     def show(self, draft: Draft) -> None:
-        marks = np.zeros_like(self.marks.data) if draft.marks is None else draft.marks
-        if not np.array_equal(marks, self.marks.data):
-            self.marks.data = marks.copy()
+        _fill(self.marks, draft.marks)
         self.show_box(draft.box)
 
     def show_box(self, box: Box | None) -> None:
@@ -123,13 +122,19 @@ class DraftLayers:
             if box is not None:
                 self.box.add_rectangles([_rectangle(box)])
 
-    def show_outline(self, mask: np.ndarray | None) -> None:
-        if mask is not None:
-            self.outline.data = mask.astype(np.uint8)
-            if not self.outline.visible:  # setting it redraws, even if it does not change
-                self.outline.visible = True
-        elif self.outline.data.any():
-            self.outline.data = np.zeros_like(self.outline.data)
+    def show_outline(self, mask: Sparse | None) -> None:
+        _fill(self.outline, mask)
+        if mask is not None and not self.outline.visible:  # setting it redraws, changed or not
+            self.outline.visible = True
+
+
+def _fill(layer: Labels, values: Sparse | None) -> None:
+    """In place, since napari works out the whole scene's extent again for new data."""
+    values = Sparse(layer.data.shape) if values is None else values
+    if boxes := Sparse.of(layer.data).differences(values):
+        for box in boxes:
+            layer.data[box] = values[box]
+        layer.refresh(extent=False)
 
 
 def remove_layers(viewer: ViewerModel, *layers: Layer) -> None:

@@ -97,7 +97,7 @@ class Segments:
         self.work.scan = scan_of(self.image)
         for layer, values in zip(self.layers, self.work.layers, strict=False):
             if layer.data is not values and layer.data.shape == values.shape:
-                values[...] = layer.data
+                values[()] = layer.data
         if self.history.restore_locked():
             self._version = -1
             self._show()

@@ -13,7 +13,6 @@ from scipy import ndimage
 
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.plugin.layers import crosshair
-from napari_bayes_us.plugin.layers.conversion import scan_of
 from napari_bayes_us.plugin.planes.plane import Placement, Plane, letters
 from napari_bayes_us.study.work import Work
 
@@ -23,15 +22,15 @@ _GAP = 12  # pixels: the crosshair leaves free what it points at
 
 @dataclass
 class Subject:
-    """What the views show. `work` is None for a scan that is too large to annotate."""
+    """What the views show."""
 
     viewer: ViewerModel
     image: Image
-    work: Work | None
+    work: Work
 
     @property
     def scan(self) -> Scan:
-        return scan_of(self.image) if self.work is None else self.work.scan
+        return self.work.scan
 
     @property
     def voxel(self) -> np.ndarray:
@@ -78,7 +77,7 @@ def draw_lines(painter: QPainter, area: QRectF, subject: Subject, placement: Pla
         painter.setPen(colour)
         for sign in (-1, 1):
             painter.drawLine(centre + way * sign * _GAP, centre + way * sign * far)
-    box = subject.work and subject.work.draft.box
+    box = subject.work.draft.box
     if box and (cut := placement.cut(box, voxel)) is not None:
         painter.setPen(QPen(QColor("white"), 1, Qt.PenStyle.DashLine))
         painter.drawRect(cut)
@@ -93,11 +92,11 @@ def draw_words(captions: Captions, subject: Subject, placement: Placement) -> No
             letters(subject.scan, axis)[:: 1 if step > 0 else -1], ends, strict=True
         ):
             captions.put(text, end)
-    if (work := subject.work) is not None:
-        for label, box in _segments_in(work, placement.plane, subject.voxel):
-            if (place := placement.rectangle(*box)).intersects(area):
-                above = QPointF(place.center().x(), place.top() - 10)
-                captions.put(work.name(label), above, legible_colour(work.colour(label)))
+    work = subject.work
+    for label, box in _segments_in(work, placement.plane, subject.voxel):
+        if (place := placement.rectangle(*box)).intersects(area):
+            above = QPointF(place.center().x(), place.top() - 10)
+            captions.put(work.name(label), above, legible_colour(work.colour(label)))
 
 
 def legible_colour(colour: tuple[float, ...]) -> QColor:

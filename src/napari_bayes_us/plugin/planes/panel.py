@@ -1,6 +1,7 @@
 """The strip under napari's canvas: the other two planes of a volume, and the 3D view."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,6 +10,8 @@ from qtpy.QtCore import QSize, QTimer
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QHBoxLayout, QWidget
 
+from napari_bayes_us.core.sparse import Sparse
+from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin.docks.annotator import Annotator
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import same_place
@@ -74,7 +77,9 @@ class PlanesPanel(QWidget):
         overlays = [
             layer
             for layer in subject.viewer.layers
-            if isinstance(layer, Labels) and layer.visible and isinstance(layer.data, np.ndarray)
+            if isinstance(layer, Labels)
+            and layer.visible
+            and isinstance(layer.data, np.ndarray | Sparse)
             if same_place(layer, subject.image)
         ]
         for view, axis in zip(self.sides, sorted({0, 1, 2} - {main}), strict=True):
@@ -102,20 +107,21 @@ class PlanesPanel(QWidget):
             if self._job is not None:
                 self._job.cancel()
             labels = sorted(shown.sizes, key=shown.sizes.__getitem__, reverse=True)
-            work = partial(_surfaces, shown.work.copy(), labels, lesion.mask if lesion else None)
+            layers = [*map(Sparse.of, shown.work.layers)]
+            copy = replace(shown.work, labels=layers[0], overlaps=layers[1:]).copy()
+            work = partial(_surfaces, copy, labels, lesion)
             self._job = Job(work, on_result=self.space.show_surfaces).start()
 
 
-def _surfaces(work: Work, labels: list[int], outline: np.ndarray | None) -> list[Surface]:
+def _surfaces(work: Work, labels: list[int], outline: Lesion | None) -> list[Surface]:
     """In the order of drawing: one that lies inside another must come after it."""
     opacity = 0.6 if work.overlaps else 0.9
-    surfaces = [
-        surface_of(work.voxels(label), work.colour(label), work.scan, opacity)
-        for label in labels
-        if not work.traits_of(label).hidden
-    ]
+    shown = [(work.voxels(x), work.colour(x)) for x in labels if not work.traits_of(x).hidden]
     if outline is not None:
         yellow = QColor(COLOURS["outline"])
-        colour = (yellow.redF(), yellow.greenF(), yellow.blueF())
-        surfaces.append(surface_of(outline, colour, work.scan, opacity))
-    return [each for each in surfaces if each is not None]
+        shown.append((Sparse.of(outline.mask), (yellow.redF(), yellow.greenF(), yellow.blueF())))
+    return [
+        surface_of(box, island, colour, work.scan, opacity)
+        for inside, colour in shown
+        for box, island in inside.islands()
+    ]

@@ -30,10 +30,16 @@ class Plane(NamedTuple):
         return 3 - self.rows - self.columns
 
     def of(self, array: Array, voxel: np.ndarray) -> Array:
-        """The image through `voxel`, as a view."""
-        if len(voxel) == 3:
-            array = array[(slice(None),) * self.normal + (int(voxel[self.normal]),)]
+        """The image through `voxel`."""
+        array = array[self._through(voxel)]
         return array if self.rows < self.columns else array.swapaxes(0, 1)
+
+    def put(self, image: np.ndarray, volume: Array, voxel: np.ndarray) -> None:
+        """The inverse of `of`."""
+        volume[self._through(voxel)] = image if self.rows < self.columns else image.T
+
+    def _through(self, voxel: np.ndarray) -> tuple[slice | int, ...]:
+        return (*[slice(None)] * self.normal, int(voxel[self.normal])) if len(voxel) == 3 else ()
 
 
 class Placement(NamedTuple):

@@ -187,4 +187,5 @@ class SideView(QWidget):
         count = 2 + int(np.abs(end - start).max())
         for row, column in np.unique(np.linspace(start[axes], end[axes], count).round(), axis=0):
             image[ellipse(row, column, radii[0], radii[1], image.shape)] = mark
+        self.plane.put(image, marks.data, self.subject.voxel)
         self._on_stroke()

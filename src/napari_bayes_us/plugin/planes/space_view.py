@@ -7,7 +7,7 @@ from vispy import scene
 from vispy.gloo.context import forget_canvas
 from vispy.visuals.transforms import MatrixTransform
 
-from napari_bayes_us.core.boxes import bounds
+from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.labels import Colour
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io.formats.mesh import voxel_mesh
@@ -22,12 +22,8 @@ class Surface(NamedTuple):
     colours: np.ndarray
 
 
-def surface_of(inside: np.ndarray, colour: Colour, scan: Scan, opacity: float) -> Surface | None:
+def surface_of(box: Box, crop: np.ndarray, colour: Colour, scan: Scan, opacity: float) -> Surface:
     """In patient space, and shaded once and for all. It may be called on any thread."""
-    box = bounds(inside)
-    crop = inside[box]
-    if not crop.size:
-        return None
     strides = -(-np.array(crop.shape) // MOST_VOXELS)
     padding = [(0, -side % stride) for side, stride in zip(crop.shape, strides, strict=True)]
     crop = np.pad(crop, padding)
