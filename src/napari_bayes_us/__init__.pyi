@@ -8,7 +8,7 @@ from .core.scan import Scan as Scan
 from .evidence.log_odds import LogOdds as LogOdds
 from .io.files import load as load
 from .io.files import read as read
-from .io.files import write as write
+from .saving import write as write
 from .learning.learn import learn as learn
 from .learning.model import Model as Model
 from .measuring.agreement import StudyComparison as StudyComparison

@@ -10,7 +10,7 @@ import pytest
 import write_keywords
 
 import napari_bayes_us as bus
-from napari_bayes_us.cli.arguments import add_options, given_options
+from napari_bayes_us.cli.flags import add_options, given_options
 from napari_bayes_us.segmentation.options import SegmentOptions
 from napari_bayes_us.study.settings import read_settings
 

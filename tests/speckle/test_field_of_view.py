@@ -128,7 +128,7 @@ def test_colour_flow_is_not_tissue_but_a_tint_is(tint):
     colour[100:140, 100:200], colour[100:140, 200:300] = (200, 20, 0), (0, 40, 220)
     assert np.array_equal(tissue_area(b_mode(), colour=colour), ~flow)
     loop = da.from_array(np.stack([colour, colour]), 2**7)
-    assert np.array_equal(tissue_area(loop[..., 0], time_axis=0, colour=loop)[1], ~flow)
+    np.testing.assert_array_equal(tissue_area(loop[..., 0], time_axis=0, colour=loop)[1], ~flow)
 
 
 @pytest.mark.parametrize("folder", ["breast", "train/*", "test_only/heart"])

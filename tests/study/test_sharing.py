@@ -95,13 +95,15 @@ def test_stored_analyses_and_overviews_hold_only_the_tissue(tmp_path):
     for name, thing in {"result": result, "mask": mask}.items():
         path = bus.write(tmp_path / f"{name}.ome.zarr", thing, layers={"copy": scan})
         for stored in (bus.read(path), bus.load(path).scan):
-            assert np.array_equal(stored.data, picture * tissue)
+            np.testing.assert_array_equal(stored.data, picture * tissue)
             assert stored.probe == scan.probe and "Check the spacing." in stored.notes
         assert thing.notes[0] in bus.load(path).notes
-        assert np.array_equal(bus.read(path / "layers/layer-copy").data, picture * tissue)
+        np.testing.assert_array_equal(bus.read(path / "layers/layer-copy").data, picture * tissue)
     for panel in overview(result, PALETTE).axes[:2]:
-        assert np.array_equal(panel.images[0].get_array(), picture * tissue)
-    assert np.array_equal(bus.read(bus.write(tmp_path / "scan.ome.zarr", scan)).data, picture)
+        np.testing.assert_array_equal(panel.images[0].get_array(), picture * tissue)
+    np.testing.assert_array_equal(
+        bus.read(bus.write(tmp_path / "scan.ome.zarr", scan)).data, picture
+    )
 
 
 def test_a_stored_reconstruction_shows_no_text(tmp_path):

@@ -6,7 +6,8 @@ from argparse import ArgumentParser, Namespace
 from importlib.util import find_spec
 from pathlib import Path
 
-from napari_bayes_us.cli.figures import check_figure
+import napari_bayes_us as bus
+from napari_bayes_us.cli import outputs
 from napari_bayes_us.cli.segment import save_overview, segment_with_bar
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.segmentation.options import SegmentOptions
@@ -25,19 +26,18 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from napari_bayes_us.io.files import write
     from napari_bayes_us.segmentation.report import report
-    from napari_bayes_us.speckle.simulation import LESION, simulate_skin
+    from napari_bayes_us.speckle.simulation import LESION
 
     if arguments.view:
         _require_window()
     folder = arguments.folder
     folder.mkdir(parents=True, exist_ok=True)
-    check_figure(folder / "overview.png", "overview", ".png")
-    scan, truth = simulate_skin(SegmentOptions(seed=arguments.seed).seed)
+    outputs.check_figure(folder / "overview.png", "overview")
+    scan, truth = bus.simulate_skin(SegmentOptions(seed=arguments.seed).seed)
     result = segment_with_bar(scan)
-    write(folder / "scan.nrrd", scan)
-    write(folder / "labels.seg.nrrd", result)
+    bus.write(folder / "scan.nrrd", scan)
+    bus.write(folder / "labels.seg.nrrd", result)
     save_overview(folder / "overview.png", result)
     found, true = result.labels == LESION, truth == LESION
     dice = 2 * (found & true).sum() / (found.sum() + true.sum())

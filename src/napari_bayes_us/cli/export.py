@@ -3,12 +3,10 @@
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import napari_bayes_us as bus
 from napari_bayes_us.cli.progress import Bar
-
-if TYPE_CHECKING:
-    from napari_bayes_us.study.worklist import Worklist
+from napari_bayes_us.core.names import legible
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -26,9 +24,8 @@ def run(arguments: Namespace) -> int:
 
 
 def export_with_progress(
-    worklist: "Worklist | Path", folder: Path, file_names: bool = False
+    worklist: "bus.Worklist | Path", folder: Path, file_names: bool = False
 ) -> int:
-    from napari_bayes_us.core.names import legible
     from napari_bayes_us.study.export import exporting
 
     steps = exporting(worklist, folder, file_names=file_names)

@@ -3,13 +3,16 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from napari_bayes_us.cli.arguments import add_scan, scan_settings
+import napari_bayes_us as bus
+from napari_bayes_us.cli import flags, outputs
 from napari_bayes_us.cli.progress import Bar
 from napari_bayes_us.core.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_scan(parser, "the scans; or a worklist's folder, to learn from its accepted cases", "+")
+    flags.add_scan(
+        parser, "the scans; or a worklist's folder, to learn from its accepted cases", "+"
+    )
     parser.add_argument("output", type=Path, help="the model, such as model.zarr")
     labels = parser.add_mutually_exclusive_group()
     for flag, text in (
@@ -18,31 +21,25 @@ def add_arguments(parser: ArgumentParser) -> None:
     ):
         labels.add_argument(flag, type=Path, nargs="+", metavar="FILE", help=text)
     parser.add_argument("--seed", type=int, default=0, help="the same seed gives the same model")
-    parser.add_argument("--quiet", action="store_true", help="print nothing but errors")
+    flags.add_quiet(parser)
 
 
 def run(arguments: Namespace) -> None:
-    from napari_bayes_us.io.files import load, read, write
-    from napari_bayes_us.io.models import check_model_destination
-    from napari_bayes_us.learning.learn import learn
     from napari_bayes_us.study.proposals import learn_from_accepted
-    from napari_bayes_us.study.worklist import Worklist
 
-    check_model_destination(arguments.output)
+    outputs.check_writable(None, arguments.output, kind="model")
     paths, drawn = arguments.input, arguments.masks or arguments.scribbles
     if not drawn and (len(paths) > 1 or not paths[0].is_dir() or paths[0].suffix == ".zarr"):
         raise InputError("Give the scans' labels, with --masks or --scribbles.")
     with Bar(arguments.quiet) as bar:
         common = {"seed": arguments.seed, "progress": bar.show}
         if drawn:
-            scans = [
-                read(p, variable=arguments.variable, **scan_settings(arguments)) for p in paths
-            ]
-            labels = [load(path) for path in drawn]
+            scans = [flags.read_scan(arguments, path) for path in paths]
+            labels = [bus.load(path) for path in drawn]
             scribbles, masks = (None, labels) if arguments.masks else (labels, None)
-            model = learn(scans, scribbles, masks=masks, **common)
+            model = bus.learn(scans, scribbles, masks=masks, **common)
         else:
-            model = learn_from_accepted(Worklist(paths[0]), **common)
-    write(arguments.output, model)
+            model = learn_from_accepted(bus.Worklist(paths[0]), **common)
+    bus.write(arguments.output, model)
     if not arguments.quiet:
         print(model.summary(), f"Wrote {arguments.output}", sep="\n")

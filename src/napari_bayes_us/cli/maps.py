@@ -3,50 +3,42 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from napari_bayes_us.cli.arguments import add_options, add_scan, given_options, read_scan
-from napari_bayes_us.cli.figures import check_figure, save_figure
-from napari_bayes_us.cli.outputs import require_distinct
+import napari_bayes_us as bus
+from napari_bayes_us.cli import flags, outputs
 from napari_bayes_us.cli.progress import Bar
 from napari_bayes_us.measuring.maps_options import MapsOptions
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_scan(parser)
+    flags.add_scan(parser)
     parser.add_argument(
         "output", type=Path,
         help=".ome.zarr for one store; in any other format α, with the other maps beside it",
     )  # fmt: skip
-    parser.add_argument(
-        "--labels",
-        type=Path,
-        metavar="FILE",
-        help="a mask or a result: windows stop at its borders",
+    flags.add_files(
+        parser,
+        labels="a mask or a result: windows stop at its borders",
+        plot="save a picture of the maps",
     )
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="save a picture of the maps")
-    parser.add_argument("--quiet", action="store_true", help="print nothing but errors")
-    add_options(parser, MapsOptions)
+    flags.add_quiet(parser)
+    flags.add_options(parser, MapsOptions)
 
 
 def run(arguments: Namespace) -> None:
-    options = given_options(arguments, MapsOptions)
+    options = flags.given_options(arguments, MapsOptions)
     MapsOptions(**options)  # a mistake here should not wait for the imports below
-    require_distinct(arguments, ("input", "labels"), ("output", "plot"))
-    if arguments.plot:
-        check_figure(arguments.plot, "maps", ".png", ".svg", ".pdf")
+    outputs.require_distinct(arguments, ("input", "labels"), ("output", "plot"))
+    outputs.check_figure(arguments.plot, "maps")
 
-    from napari_bayes_us.io.files import check_destination, load, write
-    from napari_bayes_us.measuring.maps import maps
-
-    check_destination(arguments.output, arguments.input, maps=True)
-    scan = read_scan(arguments)
+    outputs.check_writable(arguments.input, arguments.output, kind="map")
+    scan = flags.read_scan(arguments)
     with Bar(arguments.quiet) as bar:
-        labels = arguments.labels and load(arguments.labels, scan)
-        found = maps(scan, labels, progress=bar.show, **options)
-    written = [write(arguments.output, found)]
+        labels = arguments.labels and bus.load(arguments.labels, scan)
+        found = bus.maps(scan, labels, progress=bar.show, **options)
+    written = [bus.write(arguments.output, found)]
     if arguments.plot:
         from napari_bayes_us.measuring.maps_plot import draw_maps
 
-        save_figure(arguments.plot, draw_maps(found), "maps")
-        written.append(arguments.plot)
+        written.append(outputs.save_figure(arguments.plot, draw_maps(found), "maps"))
     if not arguments.quiet:
         print(found.summary(), *(f"Wrote {path}" for path in written), sep="\n")

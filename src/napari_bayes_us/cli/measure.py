@@ -3,57 +3,34 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from napari_bayes_us.cli.arguments import (
-    add_options,
-    add_scan,
-    add_scheduler,
-    cluster,
-    given_options,
-    read_scan,
-    scan_settings,
-)
-from napari_bayes_us.cli.outputs import require_distinct, require_suffix
+import napari_bayes_us as bus
+from napari_bayes_us.cli import flags, outputs
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.measuring.measurement import MeasureOptions
 
-if TYPE_CHECKING:
-    from napari_bayes_us.core.labels import Labels
-
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_scan(parser, "a mask file, or a stored outline or segmentation (.ome.zarr)")
+    flags.add_scan(parser, "a mask file, or a stored outline or segmentation (.ome.zarr)")
     parser.add_argument("output", type=Path, nargs="?", help="a CSV file, with one row per lesion")
-    parser.add_argument(
-        "--scan", type=Path, metavar="FILE", help="the scan under a mask, for its skin and echoes"
+    flags.add_files(
+        parser,
+        scan="the scan under a mask, for its skin and echoes",
+        frames="a CSV file of the areas in each frame of a loop",
     )
-    parser.add_argument(
-        "--frames",
-        type=Path,
-        metavar="FILE",
-        help="a CSV file of the areas in each frame of a loop",
-    )
-    add_options(parser, MeasureOptions)
-    add_scheduler(parser)
+    flags.add_options(parser, MeasureOptions)
+    flags.add_scheduler(parser)
 
 
 def run(arguments: Namespace) -> None:
-    options = MeasureOptions(**given_options(arguments, MeasureOptions))
-    if arguments.output and arguments.output.suffix.lower() != ".csv":
-        raise InputError(
-            f"Measurements are saved as .csv, unlike {arguments.output}. Give a scan with --scan."
-        )
-    require_suffix(arguments.frames, "--frames", ".csv")
-    require_distinct(arguments, ("input", "scan"), ("output", "frames"))
+    options = MeasureOptions(**flags.given_options(arguments, MeasureOptions))
+    outputs.require_suffix(arguments.output, "The table (give a scan with --scan)", ".csv")
+    outputs.require_suffix(arguments.frames, "--frames", ".csv")
+    outputs.require_distinct(arguments, ("input", "scan"), ("output", "frames"))
 
-    from napari_bayes_us.io.files import check_destination, write
-    from napari_bayes_us.measuring.lesions import measure_lesions
-
-    for path in filter(None, (arguments.output, arguments.frames)):
-        check_destination(path, arguments.input)
-    with cluster(arguments):
-        lesions = measure_lesions(
+    outputs.check_writable(arguments.input, arguments.output, arguments.frames)
+    with flags.cluster(arguments):
+        lesions = bus.measure_lesions(
             _load(arguments), options.label, surface=options.surface, memory=options.memory
         )
     if not lesions:
@@ -67,20 +44,19 @@ def run(arguments: Namespace) -> None:
         is_one_of_several = sum(each.label == label for each in lesions) > 1
         print(title + f", lesion {number}" * is_one_of_several, measured, sep="\n", end="\n\n")
     if arguments.output:
-        print(f"Wrote {write(arguments.output, lesions)}")
+        print(f"Wrote {bus.write(arguments.output, lesions)}")
     if arguments.frames:
-        print(f"Wrote {write(arguments.frames, frames)}")
+        print(f"Wrote {bus.write(arguments.frames, frames)}")
 
 
-def _load(arguments: Namespace) -> "Labels":
-    from napari_bayes_us.core.labels import Labels
-    from napari_bayes_us.io.files import load
-
-    scan = arguments.scan and read_scan(Namespace(**vars(arguments) | {"input": arguments.scan}))
-    labels = load(arguments.input, scan, None if scan else arguments.variable)
-    if not isinstance(labels, Labels):
+def _load(arguments: Namespace) -> "bus.Labels":
+    scan = arguments.scan and flags.read_scan(arguments, arguments.scan)
+    labels = bus.load(arguments.input, scan, None if scan else arguments.variable)
+    if not isinstance(labels, bus.Labels):
         raise InputError(f"{arguments.input} holds no labels. Outline or segment the scan first.")
-    changes = {name: value for name, value in scan_settings(arguments).items() if value is not None}
+    changes = {
+        name: value for name, value in flags.scan_settings(arguments).items() if value is not None
+    }
     if "spacing" in changes:
         changes["time_axis"] = None
         if labels.make_probabilities is None:  # doubts about the file's spacing no longer apply

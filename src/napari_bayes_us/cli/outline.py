@@ -3,19 +3,17 @@
 import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import Any
 
-from napari_bayes_us.cli.arguments import add_options, add_scan, given_options, read_scan
-from napari_bayes_us.cli.outputs import require_distinct
+import napari_bayes_us as bus
+from napari_bayes_us.cli import flags, outputs
 from napari_bayes_us.cli.segment import read_mask
+from napari_bayes_us.core.boxes import parse_box
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.outlining.options import OutlineOptions
 
-MASKS = ("scribbles", "start")
-
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_scan(parser)
+    flags.add_scan(parser)
     parser.add_argument(
         "output",
         type=Path,
@@ -27,30 +25,27 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="START:STOP",
         help="a range of voxels around the lesion for each array axis, as in 10:80,20:90",
     )
-    files: dict[str, Any] = {"type": Path, "metavar": "FILE"}
-    parser.add_argument("--scribbles", help="a mask: 1 lesion, 2 not lesion", **files)
-    parser.add_argument("--start", help="another tool's mask of the lesion, to refine", **files)
-    add_options(parser, OutlineOptions)
+    flags.add_files(
+        parser,
+        scribbles="a mask: 1 lesion, 2 not lesion",
+        start="another tool's mask of the lesion, to refine",
+    )
+    flags.add_options(parser, OutlineOptions)
 
 
 def run(arguments: Namespace) -> None:
-    options = given_options(arguments, OutlineOptions)
+    options = flags.given_options(arguments, OutlineOptions)
     OutlineOptions(**options)  # a mistake here should not wait for the imports below
-    files = {name: getattr(arguments, name) for name in MASKS}
-    if not (arguments.box or any(files.values())):
+    if not (arguments.box or arguments.scribbles or arguments.start):
         raise InputError("Show where the lesion is with --box, --scribbles or --start.")
-    require_distinct(arguments, MASKS, ("output",))
-
-    from napari_bayes_us.core.boxes import parse_box
-    from napari_bayes_us.io.files import check_destination, write
-    from napari_bayes_us.outlining.outline import outline
+    outputs.require_distinct(arguments, ("scribbles", "start"), ("output",))
 
     box = arguments.box and parse_box(",".join(part.strip(",;") for part in arguments.box))
-    check_destination(arguments.output, arguments.input, labels=True)
-    scan = read_scan(arguments)
-    masks: dict[str, Any] = {name: read_mask(path, scan) for name, path in files.items()}
-    lesion = outline(scan, box, **masks, **options)
+    outputs.check_writable(arguments.input, arguments.output, kind="mask")
+    scan = flags.read_scan(arguments)
+    scribbles, start = (read_mask(path, scan) for path in (arguments.scribbles, arguments.start))
+    lesion = bus.outline(scan, box, scribbles=scribbles, start=start, **options)
     for note in lesion.notes:
         print(note, file=sys.stderr)
     unit = "pixels" if scan.ndim == 2 else "voxels"
-    print(f"Wrote {write(arguments.output, lesion)}: a lesion of {lesion.mask.sum():,} {unit}.")
+    print(f"Wrote {bus.write(arguments.output, lesion)}: a lesion of {lesion.mask.sum():,} {unit}.")

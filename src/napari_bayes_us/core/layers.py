@@ -20,6 +20,11 @@ def adapter() -> ModuleType:
     return import_module(_ADAPTER)
 
 
+def held_by(thing: Any, scan: object = None) -> Any:
+    """The scan, labels or result that a layer shows. Anything else passes through."""
+    return adapter().held_by(thing, scan) if is_layer(thing) else thing
+
+
 def marks_on(marks: Any, scan: object) -> Any:
     """A Labels or Shapes layer as an array on the scan's voxels. Anything else passes through."""
     return adapter().marks_on(marks, scan) if is_layer(marks) else marks

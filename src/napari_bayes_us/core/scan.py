@@ -204,6 +204,11 @@ def is_lazy(array: Array) -> bool:
     return hasattr(array, "dask")
 
 
+def is_array(thing: object) -> bool:
+    """NumPy, Dask, Zarr and HDF5 arrays share no type, but they all have this."""
+    return hasattr(thing, "dtype")
+
+
 def as_array(data: Any) -> Array:
     """`data` as a NumPy array, or as a Dask array if it lives on disk or is computed on demand."""
     if isinstance(data, np.ndarray):
@@ -214,7 +219,7 @@ def as_array(data: Any) -> Array:
         return as_array(data.data)
     if is_lazy(data):
         return data
-    if hasattr(data, "chunks") and hasattr(data, "dtype"):
+    if is_array(data) and hasattr(data, "chunks"):
         import dask.array
 
         return dask.array.from_array(data, chunks="auto", name=False)

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -20,24 +20,25 @@ from napari_bayes_us.core.maps import Maps
 from napari_bayes_us.core.scan import Array, FileGrid, Scan
 from napari_bayes_us.io.volume import Volume, from_json, parts, settings, to_json
 
-if TYPE_CHECKING:
-    from napari_bayes_us.reconstruction.result import Reconstruction
-
-Result: TypeAlias = "Scan | Labels | Maps | Reconstruction"
+Result: TypeAlias = "Scan | Labels | Maps | bus.Reconstruction"
 FORMAT_VERSION = 1
 IMAGE, LABELS, VALID = "image", "labels/labels", "labels/valid"
 PROBABILITIES = "probabilities"
 _KEYS = {"scribbles": "labels/scribbles", "probabilities": PROBABILITIES}  # the rest: analysis/
 _ECHOING = ("analysis/std", "analysis/residual")
-_LABEL_TYPES = {"mask": "Labels", "segmentation": "Segmentation", "lesion": "Lesion"}
 
 
 @dataclass(eq=False)
 class Analysis:
-    """A scan, labels, maps or a reconstruction, and further layers on the same grid by name."""
+    """A scan, labels, maps or a reconstruction, and further layers on the same grid by name.
+
+    Attributes:
+        shown: What to store of the scan, if it is blank where it is not `valid`.
+    """
 
     thing: Result
     layers: dict[str, Scan | Labels] = field(default_factory=dict)
+    shown: Scan | None = None
 
 
 def item_of(thing: Result) -> Scan | Labels:
@@ -46,23 +47,15 @@ def item_of(thing: Result) -> Scan | Labels:
 
 
 def pack(analysis: Analysis) -> tuple[dict[str, Array], Record]:
-    """The arrays and the record.
-
-    An analysis keeps only the tissue area of a display image. A scan by itself is kept whole.
-    """
-    from napari_bayes_us.speckle.field_of_view import tissue_only
-
+    """The arrays and the record."""
     thing = analysis.thing
-    whole = parts(item_of(thing))[1]
-    has_image = not isinstance(thing, Labels | Maps) or thing.has_image
-    is_analysis = has_image and (not isinstance(thing, Scan) or bool(analysis.layers))
-    scan = tissue_only(whole) if is_analysis else whole
+    scan = analysis.shown or parts(item_of(thing))[1]
     arrays, record = pack_result(thing)
     arrays, layers = {IMAGE: scan.data} | arrays, []
 
     def blanked(image: Array) -> Array:
         """What was computed from the whole picture shows its text too."""
-        if scan is whole or scan.valid is None or image.shape != scan.shape:
+        if analysis.shown is None or scan.valid is None or image.shape != scan.shape:
             return image
         return np.where(scan.valid, image, image.dtype.type(0))
 
@@ -79,14 +72,14 @@ def pack(analysis: Analysis) -> tuple[dict[str, Array], Record]:
         if isinstance(layer, Labels):
             _add_labels(arrays, record, key, layer)
         else:
-            arrays[key] = tissue_only(layer).data if scan is whole else blanked(layer.data)
+            arrays[key] = blanked(layer.data)
             layers[-1]["signal"] = layer.signal
     arrays |= {key: blanked(arrays[key]) for key in _ECHOING if key in arrays}
     record |= {
         "version": FORMAT_VERSION,
         "software": _software(),
         "scan": settings(scan) | {"has_affine": scan.affine is not None, "notes": scan.notes},
-        "has_image": has_image,
+        "has_image": not isinstance(thing, Labels | Maps) or thing.has_image,
         "arrays": list(arrays),
         "layers": layers,
     }
@@ -160,20 +153,21 @@ def unpack(arrays: dict[str, Array], record: Record, scan: Scan) -> Analysis:
     }
     more = {name: arrays[key] for name, key in _KEYS.items() if key in arrays}
     more |= {k.removeprefix("analysis/"): a for k, a in arrays.items() if k.startswith("analysis/")}
-    kind, values = record["kind"], record["result"]
-    if kind in _LABEL_TYPES:
-        return Analysis(
-            getattr(bus, _LABEL_TYPES[kind]).restored(labels(LABELS), more, values), layers
-        )
-    if kind == Maps.kind:
-        return Analysis(Maps.restored(scan, more, values, record["has_image"]), layers)
-    if kind == "scan":
-        return Analysis(scan, layers)
-    from napari_bayes_us.reconstruction.options import ReconstructOptions
-
-    names = {each.name for each in fields(ReconstructOptions)} & values["options"].keys()
-    values["options"] = {name: values["options"][name] for name in names}
-    return Analysis(bus.Reconstruction.restored(scan, more, values), layers)
+    values = record["result"]
+    match record["kind"]:
+        case "mask":
+            thing: Result = Labels.restored(labels(LABELS), more, values)
+        case "segmentation":
+            thing = bus.Segmentation.restored(labels(LABELS), more, values)
+        case "lesion":
+            thing = bus.Lesion.restored(labels(LABELS), more, values)
+        case "maps":
+            thing = Maps.restored(scan, more, values, record["has_image"])
+        case "reconstruction":
+            thing = bus.Reconstruction.restored(scan, more, values)
+        case _:
+            thing = scan
+    return Analysis(thing, layers)
 
 
 @cache

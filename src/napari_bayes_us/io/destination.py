@@ -9,14 +9,6 @@ from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io.registry import ZARR, located, naming, volume_in, writer_for
 from napari_bayes_us.io.variables import SeveralArrays
 
-# Like gives way to like. None is for a caller that does not know yet what it will write.
-_REPLACEABLE = {
-    "mask": ("mask",),
-    "scan": ("scan",),
-    "map": ("map",),
-    "model": ("model",),
-    None: ("mask", "scan", "map"),
-}
 _REFUSALS = {
     "mask": "holds labels, and only labels may replace them",
     "map": "holds a map, and only a map may replace it",
@@ -32,22 +24,20 @@ _REFUSALS = {
 def check_destination(
     path: str | Path,
     source: str | Path | None = None,
+    kind: str | None = None,
     item: Scan | Labels | None = None,
-    labels: bool = False,
-    maps: bool = False,
-    model: bool = False,
 ) -> None:
     """Raise now if `write` would refuse `path`, so that no long run is wasted.
 
     Args:
         path: The file to be written.
         source: The file that the input was read from.
+        kind: "scan", "mask", "map" or "model", if that is known. Like gives way only to like.
         item: What will be written, if that is known.
-        labels: Whether it will be labels, if only that is known.
-        maps: Whether it will be maps.
-        model: Whether it will be a learnt model.
     """
     path = located(path)
+    if kind == "model" and path.suffix.lower() != ".zarr":
+        raise InputError(f"A model is saved as .zarr, unlike {path.name}. Try model.zarr.")
     form, folder = writer_for(path), path.resolve().parent
     if not folder.is_dir():
         raise InputError(f"Cannot write {path.name}: the folder {folder} does not exist.")
@@ -68,9 +58,7 @@ def check_destination(
         held = _kind_held(path)
     else:  # tables and surfaces can be made again
         return
-    new = "mask" if labels or isinstance(item, Labels) else "scan" if item is not None else None
-    new = "map" if maps else "model" if model else new
-    if held not in _REPLACEABLE[new]:
+    if held not in ((kind,) if kind else ("mask", "scan", "map")):
         raise InputError(f"{path} {_REFUSALS[held]}. Choose another name.")
 
 

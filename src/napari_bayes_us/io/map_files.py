@@ -17,11 +17,9 @@ from napari_bayes_us.io.volume import MapImage, Volume, fingerprint
 _TOP = 2**16 - 1  # a PNG holds values from 1 up to this, and 0 where there is none
 
 
-def images_of(path: Path, maps: Map | Maps) -> dict[Path, MapImage]:
+def images_of(path: Path, maps: Maps, is_set: bool) -> dict[Path, MapImage]:
     """What goes in each file. The one at `path` lists the others, so it comes last."""
-    is_set, form = isinstance(maps, Maps), writer_for(path)
-    maps = maps if isinstance(maps, Maps) else Maps((maps,))
-    arrays, record = maps.stored()
+    form, (arrays, record) = writer_for(path), maps.stored()
     if not all(re.fullmatch(r"\w+", key) for key in arrays):
         raise InputError("A map's name goes in file names, so use only letters, digits and _.")
     images: dict[Path, MapImage] = {}

@@ -10,10 +10,10 @@ import numpy as np
 from napari_bayes_us.core.boxes import Box, sides, union
 from napari_bayes_us.core.budget import require_memory
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.label_boxes import label_boxes
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.measuring.common_grid import on_common_grid
-from napari_bayes_us.measuring.label_boxes import label_boxes
 from napari_bayes_us.measuring.surfaces import midway_depth, surface_distances
 
 RULES = ("midway", "both", "either")

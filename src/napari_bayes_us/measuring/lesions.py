@@ -11,10 +11,10 @@ from scipy import ndimage
 from napari_bayes_us.core.boxes import Box, bounds
 from napari_bayes_us.core.budget import memory_budget
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.label_boxes import label_boxes
 from napari_bayes_us.core.labels import Labels
-from napari_bayes_us.core.layers import adapter, is_layer
+from napari_bayes_us.core.layers import held_by
 from napari_bayes_us.measuring.backdrop import Backdrops
-from napari_bayes_us.measuring.label_boxes import label_boxes
 from napari_bayes_us.measuring.measure import measure_structure
 from napari_bayes_us.measuring.measurement import Measurements, MeasureOptions
 from napari_bayes_us.measuring.structure import Structure, structure_of
@@ -86,7 +86,7 @@ def measure_lesions(
         >>> [each.measurements["area"].value for each in bus.measure_lesions(bus.Labels(mask))]
         [100.0, 900.0]
     """
-    labels = adapter().held_by(labels) if is_layer(labels) else labels
+    labels = held_by(labels)
     if not isinstance(labels, Labels):
         raise InputError("measure_lesions takes labels. Wrap an array as Labels(array, scan).")
     options = MeasureOptions(label=label, memory=memory)

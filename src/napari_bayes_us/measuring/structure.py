@@ -9,7 +9,7 @@ import numpy as np
 from napari_bayes_us.core.boxes import Box, with_side
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels, require_grid
-from napari_bayes_us.core.layers import adapter, is_layer
+from napari_bayes_us.core.layers import held_by
 from napari_bayes_us.core.maps import Map
 from napari_bayes_us.core.scan import Array, Scan, as_array, as_scan
 from napari_bayes_us.measuring.extent import Region
@@ -91,7 +91,7 @@ class Structure:
 def structure_of(
     source: Labels | Array, label: int | None, scan: Scan | Array | None, budget: int
 ) -> Structure:
-    source = adapter().held_by(source, scan) if is_layer(source) else source
+    source = held_by(source, scan)
     if isinstance(source, Scan | Map | str | PathLike):
         raise InputError(
             "measure takes a lesion, a segmentation or labels. Outline or segment the scan "

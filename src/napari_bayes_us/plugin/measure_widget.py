@@ -16,7 +16,6 @@ from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QAbstractItemView, QFileDialog, QHeaderView, QStyledItemDelegate
 
 from napari_bayes_us.core.labels import Labels
-from napari_bayes_us.io.files import write
 from napari_bayes_us.measuring.lesions import measure_lesions
 from napari_bayes_us.measuring.measure import measure
 from napari_bayes_us.measuring.measurement import TITLES, Measurements
@@ -28,6 +27,7 @@ from napari_bayes_us.plugin.layers import calipers as drawn
 from napari_bayes_us.plugin.layers.accepted import OUTLINES
 from napari_bayes_us.plugin.layers.conversion import link_of, on_grid, record_of, scan_of
 from napari_bayes_us.plugin.layers.draft import TEMPORARY
+from napari_bayes_us.saving import write
 from napari_bayes_us.segmentation.result import Segmentation
 
 WHOLE = "Whole label"

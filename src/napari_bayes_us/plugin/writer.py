@@ -7,10 +7,11 @@ from typing import Any
 from napari.layers import Image, Layer
 from napari.layers import Labels as LabelsLayer
 
+from napari_bayes_us import saving
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array, Scan
-from napari_bayes_us.io import files, registry
+from napari_bayes_us.io import registry
 from napari_bayes_us.io.analysis import Result
 from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin.layers.conversion import (
@@ -34,13 +35,13 @@ def write_layers(path: str, layer_data: list[LayerData]) -> list[str]:
 def _write(path: Path, layers: list[Layer]) -> None:
     layers = [layer for layer in layers if role_of(layer) != "valid"] or layers
     if maps := maps_in(layers):
-        files.write(path, maps)
+        saving.write(path, maps)
         return
     images = [layer for layer in layers if isinstance(layer, Image)]
     masks = {layer: labels_of(layer, images) for layer in layers if isinstance(layer, LabelsLayer)}
     if registry.writer_for(path) is registry.ZARR:
         thing, others = _analysis(images, masks)
-        files.write(path, thing, layers=others)
+        saving.write(path, thing, layers=others)
     elif masks:
         first, *rest = masks.values()
         only = next(iter(masks))
@@ -48,9 +49,9 @@ def _write(path: Path, layers: list[Layer]) -> None:
         thing = replace(first, overlaps=tuple(mask.on(first.scan) for mask in rest), notes=notes)
         is_table = not rest and registry.writer_for(path) is registry.TABLE
         result = result_of(only) if is_table else None
-        files.write(path, result.corrected(first) if isinstance(result, Lesion) else thing)
+        saving.write(path, result.corrected(first) if isinstance(result, Lesion) else thing)
     elif len(images) == 1:
-        files.write(path, scan_of(images[0]))
+        saving.write(path, scan_of(images[0]))
     else:
         raise InputError("This format holds one image. Select one, or save all as .ome.zarr.")
 

@@ -180,10 +180,11 @@ class Reconstruction:
             values["log_evidence"],
             np.asarray(arrays["point_response"]),
         )
+        options = {k: v for k, v in values["options"].items() if k in ReconstructOptions.specs()}
         return cls(
             scan,
             psf=np.asarray(arrays["psf"]) if "psf" in arrays else None,
-            options=ReconstructOptions(**values["options"]),
+            options=ReconstructOptions(**options),
             details=details,
             **{name: values[name] for name in _FIELDS},
         )

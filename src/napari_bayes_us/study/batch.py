@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.io.models import load_model
+from napari_bayes_us.io.files import load_model
 from napari_bayes_us.io.registry import ZARR, files_of, is_scan_file, reader_for
 from napari_bayes_us.study.batch_maps import update_maps
 from napari_bayes_us.study.case import Case

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.io.files import write
+from napari_bayes_us.saving import write
 from napari_bayes_us.study.store import CaseStore, read_json, write_json
 
 MAPS = "maps.ome.zarr"

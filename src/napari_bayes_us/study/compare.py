@@ -9,14 +9,15 @@ from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.keywords import CompareKeywords
 from napari_bayes_us.core.labels import Labels
-from napari_bayes_us.core.layers import adapter, is_layer
+from napari_bayes_us.core.layers import held_by
 from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.progress import Progress
-from napari_bayes_us.core.scan import Array, Scan, as_scan
+from napari_bayes_us.core.scan import Array, Scan, as_scan, is_array
 from napari_bayes_us.io import registry
-from napari_bayes_us.io.files import load, write
+from napari_bayes_us.io.files import load
 from napari_bayes_us.measuring.agreement import CaseAgreement, StudyComparison
 from napari_bayes_us.measuring.comparison import Comparison, compare_masks
+from napari_bayes_us.saving import write
 from napari_bayes_us.study import store
 from napari_bayes_us.study.case import Case
 from napari_bayes_us.study.compare_options import CompareOptions
@@ -135,9 +136,9 @@ def _compare_studies(
 
 
 def _mask(given: Mask, scan: Scan | Array | None = None) -> Labels:
-    given = adapter().held_by(given, scan) if is_layer(given) else given
+    given = held_by(given, scan)
     given = load(given) if isinstance(given, str | Path) else given
-    if not isinstance(given, Labels) and not hasattr(given, "dtype"):
+    if not isinstance(given, Labels) and not is_array(given):
         raise InputError(f"compare takes masks, and a {type(given).__name__} is none.")
     if not isinstance(given, Labels):
         return Labels(given, None if scan is None else as_scan(scan))

@@ -17,9 +17,9 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.io.files import write
 from napari_bayes_us.io.registry import stem
 from napari_bayes_us.measuring.lesions import measure_lesions
+from napari_bayes_us.saving import write
 from napari_bayes_us.speckle.envelope import envelope
 from napari_bayes_us.speckle.field_of_view import field_of_view, shows_text, tissue_only
 from napari_bayes_us.study.case import Case

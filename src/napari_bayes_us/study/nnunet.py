@@ -9,7 +9,7 @@ import numpy as np
 
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import FileGrid, Scan
-from napari_bayes_us.io.files import write
+from napari_bayes_us.saving import write
 from napari_bayes_us.study.text import folded
 
 _RESERVED = ("background", "ignore")  # nnU-Net gives these label names a meaning of its own

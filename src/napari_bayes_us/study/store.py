@@ -25,9 +25,10 @@ from napari_bayes_us.core.labels import Provenance
 from napari_bayes_us.core.scan import Array, Scan, is_lazy
 from napari_bayes_us.core.sparse import Sparse, is_large
 from napari_bayes_us.io import analysis
-from napari_bayes_us.io.files import load, write
+from napari_bayes_us.io.files import load
 from napari_bayes_us.io.volume import to_json
 from napari_bayes_us.outlining.lesion import Lesion
+from napari_bayes_us.saving import write
 from napari_bayes_us.study.work import Draft, Traits, Work
 
 VERSION = 3

@@ -21,7 +21,7 @@ from napari_bayes_us.io.formats.dicom_source import Reference, reference_to, sou
 from napari_bayes_us.io.geometry import affine_from
 from napari_bayes_us.io.volume import Legend, Volume, require_version
 
-write, sources_of = dicom_seg_writing.write, dicom_seg_writing.sources_of
+write = dicom_seg_writing.write
 
 
 def read(path: Path, variable: str | None = None, scan: Scan | None = None) -> Volume:

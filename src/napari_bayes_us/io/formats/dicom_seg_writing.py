@@ -23,11 +23,11 @@ from pydicom.valuerep import format_number_as_ds
 from napari_bayes_us import __version__
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.label_boxes import label_boxes
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.io.formats.dicom_geometry import Frame
 from napari_bayes_us.io.formats.dicom_source import source_frames
 from napari_bayes_us.io.volume import header_text
-from napari_bayes_us.measuring.label_boxes import label_boxes
 
 GROUP, CREATOR, VERSION = 0x0071, "napari-bayes-us", 1  # of our private field
 NAMES_THE_PATIENT = (
@@ -49,9 +49,8 @@ class _Segment(NamedTuple):
     slices: range
 
 
-def write(path: Path, mask: Labels, sources: list[Frame]) -> None:
-    """`sources` are from `sources_of`."""
-    segments = _segments(mask)
+def write(path: Path, mask: Labels) -> None:
+    sources, segments = _sources_of(mask), _segments(mask)
     seg = _without_frames(sources[0].dataset, segments)
     is_placed = _share_one_place(seg, sources)
     heights = [float(each.position @ each.normal) if is_placed else 0 for each in sources]
@@ -90,7 +89,7 @@ def write(path: Path, mask: Labels, sources: list[Frame]) -> None:
     warnings.warn(NAMES_THE_PATIENT, stacklevel=3)
 
 
-def sources_of(mask: Labels) -> list[Frame]:
+def _sources_of(mask: Labels) -> list[Frame]:
     sources = source_frames(mask.scan) if mask.has_image else []
     if not sources:
         raise InputError(

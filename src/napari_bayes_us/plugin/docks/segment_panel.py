@@ -7,9 +7,10 @@ from pathlib import Path
 from magicgui import widgets as mg
 from qtpy.QtWidgets import QFileDialog
 
+from napari_bayes_us import saving
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.names import legible
-from napari_bayes_us.io import files, registry
+from napari_bayes_us.io import registry
 from napari_bayes_us.measuring.lesions import measure_lesions
 from napari_bayes_us.plugin.docks.forms import NO_MARGINS, row
 from napari_bayes_us.plugin.docks.segment_list import SegmentList, size_text
@@ -134,9 +135,9 @@ class SegmentPanel(mg.Container):
         work = shown.work.standing()
         if registry.writer_for(Path(path)) is registry.TABLE:
             measured = measure_lesions(work.mask(), outlines=work.outlines, surface=work.skin)
-            written = files.write(path, [each.row() for each in measured])
+            written = saving.write(path, [each.row() for each in measured])
         else:
-            written = files.write(path, work.mask())
+            written = saving.write(path, work.mask())
         if registry.writer_for(written) not in (registry.TABLE, registry.MESH):
             shown.file = written  # a table or a surface does not hold the segments
         self._say(f"Saved to {legible(str(written))}.")

@@ -11,12 +11,12 @@ from qtpy.QtWidgets import QApplication, QFileDialog
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels, distinct
-from napari_bayes_us.io.files import write
-from napari_bayes_us.io.models import load_model
+from napari_bayes_us.io.files import load_model
 from napari_bayes_us.plugin.docks.forms import NO_MARGINS, row
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers import looks
 from napari_bayes_us.plugin.layers.conversion import geometry_of
+from napari_bayes_us.saving import write
 
 if TYPE_CHECKING:
     from napari_bayes_us.learning.model import Model

@@ -3,13 +3,11 @@
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import napari_bayes_us as bus
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.options import Options
-
-if TYPE_CHECKING:
-    from napari_bayes_us.core.scan import Scan
 
 
 def add_options(parser: ArgumentParser, options: type[Options]) -> None:
@@ -21,6 +19,16 @@ def add_options(parser: ArgumentParser, options: type[Options]) -> None:
             parser.add_argument(flag, action=BooleanOptionalAction, help=text)
         else:
             parser.add_argument(flag, type=spec.parsed, help=text)
+
+
+def add_files(parser: ArgumentParser, **purposes: str) -> None:
+    """One flag that names a file for each keyword."""
+    for name, purpose in purposes.items():
+        parser.add_argument("--" + name.replace("_", "-"), type=Path, metavar="FILE", help=purpose)
+
+
+def add_quiet(parser: ArgumentParser) -> None:
+    parser.add_argument("--quiet", action="store_true", help="print nothing but errors")
 
 
 def given_options(arguments: Namespace, options: type[Options]) -> dict[str, Any]:
@@ -48,16 +56,15 @@ def add_scan(
 
 def scan_settings(arguments: Namespace) -> dict[str, Any]:
     """What the flags say about the scan, as keywords of `read` and `Scan`."""
-    from napari_bayes_us.core.probe import Probe
-
     settings = {name: getattr(arguments, name) for name in ("signal", "spacing", "depth_axis")}
-    return settings | {"probe": arguments.probe and Probe(reversed=arguments.probe == "end")}
+    return settings | {"probe": arguments.probe and bus.Probe(reversed=arguments.probe == "end")}
 
 
-def read_scan(arguments: Namespace) -> "Scan":
-    from napari_bayes_us.io.files import read
-
-    return read(arguments.input, variable=arguments.variable, **scan_settings(arguments))
+def read_scan(arguments: Namespace, path: Path | None = None) -> "bus.Scan":
+    """The input, or else `path`, as the flags describe it."""
+    return bus.read(
+        path or arguments.input, variable=arguments.variable, **scan_settings(arguments)
+    )
 
 
 def add_scheduler(parser: ArgumentParser) -> None:
