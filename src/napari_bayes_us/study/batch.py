@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.core.threads import serial_blas, serial_dask
 from napari_bayes_us.io.files import load_model
 from napari_bayes_us.io.registry import ZARR, files_of, is_scan_file, reader_for
 from napari_bayes_us.study.batch_maps import update_maps
 from napari_bayes_us.study.case import Case
 from napari_bayes_us.study.lesions import clear_of, label_for
-from napari_bayes_us.study.local import computing_locally
 from napari_bayes_us.study.settings import Settings, read_settings, write_settings
 from napari_bayes_us.study.store import AUTOMATIC, BY_A_PERSON, FAILED, CaseStore
 from napari_bayes_us.study.work import Work
@@ -141,7 +141,9 @@ def _outcomes(worklist: Worklist, settings: Settings) -> Iterator[Outcome]:
 
 
 def _run_on_worker(case: Case, saved: CaseStore, settings: Settings) -> Outcome:
-    with computing_locally():
+    # A task that sent its Dask arrays to the cluster would give up its thread while it waited, so
+    # that every case started at once; and other workers cannot read its temporary files.
+    with serial_dask, serial_blas:
         return _run_case(case, saved, settings, threads=1)
 
 
@@ -225,7 +227,7 @@ def _analyse(scan: Scan, case: Case, settings: Settings, threads: int | None) ->
     if "reconstruct" in settings:
         from napari_bayes_us.reconstruction.reconstruct import reconstruct
 
-        image = reconstruct(scan, **settings["reconstruct"]).scan
+        image = reconstruct(scan, **{"workers": threads} | settings["reconstruct"]).scan
     if "outline" in settings:
         work = _outlined(scan, image, case, settings["outline"])
         return work, " ".join(dict.fromkeys(n for lesion in work.outlines for n in lesion.notes))
