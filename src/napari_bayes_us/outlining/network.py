@@ -1,12 +1,9 @@
 """The promptable network, on ONNX Runtime. docs/model-card.md says how it was made."""
 
 import os
-from collections import OrderedDict
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from hashlib import sha1
 from pathlib import Path
-from threading import Lock
 
 import numpy as np
 import onnxruntime
@@ -14,16 +11,13 @@ import onnxruntime
 from napari_bayes_us.core.budget import cores
 from napari_bayes_us.outlining.encoding import PROMPT_CHANNELS, standardised
 from napari_bayes_us.outlining.estimate import CERTAIN
+from napari_bayes_us.outlining.remembered import remembered
 
 WEIGHTS = Path(__file__).with_name("network.onnx")
 VERSION = "1"  # recorded with each outline; raise it whenever the weights change
 SIDE = 96  # pixels of a picture
 CELLS = SIDE // 2  # of its prompts and its log odds
 FLIPS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
-REMEMBERED = 2048  # answers of 9 kB, so that a correction repeats none of the work before it
-
-_answers: OrderedDict[bytes, np.ndarray] = OrderedDict()
-_lock = Lock()
 
 
 def log_odds(picture: np.ndarray, prompts: np.ndarray) -> np.ndarray:
@@ -59,19 +53,13 @@ def unprompted(picture: np.ndarray) -> list[np.ndarray]:
 
 def _answer(picture: np.ndarray, prompts: np.ndarray, flips: np.ndarray) -> np.ndarray:
     flip = np.s_[..., :: flips[0], :: flips[1]]
-    inputs = {"pictures": picture[flip][None, None].copy(), "prompts": prompts[flip][None].copy()}
-    digest = sha1(inputs["pictures"].data, usedforsecurity=False)
-    digest.update(inputs["prompts"].data)
-    with _lock:
-        odds = _answers.get(key := digest.digest())
-    if odds is None:
-        odds = _session().run(["log_odds"], inputs)[0][0].clip(-CERTAIN, CERTAIN)
-    with _lock:
-        _answers[key] = odds
-        _answers.move_to_end(key)
-        if len(_answers) > REMEMBERED:
-            _answers.popitem(last=False)
-    return odds[flip]
+    return _run(picture[flip].copy(), prompts[flip].copy())[flip]
+
+
+@remembered(2048)  # answers of 9 kB
+def _run(picture: np.ndarray, prompts: np.ndarray) -> np.ndarray:
+    inputs = {"pictures": picture[None, None], "prompts": prompts[None]}
+    return _session().run(["log_odds"], inputs)[0][0].clip(-CERTAIN, CERTAIN)
 
 
 @cache
