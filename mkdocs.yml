@@ -23,16 +23,23 @@ nav:
   - index.md
   - Tutorials: [tutorial-annotate.md, tutorial-rf.md, tutorial-live.md]
   - Guides:
-      - segmenting.md
-      - learning.md
-      - outlining.md
       - annotating.md
+      - outlining.md
       - measuring.md
+      - studies.md
+      - learning.md
       - comparing.md
-      - maps.md
+      - segmenting.md
       - reconstruction.md
+      - maps.md
       - laws.md
-      - formats.md
+      - files.md
       - large-volumes.md
-  - Background: [model.md, model-card.md, accuracy.md, speed.md, limits.md]
-  - Reference: [api.md, code-map.md, credits.md]
+  - Evidence: [accuracy.md, speed.md, limits.md]
+  - Methods:
+      - method-outlining.md
+      - model-card.md
+      - model.md
+      - method-reconstruction.md
+      - method-measuring.md
+  - Reference: [formats.md, api.md, code-map.md, credits.md]
