@@ -157,7 +157,7 @@ def test_a_lazy_volume_is_read_only_where_a_plane_cuts_it(viewer, idle):
     place = Plane(0, 2), np.array([0, 400, 0])
     assert planes.picture(*place) is None
     idle()
-    assert (planes.picture(*place) == 255).all() and {at[1] for at in read} == {3}
+    assert (planes.picture(*place).colours == 255).all() and {at[1] for at in read} == {3}
 
 
 @pytest.mark.window

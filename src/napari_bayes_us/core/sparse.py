@@ -1,7 +1,7 @@
 """An array that keeps only its blocks that are not zero, so that it costs what a lesion costs."""
 
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from itertools import product
 from math import prod
 from typing import Any
@@ -73,9 +73,8 @@ class Sparse:
     def __getitem__(self, key: Any) -> np.ndarray:
         box, rest = self._parsed(key)
         values = np.zeros(sides(box), self.dtype)
-        for place, inner, outer in self._meeting(box):
-            if place in self._blocks:
-                values[outer] = self._blocks[place][inner]
+        for place, inner, outer in self._meeting(box, self._blocks):
+            values[outer] = self._blocks[place][inner]
         return values[rest]
 
     def __setitem__(self, key: Any, values: ArrayLike) -> None:
@@ -118,11 +117,10 @@ class Sparse:
 
     def differences(self, other: "Sparse") -> list[Box]:
         """The boxes of the blocks in which the two differ."""
-        pairs = {
-            place: (self._blocks.get(place), other._blocks.get(place))
-            for place in sorted({*self._blocks, *other._blocks})
-        }
-        return [self._box(at) for at, (a, b) in pairs.items() if a is not b and np.any(a != b)]
+        ours, theirs = self._blocks, other._blocks
+        shared = (at for at in ours.keys() & theirs.keys() if ours[at] is not theirs[at])
+        unlike = {at for at in shared if (ours[at] != theirs[at]).any()}
+        return [*map(self._box, sorted(unlike | (ours.keys() ^ theirs.keys())))]
 
     def islands(self, margins: ArrayLike = 0) -> Iterator[tuple[Box, np.ndarray]]:
         """Groups of blocks that touch, each by itself in a box with these `margins` around it."""
@@ -165,9 +163,11 @@ class Sparse:
         pairs = zip(place, self.shape, strict=True)
         return tuple(slice(n * SIDE, min((n + 1) * SIDE, size)) for n, size in pairs)
 
-    def _meeting(self, box: Box) -> Iterator[tuple[Shape, Box, Box]]:
+    def _meeting(self, box: Box, only: Container[Shape] | None = None) -> Iterator[tuple[Shape, Box, Box]]:
         """Each block that `box` meets, and their shared part as counted from either's corner."""
         for place in product(*(range(side.start // SIDE, -(-side.stop // SIDE)) for side in box)):
+            if only is not None and place not in only:
+                continue
             pairs = zip(box, own := self._box(place), strict=True)
             shared = tuple(slice(max(a.start, b.start), min(a.stop, b.stop)) for a, b in pairs)
             yield place, within(shared, own), within(shared, box)

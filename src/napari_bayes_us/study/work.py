@@ -1,5 +1,6 @@
 """What has been done on one scan: its segments, and the outline in hand."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import or_
@@ -147,9 +148,9 @@ class Work:
         """Without the outlines that are kept only for redo."""
         return replace(self, outlines=self.standing_outlines())
 
-    def copy(self) -> "Work":
-        """One that later edits leave alone."""
-        labels, *overlaps = (layer.copy() for layer in self.layers)
+    def copy(self, copied: Callable[[Array], Array] = lambda layer: layer.copy()) -> "Work":
+        """One that later edits leave alone. It is quickest with layers `copied` by `Sparse.of`."""
+        labels, *overlaps = map(copied, self.layers)
         parts: dict[str, Any] = {
             name: getattr(self, name).copy() for name in ("names", "traits", "outlines")
         }

@@ -14,6 +14,7 @@ from qtpy.QtCore import QTimer
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.core.sparse import Sparse
 from napari_bayes_us.plugin.jobs import EXPECTED
 from napari_bayes_us.plugin.layers import calipers, scan_edits
 from napari_bayes_us.plugin.layers.conversion import scan_of
@@ -106,7 +107,7 @@ class Autosave:
             self.segments.count_time()
         state, work = self._state(), self.segments.work
         self._version, work.surface = self.segments.history.version, self._drawn_surface()
-        self._pending = _writer.submit(self._write, work.copy(), state, confirmed)
+        self._pending = _writer.submit(self._write, work.copy(Sparse.of), state, confirmed)
         return self._pending
 
     def _write(self, work: Work, state: tuple[Any, ...], confirmed: bool) -> None:
@@ -119,6 +120,7 @@ class Autosave:
         if confirmed or state[counted] != self._stored[counted]:
             negative = (confirmed or (self._negative and not work.draft)) and not work.has_labels
             work.outlines, work.revision = work.standing_outlines(), self._revision
+            work = work if self.segments.work.is_sparse else work.copy(np.asarray)
             self.store.commit(work, negative, self._reading)
             self._stored, self._revision, self._is_own = state, work.revision, True
             self._negative |= negative

@@ -1,5 +1,6 @@
 """The three layers that show an outline in hand: its box, its marks and the outline itself."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ EXCLUDE = "not lesion"
 ERASE = "erase"
 COLOURS = {BOX: "#ffffff", DAB: "#2ee6a6", EXCLUDE: "#ff5fd2", "outline": "#ffe14d"}
 TEMPORARY = "bayes_us_draft"
+LARGEST_CONTOUR = 10**6  # pixels: napari traces the whole plane again at each step of the slider
 
 
 class DraftLayers:
@@ -49,7 +51,9 @@ class DraftLayers:
         shape, size = data.shape, min(data.shape[-2:])
         self.outline.data, self.marks.data = blank(data), blank(data)
         self.show_box(None)
-        self._contour = max(1, round(size / 300))
+        is_filled = len(shape) == 3 and prod(sorted(shape)[1:]) > LARGEST_CONTOUR
+        self._contour = 0 if is_filled else max(1, round(size / 300))
+        self.outline.opacity = 0.4 if is_filled else 1.0
         self._draw_contour()
         self.box.current_edge_width = max(1, round(max(shape[-2:]) / 250))  # over a screen pixel
         if self.marks.brush_size == self._usual_brush:  # else the user has chosen one

@@ -11,6 +11,7 @@ from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen
 from qtpy.QtWidgets import QWidget
 from scipy import ndimage
 
+from napari_bayes_us.core.boxes import bounds, within
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.plugin.layers import crosshair
 from napari_bayes_us.plugin.planes.plane import Placement, Plane, letters
@@ -108,9 +109,14 @@ def _segments_in(
     work: Work, plane: Plane, voxel: np.ndarray
 ) -> Iterator[tuple[int, tuple[slice, ...]]]:
     for layer in work.layers:
-        for label, box in enumerate(ndimage.find_objects(plane.of(layer, voxel)), 1):
+        values = plane.of(layer, voxel)
+        if not values.any():
+            continue
+        rows, columns = used = bounds(values)
+        corner = slice(-rows.start, 0), slice(-columns.start, 0)
+        for label, box in enumerate(ndimage.find_objects(values[used]), 1):
             if box is not None and not work.traits_of(label).hidden:
-                yield label, box
+                yield label, within(box, corner)
 
 
 class CanvasGuides(QWidget):

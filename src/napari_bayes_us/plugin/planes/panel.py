@@ -1,7 +1,6 @@
 """The strip under napari's canvas: the other two planes of a volume, and the 3D view."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -17,7 +16,7 @@ from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import same_place
 from napari_bayes_us.plugin.layers.draft import COLOURS
 from napari_bayes_us.plugin.planes.guides import Subject
-from napari_bayes_us.plugin.planes.pictures import ScanPlanes, labels_picture
+from napari_bayes_us.plugin.planes.pictures import Picture, ScanPlanes, labels_picture
 from napari_bayes_us.plugin.planes.plane import Plane
 from napari_bayes_us.plugin.planes.side_view import SideView
 from napari_bayes_us.plugin.planes.space_view import SpaceView, Surface, surface_of
@@ -65,7 +64,7 @@ class PlanesPanel(QWidget):
         """Redraw once the events in hand have been dealt with."""
         self._soon.start(0)
 
-    def _scan_picture(self, subject: Subject, plane: Plane) -> np.ndarray | None:
+    def _scan_picture(self, subject: Subject, plane: Plane) -> Picture | None:
         if self._scan is None or self._scan.data is not subject.image.data:
             self._scan = ScanPlanes(subject.image, self.refresh)
         return self._scan.picture(plane, subject.voxel)
@@ -95,7 +94,7 @@ class PlanesPanel(QWidget):
             return
         planes = [Plane.across(axis, subject.scan) for axis in range(3)]
         pictures = {plane: self._scan_picture(subject, plane) for plane in planes}
-        ready = {plane: picture for plane, picture in pictures.items() if picture is not None}
+        ready = {plane: picture.colours for plane, picture in pictures.items() if picture is not None}
         self.space.show_planes(subject.scan, subject.voxel, ready)
         if (annotator := self._annotator()) is None:
             self.space.show_surfaces([])
@@ -107,9 +106,7 @@ class PlanesPanel(QWidget):
             if self._job is not None:
                 self._job.cancel()
             labels = sorted(shown.sizes, key=shown.sizes.__getitem__, reverse=True)
-            layers = [*map(Sparse.of, shown.work.layers)]
-            copy = replace(shown.work, labels=layers[0], overlaps=layers[1:]).copy()
-            work = partial(_surfaces, copy, labels, lesion)
+            work = partial(_surfaces, shown.work.copy(Sparse.of), labels, lesion)
             self._job = Job(work, on_result=self.space.show_surfaces).start()
 
 

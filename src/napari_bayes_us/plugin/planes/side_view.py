@@ -8,7 +8,7 @@ from qtpy.QtGui import QColor, QImage, QMouseEvent, QPainter, QPaintEvent, QPen,
 from qtpy.QtWidgets import QHBoxLayout, QToolButton, QWidget
 from skimage.draw import ellipse
 
-from napari_bayes_us.core.boxes import whole
+from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.outlining.strokes import LESION, NOT_LESION
 from napari_bayes_us.plugin.docks.annotator import Annotator
 from napari_bayes_us.plugin.layers import crosshair
@@ -20,6 +20,7 @@ from napari_bayes_us.plugin.planes.guides import (
     draw_lines,
     draw_words,
 )
+from napari_bayes_us.plugin.planes.pictures import Picture
 from napari_bayes_us.plugin.planes.plane import Placement, Plane
 
 _MARKS = {DAB: LESION, EXCLUDE: NOT_LESION, ERASE: 0}
@@ -41,7 +42,7 @@ class SideView(QWidget):
         self.subject: Subject | None = None
         self.plane, self.zoom = Plane(0, 1), 1.0
         self._annotator, self._on_stroke = annotator, on_stroke
-        self._pictures: list[QImage] = []
+        self._pictures: list[tuple[QImage, Box]] = []
         self._centre, self._turned = np.zeros(3), 0
         self._tool: str | None = None
         self._drag: list[QPointF] = []
@@ -59,12 +60,12 @@ class SideView(QWidget):
         self.setCursor(Qt.CursorShape.CrossCursor)
         self.setMinimumSize(120, 120)
 
-    def show_pictures(self, pictures: list[np.ndarray]) -> None:
-        """RGBA bytes, from the bottom up."""
+    def show_pictures(self, pictures: list[Picture]) -> None:
+        """From the bottom up."""
         kind = QImage.Format.Format_RGBA8888
         self._pictures = [
-            QImage(each.tobytes(), each.shape[1], len(each), 4 * each.shape[1], kind).copy()
-            for each in pictures
+            (QImage(each.tobytes(), each.shape[1], len(each), 4 * each.shape[1], kind).copy(), box)
+            for each, box in pictures
         ]
         self.update()
 
@@ -99,12 +100,11 @@ class SideView(QWidget):
             if (subject := self.subject) is None:
                 return
             placement, normal = self.placement(), self.plane.normal
-            place = placement.rectangle(*whole(np.take(subject.scan.shape, self.plane).tolist()))
             # Shrunk without smoothing, a thin outline would have gaps.
             shrunk = bool(placement.steps.min() < 1)
             painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, shrunk)
-            for picture in self._pictures:
-                painter.drawImage(place, picture)
+            for picture, box in self._pictures:
+                painter.drawImage(placement.rectangle(*box), picture)
             draw_lines(painter, area, subject, placement)
             if self._tool == BOX and self._drag:
                 painter.setPen(QColor("white"))

@@ -14,6 +14,7 @@ from napari_bayes_us.io.formats.mesh import voxel_mesh
 from napari_bayes_us.plugin.planes.plane import Plane
 
 MOST_VOXELS = 64  # along a side of a surface: a small view shows no more, and draws quickly
+MOST_PIXELS = 256  # along a side of a plane, likewise
 
 
 class Surface(NamedTuple):
@@ -73,12 +74,15 @@ class SpaceView:
         for visual in self._planes:
             visual.visible = False
         for plane, picture in pictures.items():
+            strides = -(-np.array(picture.shape[:2]) // MOST_PIXELS)
+            picture = picture[:: strides[0], :: strides[1]]
             # vispy puts a picture's columns along x, and its corner at the origin.
             to_voxels = np.eye(4)[:, [plane.columns, plane.rows, plane.normal, 3]]
+            to_voxels[:, :2] *= strides[::-1]
             to_voxels[:3, 3], to_voxels[plane.normal, 3] = -0.5, voxel[plane.normal]
             visual = self._planes[plane.normal]
             # The darker a voxel, the clearer it is, so that a black surround hides nothing.
-            cover = picture[..., :3].max(axis=-1).clip(0, 50) * np.uint8(4)
+            cover = np.maximum.reduce([*picture.T[:3]]).T.clip(0, 50) * np.uint8(4)
             visual.set_data(np.dstack([picture[..., :3], cover]))
             visual.transform.matrix, visual.visible = (scan.to_patient @ to_voxels).T, True
         self._frame(scan)
