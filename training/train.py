@@ -16,8 +16,10 @@ from scans import cases
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 
-BATCH, SIDE = 48, 96
-PLAIN = 0.2  # the share of plain examples
+from napari_bayes_us.outlining.network import SIDE
+
+BATCH = 48
+PLAIN = 0.2, 0.5  # the share of plain examples, at first and at last
 CORRECTED, MOST_CORRECTIONS = 14, 6  # of a batch, examples that correct an earlier answer
 
 
@@ -43,7 +45,7 @@ def train(supply: Examples, model: Outliner, steps: int, done: int, checkpoint: 
         batch = [
             waiting.pop(rng.integers(len(waiting))) for _ in range(CORRECTED * (step > done + 30))
         ]
-        plain = rng.random(BATCH - len(batch)) < PLAIN
+        plain = rng.random(BATCH - len(batch)) < np.interp(step, (0, steps), PLAIN)
         batch += [supply(SIDE, each) for each in plain]
         pictures, prompts, truth = (
             torch.from_numpy(np.stack(each))
@@ -79,7 +81,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that holds breast/ and train/")
     parser.add_argument("out", type=Path, help="the ONNX file; a checkpoint is kept beside it")
-    parser.add_argument("--steps", type=int, default=17000)
+    parser.add_argument("--steps", type=int, default=25000)
     parser.add_argument("--without", nargs="*", default=[], help="organs to leave out")
     parser.add_argument("--start", type=Path, help="a checkpoint to go on from")
     parser.add_argument("--done", type=int, default=0, help="the steps that it has had")

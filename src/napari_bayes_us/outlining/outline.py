@@ -15,6 +15,7 @@ from napari_bayes_us.core.labels import Provenance
 from napari_bayes_us.core.layers import box_on, marks_on
 from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.scan import Array, Scan, as_scan
+from napari_bayes_us.core.threads import serial_blas
 from napari_bayes_us.outlining import network
 from napari_bayes_us.outlining.contours import PAINTED
 from napari_bayes_us.outlining.estimate import Estimate
@@ -97,6 +98,7 @@ def outline_stages(
     given = checked_prompts(scan.shape, box, scribbles, earlier.mask if earlier else start)
     task = Task.of(scan, given, settings, keeps_start=earlier is not None or not settings.refine)
 
+    @serial_blas
     def lesion(first: Estimate, last: Estimate, notes: tuple[str, ...] = ()) -> Lesion:
         place, chance = on_voxels(task, first, last, earlier)
         if not (chance > 0.5).any():
@@ -112,15 +114,21 @@ def outline_stages(
             provenance=Provenance("", network.VERSION, asdict(settings), settings.seed),
         )
 
-    for first in task.first_estimates():
+    for first in _with_serial_blas(task.first_estimates()):
         yield partial(lesion, first, first)
     last = first
-    for last in task.corrected(first):
+    for last in _with_serial_blas(task.corrected(first)):
         yield partial(lesion, first, last)
     notes = earlier.notes if earlier is not None else _checked_presence(task, last)
     yield partial(lesion, first, last, notes)
 
 
+def _with_serial_blas(estimates: Iterator[Estimate]) -> Iterator[Estimate]:
+    """The limit is lifted between the estimates, since a caller may never ask for the last."""
+    return iter(serial_blas(partial(next, estimates, None)), None)
+
+
+@serial_blas
 def _checked_presence(task: Task, found: Estimate) -> tuple[str, ...]:
     """Refuse a box of pure speckle, and remark on a faint outline."""
     levels, limits, marks = task.levels, task.limits, task.prompts.marks.values
