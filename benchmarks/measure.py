@@ -1,6 +1,6 @@
-"""Coverage of a segmentation's intervals, and the speed of `measure`.
+"""Coverage of the intervals of segmentations and outlines, and the speed of `measure`.
 
-python benchmarks/measure.py [segmentations] [speed]
+python benchmarks/measure.py [segmentations] [outlines] [speed]
 """
 
 import tempfile
@@ -15,6 +15,11 @@ from common import print_table, run_sections, timed
 import napari_bayes_us as bus
 
 LENGTHS = ("thickness", "diameter", "top_depth", "deepest_depth", "layer_thickness")
+AXES = ("diameter", "major_diameter", "minor_diameter")
+SHAPES = {
+    2: ("area", "thickness", *AXES, "perimeter", "sphericity"),
+    3: ("volume", "thickness", *AXES, "middle_diameter", "surface_area", "sphericity"),
+}
 
 
 def coverage(title, records):
@@ -36,6 +41,33 @@ def segmentations():
         for ndim, seeds in ((3, range(900, 903)), (2, range(900, 906)))
     }
     print_coverage({f"Labels of `segment`, {ndim}D": each for ndim, each in records.items()})
+
+
+def outlines():
+    """How often each size's interval holds that of the true mask, and its median width."""
+    from outline import clicks, some
+    from outline_cases import heart, held_out, prostates, revolved
+
+    def images(organs):
+        return [(bus.Scan(a, "display"), b) for organ in organs.values() for a, b in some(organ)]
+
+    def row(title, items):
+        results = []
+        for seed, (scan, truth) in enumerate(items):
+            lesion = bus.outline(scan, *clicks.first(truth, np.random.default_rng(seed)))
+            measured, true = bus.measure(lesion), bus.measure(truth, scan=scan)
+            pairs = [(measured[name], true[name].value) for name in SHAPES[scan.ndim]]
+            results.append([(x.low <= t <= x.high, (x.high - x.low) / t) for x, t in pairs])
+        held, widths = np.transpose(results, (2, 1, 0))
+        cells = zip(held.mean(1), np.median(widths, 1), strict=True)
+        return title, len(results), *("{:.0%} ({:.0%})".format(*cell) for cell in cells)
+
+    groups = {
+        2: {"Held-out patients": images(held_out()), "Heart": images(heart())},
+        3: {"Prostates": some(prostates() * 4), "Revolved": map(revolved, some(range(24)))},
+    }
+    for ndim, group in groups.items():
+        print_table(["Held (width)", "Count", *SHAPES[ndim]], (row(*x) for x in group.items()))
 
 
 def simpleitk(mask, spacing):
@@ -82,4 +114,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run_sections(segmentations, speed)
+    run_sections(segmentations, outlines, speed)

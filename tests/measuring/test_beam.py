@@ -38,7 +38,7 @@ def values(measured, names=SIZES):
 @pytest.mark.parametrize(("seed", "radius"), [(0, 0), (1, 12), (2, 20), (3, 40)])
 def test_a_fan_s_depths_run_along_its_rays(seed, radius):
     scan, disc, depth = convex(seed, radius)
-    assert np.nanmax(abs(beam_of(scan).depth(np.s_[0:240, 0:280]) - depth)) < 1
+    assert np.nanmax(abs(beam_of(scan).depth_at(*np.ogrid[:240, :280]) - depth)) < 1
     measured = bus.measure(disc, scan=scan)
     assert measured.surface_source == "probe"
     np.testing.assert_allclose(values(measured), [12, 12, 3 * np.pi, 39, 51], atol=0.8)

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import io
+import os
 import sys
 from importlib import import_module
 
@@ -29,6 +30,8 @@ COMMANDS = {
 def run() -> int:
     """`main`, for a process that does nothing else."""
     gc.set_threshold(200_000)  # collecting after every few imports costs a sixth of a short run
+    # Our own threads use the cores. BLAS's would spin from the moment that NumPy loads.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     status = main()
     gc.freeze()  # as does the last collection, at exit
     return status

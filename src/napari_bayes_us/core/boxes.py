@@ -24,6 +24,11 @@ def whole(shape: Sequence[int]) -> Box:
     return tuple(slice(0, length) for length in shape)
 
 
+def middle(shape: Shape, lengths: Sequence[int]) -> Box:
+    pairs = zip(shape, lengths, strict=True)
+    return tuple(slice((size - length) // 2, (size + length) // 2) for size, length in pairs)
+
+
 def sides(box: Box) -> Shape:
     return tuple(side.stop - side.start for side in box)
 

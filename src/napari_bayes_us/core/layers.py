@@ -12,8 +12,13 @@ from typing import Any
 _ADAPTER = "napari_bayes_us.plugin.layers.arguments"
 
 
+def is_instance(thing: object, module: str, name: str) -> bool:
+    """`isinstance`, for a class that is slow to import. Until it is imported, nothing is one."""
+    return isinstance(thing, getattr(sys.modules.get(module), name, ()))
+
+
 def is_layer(thing: object) -> bool:
-    return isinstance(thing, getattr(sys.modules.get("napari.layers"), "Layer", ()))
+    return is_instance(thing, "napari.layers", "Layer")
 
 
 def adapter() -> ModuleType:

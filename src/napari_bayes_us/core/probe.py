@@ -1,8 +1,8 @@
 """What a file or a user says about the probe's place. `speckle.beam` works out the rest."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -39,10 +39,6 @@ class Probe:
     known: bool = True
     flat: bool = False
     sector: float | None = None
-
-    def stored(self) -> dict[str, Any]:
-        """As JSON can hold it. `Scan` takes this form too."""
-        return {k: v for k, v in asdict(self).items() if k != "sector" or v is not None}
 
     def refined(self, factors: tuple[int, ...], depth_axis: int) -> Self:
         """On a grid with `factors` times as many voxels along each axis."""

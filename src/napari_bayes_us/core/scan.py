@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.layers import adapter, is_layer
+from napari_bayes_us.core.layers import adapter, is_instance, is_layer
 from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.signal_kind import recognise
 
@@ -190,7 +191,7 @@ class Scan:
             f"depth_axis={self.depth_axis}, time_axis={self.time_axis})"
         )
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return self  # napari copies a layer's metadata freely, and a scan never changes
 
 
@@ -200,8 +201,7 @@ def as_scan(data: Scan | Array) -> Scan:
 
 
 def is_lazy(array: Array) -> bool:
-    """Whether it is a Dask array. Dask's own test would cost every caller its import."""
-    return hasattr(array, "dask")
+    return is_instance(array, "dask.array", "Array")
 
 
 def is_array(thing: object) -> bool:
@@ -215,7 +215,7 @@ def as_array(data: Any) -> Array:
         return np.asarray(data)
     if is_layer(data):
         return adapter().array_in(data)
-    if hasattr(data, "dims") and hasattr(data, "data"):  # xarray
+    if is_instance(data, "xarray", "DataArray"):
         return as_array(data.data)
     if is_lazy(data):
         return data
@@ -235,7 +235,7 @@ def require_possible(shape: tuple[int, ...]) -> None:
         )
 
 
-def _checked_data(given: Any) -> Array:
+def _checked_data(given: Array) -> Array:
     if isinstance(given, str | Path):
         raise InputError(f"{given} is a path, not an array. Open it with `read` first.")
     if isinstance(getattr(given, "scan", None), Scan):
@@ -277,7 +277,7 @@ def _is_colour(data: Array) -> bool:
     return min(shape[:2]) >= 64 and greys.size > 0.9 * sample.size and len(np.unique(greys)) > 32
 
 
-def _checked_signal(given: Any, dtype: np.dtype) -> str:
+def _checked_signal(given: object, dtype: np.dtype) -> str:
     if not given:
         return ""
     signal = str(given).lower()
@@ -293,11 +293,11 @@ def _checked_signal(given: Any, dtype: np.dtype) -> str:
     return signal
 
 
-def _axis(name: str, axis: Any, data: Array) -> int:
+def _axis(name: str, axis: object, data: Array) -> int:
     if (
         isinstance(axis, bool)
         or not isinstance(axis, Integral)
-        or not -data.ndim <= axis < data.ndim
+        or not -data.ndim <= int(axis) < data.ndim
     ):
         raise InputError(
             f"{name} must be a whole number from {-data.ndim} to {data.ndim - 1} for data of "
@@ -327,7 +327,7 @@ def _checked_spacing(given: Any, ndim: int, time_axis: int | None) -> tuple[Spac
     return tuple(None if axis == time_axis else step for axis, step in enumerate(steps)), time_axis
 
 
-def _checked_affine(given: Any, ndim: int) -> np.ndarray:
+def _checked_affine(given: ArrayLike, ndim: int) -> np.ndarray:
     problem = InputError(
         "affine must be an invertible 4×4 matrix from voxel indices to patient space, with a "
         "last row of (0, 0, 0, 1)."
@@ -362,7 +362,9 @@ def _checked_probe(given: Probe | dict[str, Any] | None, ndim: int) -> Probe | N
     return probe and probe.on_grid(ndim)
 
 
-def _checked_valid(given: Any, shape: tuple[int, ...], time_axis: int | None) -> Array | None:
+def _checked_valid(
+    given: Array | None, shape: tuple[int, ...], time_axis: int | None
+) -> Array | None:
     if given is None:
         return None
     valid = as_array(given)

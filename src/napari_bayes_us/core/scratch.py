@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from napari_bayes_us.core.boxes import Box
-from napari_bayes_us.core.scan import Array
+from napari_bayes_us.core.budget import require_disk
+from napari_bayes_us.core.cluster import active_client
+from napari_bayes_us.core.scan import Array, is_lazy
 
 
 class Scratch:
@@ -72,3 +74,21 @@ def lazy_array(
 
     meta = np.empty((0,) * len(shape), dtype)
     return da.from_array(_Boxes(read, shape, dtype), chunks, name=False, meta=meta)
+
+
+def spooled(*arrays: Array) -> list[Array]:
+    """Dask arrays computed once into temporary files, from which any box is cheap to read.
+
+    Anything else passes through, and so do all where a cluster could not read the files.
+    """
+    lazy = {place: array for place, array in enumerate(arrays) if is_lazy(array)}
+    if not lazy or active_client() is not None:
+        return list(arrays)
+    import dask.array as da
+
+    require_disk(sum(array.nbytes for array in lazy.values()), Path(tempfile.gettempdir()))
+    spools = [Spool(array.shape, array.dtype, 0) for array in lazy.values()]
+    da.store(list(lazy.values()), spools, lock=False)
+    for (place, array), spool in zip(lazy.items(), spools, strict=True):
+        lazy[place] = lazy_array(spool.__getitem__, array.shape, array.dtype, array.chunksize)
+    return [lazy.get(place, array) for place, array in enumerate(arrays)]

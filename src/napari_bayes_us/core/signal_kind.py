@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from napari_bayes_us.core.boxes import middle
+
 LONGEST_SIDE, SAMPLE_VOXELS = 2048, 2**18
 JUDGED_VOXELS = 2**15  # of the sample, along each axis
 LONGEST_HALF_PERIOD = 16  # samples
@@ -53,9 +55,7 @@ def _sample(data: Any, time_axis: int | None = None) -> np.ndarray:
     if data.ndim == 3:
         cut = int(np.argmin(data.shape)) if time_axis is None else time_axis
         sides[cut] = int(np.clip(SAMPLE_VOXELS * sides[cut] // prod(sides), 1, sides[cut]))
-    starts = [(whole - side) // 2 for whole, side in zip(data.shape, sides, strict=True)]
-    box = tuple(slice(start, start + side) for start, side in zip(starts, sides, strict=True))
-    block = np.array(data[box], np.float64)
+    block = np.array(data[middle(data.shape, sides)], np.float64)
     block[np.isinf(block)] = np.nan
     return block
 

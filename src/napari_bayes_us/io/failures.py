@@ -6,6 +6,7 @@ from pathlib import Path
 from traceback import walk_tb
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.layers import is_instance
 from napari_bayes_us.core.names import legible
 
 _LIBRARIES = (
@@ -46,7 +47,9 @@ def _cause(error: Exception) -> str | None:
     """What is wrong with the file, judged by where the error arose. None if nothing is."""
     if isinstance(error, PermissionError):
         return "You have no permission to read it."
-    if type(error).__name__ == "UnknownCodecError":  # Zarr's and numcodecs', which load slowly
+    if any(
+        is_instance(error, f"{each}.errors", "UnknownCodecError") for each in ("zarr", "numcodecs")
+    ):
         return f"No decoder is installed for its compression ({error}). Install that codec."
     frames = [frame for frame, _ in walk_tb(error.__traceback__)]
     in_library = any(frame.f_globals.get("__name__", "").startswith(_LIBRARIES) for frame in frames)

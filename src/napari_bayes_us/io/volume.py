@@ -4,7 +4,7 @@ import json
 import math
 import zlib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -185,7 +185,7 @@ def settings(scan: Scan) -> dict[str, Any]:
         "depth_axis": scan.depth_axis,
         "time_axis": scan.time_axis,
         "to_patient": scan.to_patient.tolist(),
-        "probe": scan.probe and scan.probe.stored(),
+        "probe": scan.probe and asdict(scan.probe),
         "aspect": scan.aspect,
         "file_grid": scan.file_grid._asdict()
         | {"to_aligned": None if aligned is None else np.asarray(aligned).tolist()},

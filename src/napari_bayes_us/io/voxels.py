@@ -3,9 +3,9 @@
 import os
 import tempfile
 import weakref
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, pairwise
 from math import prod
 from pathlib import Path
@@ -16,8 +16,10 @@ from isal import isal_zlib as zlib  # the same streams as zlib, two to five time
 from numpy.typing import DTypeLike
 
 from napari_bayes_us.core import budget
+from napari_bayes_us.core.boxes import Box, middle
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array, is_lazy, require_possible
+from napari_bayes_us.core.scratch import Spool
 
 LAZY_BYTES = 2**27  # larger arrays stay on disk; for smaller ones Dask costs more than it saves
 CHUNK_BYTES = 2**25
@@ -28,37 +30,33 @@ _BEST_DEFLATE_RATIO = 1040
 
 @dataclass(eq=False)
 class OnDisk:
-    """An array in a file. It holds no handle, so it can travel to a Dask worker."""
+    """An array in a file. `read` must pickle and hold no handle, to travel to a Dask worker."""
 
-    path: Path
     shape: tuple[int, ...]
     dtype: np.dtype
+    read: Callable[[Any], np.ndarray]  # takes an index
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
-    def __getitem__(self, key: Any) -> np.ndarray:
-        raise NotImplementedError
+    def __getitem__(self, key: object) -> np.ndarray:
+        return self.read(key)
 
 
-@dataclass(eq=False)
-class _Raw(OnDisk):
-    offset: int
+def _raw(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype) -> OnDisk:
+    return OnDisk(shape, dtype, partial(_mapped, path, dtype, offset, shape))
 
-    def __getitem__(self, key: Any) -> np.ndarray:
-        # A map that lives for one read leaves nothing resident.
-        return np.array(np.memmap(self.path, self.dtype, "r", self.offset, self.shape)[key])
+
+def _mapped(
+    path: Path, dtype: np.dtype, offset: int, shape: tuple[int, ...], key: Box
+) -> np.ndarray:
+    """A map that lives for one read leaves nothing resident."""
+    return np.array(np.memmap(path, dtype, "r", offset, shape)[key])
 
 
 def size_of(array: Array) -> int:
     return prod(array.shape) * np.dtype(array.dtype).itemsize
-
-
-def opened(source: OnDisk, most: int = CHUNK_BYTES) -> Array:
-    """A small `source` in memory, a large one as a Dask array."""
-    require_possible(source.shape)
-    return source[:] if size_of(source) <= LAZY_BYTES else lazy(source, None, most)
 
 
 def lazy(source: OnDisk, chunks: tuple[int, ...] | None = None, most: int = CHUNK_BYTES) -> Array:
@@ -87,23 +85,8 @@ def read_raw(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype) -
     needed = _require_bytes(path, max(offset, 0), shape, dtype, 1)
     offset = path.stat().st_size - needed if offset < 0 else offset
     if needed > LAZY_BYTES:
-        return lazy(_Raw(path, shape, dtype, offset))
-    data = np.empty(needed, np.uint8)
-
-    def fill(start: int, stop: int) -> None:
-        with path.open("rb") as file:
-            file.seek(offset + start)
-            if file.readinto(data[start:stop].data) != stop - start:
-                raise InputError("It was truncated while it was being read.")
-
-    if needed < 2**23:
-        fill(0, needed)
-    else:  # copying from the page cache is work for a core, so two share it
-        with ThreadPoolExecutor(1) as pool:
-            rest = pool.submit(fill, needed // 2, needed)
-            fill(0, needed // 2)
-            rest.result()
-    return data.view(dtype).reshape(shape)
+        return lazy(_raw(path, offset, shape, dtype))
+    return np.fromfile(path, dtype, prod(shape), offset=offset).reshape(shape)
 
 
 def read_deflated(
@@ -119,8 +102,8 @@ def read_deflated(
         return buffer[skip:].view(dtype).reshape(shape)
     budget.require_disk(needed, Path(tempfile.gettempdir()))
     handle, name = tempfile.mkstemp(prefix="bayes-us-")
-    scratch = _Raw(Path(name), shape, dtype, skip)
-    weakref.finalize(scratch, scratch.path.unlink, missing_ok=True)
+    scratch = _raw(Path(name), skip, shape, dtype)
+    weakref.finalize(scratch, Path(name).unlink, missing_ok=True)
     with os.fdopen(handle, "wb") as file:
         file.writelines(_inflated(path, offset, skip + needed))
     return lazy(scratch)
@@ -179,15 +162,10 @@ def slabs(array: Array) -> Iterator[np.ndarray]:
 def _by_way_of_disk(row: Array, most: int) -> Iterator[np.ndarray]:
     """Slices through a row of blocks that is too large to hold."""
     budget.require_disk(size_of(row), Path(tempfile.gettempdir()))
-    line = size_of(row[0, 0])
-    with tempfile.TemporaryFile() as file:
-        for start, stop in pairwise(accumulate(row.chunks[1], initial=0)):
-            for index, strip in enumerate(np.asarray(row[:, start:stop])):
-                file.seek((index * row.shape[1] + start) * line)
-                file.write(strip.tobytes())
-        file.seek(0)
-        while piece := file.read(most * row.shape[1] * line):
-            yield np.frombuffer(piece, row.dtype).reshape(-1, *row.shape[1:])
+    spool = Spool(row.shape, row.dtype, 0)
+    for start, stop in pairwise(accumulate(row.chunks[1], initial=0)):
+        spool[:, start:stop] = np.asarray(row[:, start:stop])
+    return (spool[first : first + most] for first in range(0, len(row), most))
 
 
 def write_voxels(
@@ -232,21 +210,12 @@ def grey(colour: Array) -> Array:
     return (brightness if colour.dtype.kind == "f" else brightness.round()).astype(colour.dtype)
 
 
-def looked_up(table: np.ndarray, indices: np.ndarray) -> np.ndarray:
-    """`table[indices]`, without the 64-bit copy of `indices` that NumPy would make of bytes."""
-    if indices.dtype != np.uint8:
-        return table[indices]
-    levels = bytearray(indices.tobytes()).translate(table[:256].tobytes())
-    return np.frombuffer(levels, np.uint8).reshape(indices.shape)
-
-
-def glimpse(array: Array, side: int = 512, most: int = 2**18) -> np.ndarray:
+def glimpse(array: Array, side: int = 512) -> np.ndarray:
     """A block from the middle of `array`: cheap even if it is lazy, for judging its values."""
     sides = [min(whole, side) for whole in array.shape]
     if array.ndim == 3 and min(array.shape) > 4:
         thinnest = int(np.argmin(array.shape))
-        sides[thinnest] = min(sides[thinnest], max(1, most * sides[thinnest] // prod(sides)))
+        sides[thinnest] = min(sides[thinnest], max(1, 2**18 * sides[thinnest] // prod(sides)))
     for axis in range(array.ndim - 3):
         sides[axis] = 1
-    starts = [(whole - part) // 2 for whole, part in zip(array.shape, sides, strict=True)]
-    return np.asarray(array[tuple(slice(a, a + n) for a, n in zip(starts, sides, strict=True))])
+    return np.asarray(array[middle(array.shape, sides)])

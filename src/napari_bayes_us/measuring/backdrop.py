@@ -44,15 +44,20 @@ class Backdrop:
 
     @cached_property
     def skin(self) -> SkinSearch:
-        return SkinSearch(self.scan, self.face, self.most_voxels)
+        return SkinSearch(self._in_memory or self.scan, self.face, self.most_voxels)
 
     @cached_property
-    def _echoes(self) -> Echoes | None:
+    def _in_memory(self) -> Scan | None:
+        """The scan, if it is small enough to judge as a whole."""
         scan = self.scan
         most = min(LARGEST_WHOLE, self.budget // BYTES_PER_VOXEL)
         if prod(scan.shape) > (self.most_voxels if is_lazy(scan.data) else most):
             return None
-        return Echoes.of(part_of(scan, whole(scan.shape)))
+        return part_of(scan, whole(scan.shape))
+
+    @cached_property
+    def _echoes(self) -> Echoes | None:
+        return self._in_memory and Echoes.of(self._in_memory)
 
     def echoes_around(
         self, extent: Extent, centre: np.ndarray, reach: np.ndarray

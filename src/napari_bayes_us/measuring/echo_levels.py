@@ -29,7 +29,7 @@ def echo_contrast(
 ) -> Measurement:
     """The median level in the mask less that of the tissue within `reach` of it, in decibels."""
     around = ndimage.maximum_filter(mask, 2 * reach + 1, mode="constant") & ~mask
-    grain, medians, variance = np.maximum(1.064 * echoes.widths, 1).prod(), [], 0.0
+    grain, medians, variance = echoes.grain.prod(), [], 0.0
     for part in (mask, around):
         values = echoes.values[part & echoes.inside]
         if values.size < FEWEST_VOXELS:

@@ -173,7 +173,7 @@ def extent_of(region: Region) -> Extent:
     axis, depth_axis = region.slab_axis, region.depth_axis
     sizes, seams, offsets, last_slice = [], [], [0], None
     for slab in slabs:
-        parts, count = _parts(region.read(slab))
+        parts, count = pieces_of(region.read(slab))
         slices = np.moveaxis(parts, axis, 0)
         if last_slice is not None:
             # The shared slice shows which parts of the two slabs are one piece.
@@ -195,7 +195,7 @@ def extent_of(region: Region) -> Extent:
     moments = np.zeros((len(box) + 1,) * 2)
     for slab, start, stop in zip(slabs, offsets, offsets[1:], strict=False):
         if len(slabs) > 1:
-            parts = _parts(region.read(slab))[0]
+            parts = pieces_of(region.read(slab))[0]
         piece = np.append(False, in_largest[start:stop])[parts]
         first_row = np.where(piece.any(depth_axis), box[depth_axis].start, np.nan)
         lines = slice(slab[axis].start - box[axis].start, slab[axis].stop - box[axis].start)
@@ -223,7 +223,7 @@ def _moments(mask: np.ndarray, place: Box) -> np.ndarray:
     return moments
 
 
-def _parts(mask: np.ndarray) -> tuple[np.ndarray, int]:
+def pieces_of(mask: np.ndarray) -> tuple[np.ndarray, int]:
     return ndimage.label(mask, np.ones((3,) * mask.ndim))
 
 

@@ -10,11 +10,13 @@ from scipy import ndimage
 
 from napari_bayes_us.core.boxes import Box, bounds
 from napari_bayes_us.core.budget import memory_budget
+from napari_bayes_us.core.cluster import held
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.label_boxes import label_boxes
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.layers import held_by
 from napari_bayes_us.measuring.backdrop import Backdrops
+from napari_bayes_us.measuring.extent import pieces_of
 from napari_bayes_us.measuring.measure import measure_structure
 from napari_bayes_us.measuring.measurement import Measurements, MeasureOptions
 from napari_bayes_us.measuring.structure import Structure, structure_of
@@ -108,7 +110,7 @@ def _structures(
     is_divisible = (
         layer.make_probabilities is None and BYTES_PER_VOXEL * layer.labels.size <= budget
     )
-    labels = np.asarray(layer.labels) if is_divisible else layer.labels
+    labels = np.asarray(layer.labels) if is_divisible else held(layer.labels, budget)
     numbered = np.zeros(labels.shape if is_divisible else 0, np.uint8)
     # What is said of a segmentation, or of one outline, is not said of the other lesions.
     own = {note for outline in outlines for note in outline.notes}
@@ -117,9 +119,9 @@ def _structures(
         if label not in (None, value):
             continue
         is_whole = value in layer.tissues or not is_divisible
-        pieces, count = (None, 0) if is_whole else _pieces(labels[box] == value)
+        pieces, count = (None, 0) if is_whole else pieces_of(labels[box] == value)
         if pieces is None or count > MOST_LESIONS:
-            yield value, replace(structure_of(layer, value, None, budget), box=box)
+            yield value, replace(structure_of(layer, value, None, budget), labels=labels, box=box)
             continue
         numbered[box], boxes = pieces, ndimage.find_objects(pieces)
         near = [each for each in outlines if each.shape == labels.shape and each.mask[box].any()]
@@ -138,10 +140,6 @@ def _structures(
             part = Structure(numbered, lesion, layer.scan, layer.has_image, notes=said, box=place)
             yield value, part
         numbered[box] = 0
-
-
-def _pieces(mask: np.ndarray) -> tuple[np.ndarray, int]:
-    return ndimage.label(mask, np.ones((3,) * mask.ndim))
 
 
 def _lesions(
@@ -171,7 +169,7 @@ def lesions_in(
     if not inside.any():
         return
     box = bounds(inside)
-    pieces, count = _pieces(inside[box])
+    pieces, count = pieces_of(inside[box])
     for lesion in _lesions(pieces, count, box, [x for x in outlines if x.shape == labels.shape]):
         if isinstance(lesion, Lesion):
             yield lesion

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 from typing import Unpack
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from napari_bayes_us.core import budget
 from napari_bayes_us.core.boxes import Box, Shape, bounds, grown, sides, tiles, whole, within
+from napari_bayes_us.core.cluster import computed, held
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.keywords import MapsKeywords
 from napari_bayes_us.core.labels import Labels, distinct
@@ -20,7 +21,7 @@ from napari_bayes_us.core.maps import Map, Maps
 from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.core.scan import Array, Scan, as_scan
-from napari_bayes_us.core.scratch import Spool, lazy_array
+from napari_bayes_us.core.scratch import Spool, lazy_array, spooled
 from napari_bayes_us.measuring.maps_options import MapsOptions
 from napari_bayes_us.speckle.echoes import Echoes, require_non_negative
 from napari_bayes_us.speckle.local_laws import FEWEST_ECHOES, QUANTITIES, LocalLaws
@@ -79,26 +80,36 @@ def maps(
     settings, labels, scan = MapsOptions(**options), marks_on(labels, scan), as_scan(scan)
     if labels is not None:
         labels = labels.on(scan) if isinstance(labels, Labels) else Labels(labels, scan)
-    source = _Source(Echoes.of(scan, settings.dynamic_range), labels)
-    widths = np.where(np.arange(scan.ndim) == scan.time_axis, 0, source.echoes.widths)
-    usual = _usual_window(scan, widths)
+    memory = budget.memory_budget(settings.memory)
+    data, valid = held(scan.data, memory), held(scan.valid, memory)
+    echoes = Echoes.of(replace(scan, data=data, valid=valid), settings.dynamic_range)
+    values, region, marks = spooled(
+        echoes.values, echoes.region, labels and held(labels.labels, memory)
+    )
+    echoes = replace(echoes, values=values, region=region)
+    source = _Source(echoes, marks)
+    if data is not scan.data:
+        memory -= memory // 4  # the scan and its envelope
+    in_time = np.arange(scan.ndim) == scan.time_axis
+    widths = np.where(in_time, 0, echoes.widths)
+    usual = _usual_window(scan, np.where(in_time, 1, echoes.grain))
     window = usual if settings.window is None else _given_window(scan, settings.window)
     voxels_per_echo = _voxels_per_echo(source, widths, usual, window)
-    echoes = prod(np.minimum(window, scan.shape)) / voxels_per_echo[1]
-    if echoes < 2 * FEWEST_ECHOES:
+    count = prod(np.minimum(window, scan.shape)) / voxels_per_echo[1]
+    if count < 2 * FEWEST_ECHOES:
         raise InputError(
-            f"A window holds about {echoes:.0f} independent echoes, and a map needs "
+            f"A window holds about {count:.0f} independent echoes, and a map needs "
             f"{2 * FEWEST_ECHOES}. Widen the window or leave it out, or use a larger scan."
         )
-    arrays = _mapped(source, window, voxels_per_echo, settings, progress)
-    grey_map = source.echoes.grey_map
+    arrays = _mapped(source, window, voxels_per_echo, memory, settings.workers, progress)
+    grey_map = echoes.grey_map
     notes = () if grey_map is None else (PICTURE_NOTE.format(grey_map.range_db),)
     units = ("1", "scan units" if grey_map is None else "share of white", "1")
     members = zip(QUANTITIES, arrays[::2], units, arrays[1::2], strict=True)
     return Maps(
         tuple(Map(name, values, scan, unit, std, notes) for name, values, unit, std in members),
         window,
-        float(echoes),
+        float(count),
     )
 
 
@@ -107,7 +118,7 @@ class _Source:
     """The echoes and their labels, read one box at a time."""
 
     echoes: Echoes
-    labels: Labels | None
+    labels: Array | None
 
     @cached_property
     def _sample(self) -> np.ndarray:
@@ -131,10 +142,9 @@ class _Source:
     def regions(self, box: Box, window: Shape) -> Iterator[tuple[Box, LocalLaws]]:
         """For each label in `box`: its bounds within `box`, and the laws there."""
         echoes = self.echoes
-        values = np.asarray(echoes.values[box])
-        known = np.isfinite(values)
-        if echoes.region is not None:
-            known &= np.asarray(echoes.region[box])
+        parts = (a if a is None else a[box] for a in (echoes.values, echoes.region, self.labels))
+        values, region, labels = computed(*parts, serial=True)
+        known = np.isfinite(values) if region is None else np.isfinite(values) & region
         if echoes.grey_map is not None:
             levels = echoes.grey_map.log_amplitude(np.where(known, values, 0))
         else:
@@ -142,7 +152,6 @@ class _Source:
             known &= values > 0
             levels = np.log(np.where(known, values / self.scale, 1), dtype=np.float32)
         levels = levels.clip(-36, 36)
-        labels = None if self.labels is None else np.asarray(self.labels.labels[box])
         for value in [None] if labels is None else distinct(labels):
             inside = known if labels is None else known & (labels == value)
             if all(sides(part := bounds(inside))):
@@ -159,9 +168,8 @@ def _given_window(scan: Scan, side: float) -> Shape:
     return _window_of(scan, side / np.array(scan.steps if scan.spacing else [1] * scan.ndim))
 
 
-def _usual_window(scan: Scan, widths: np.ndarray) -> Shape:
+def _usual_window(scan: Scan, grain: np.ndarray) -> Shape:
     """The smallest cube with enough grains. Without a spacing, it has the shape of a grain."""
-    grain = np.maximum(1.064 * widths, 1)  # the area under a Gaussian autocorrelation
     steps = np.array(scan.steps) if scan.spacing else 1 / grain
     in_space = np.arange(scan.ndim) != scan.time_axis
     for side in np.geomspace(steps[in_space].min(), 2 * (steps * scan.shape)[in_space].max(), 400):
@@ -203,12 +211,16 @@ def _mapped(
     source: _Source,
     window: Shape,
     voxels_per_echo: np.ndarray,
-    settings: MapsOptions,
+    memory: int,
+    workers: int | None,
     progress: Callable[[Progress], object] | None,
 ) -> list[Array]:
     """Each quantity's values and deviations. No tiling changes a bit of them."""
-    shape, memory = source.echoes.values.shape, budget.memory_budget(settings.memory)
-    workers, count = settings.workers or budget.cores(), 2 * len(QUANTITIES)
+    shape, workers, count = (
+        source.echoes.values.shape,
+        workers or budget.cores(),
+        2 * len(QUANTITIES),
+    )
     affordable = memory / 2 / BYTES_PER_VOXEL
     tile = _tile_shape(shape, window, min(TILE_VOXELS, prod(shape) / workers), 4)
     tile = tuple(map(min, tile, _tile_shape(shape, window, affordable, 0.5)))

@@ -7,8 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from napari_bayes_us.core.budget import memory_budget
+from napari_bayes_us.core.cluster import held
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.core.threads import serial_blas
 from napari_bayes_us.measuring import echo_levels, shape
 from napari_bayes_us.measuring.backdrop import Backdrop, Backdrops
 from napari_bayes_us.measuring.extent import Extent, Region, extent_of
@@ -66,12 +68,15 @@ def measure(
     return measure_structure(structure, surface, Backdrops(budget))
 
 
+@serial_blas
 def measure_structure(
     structure: Structure, surface: ArrayLike | None, backdrops: Backdrops
 ) -> Measurements:
     """`measure`, with `backdrops` that the other labels of the scan may share."""
     scan = replace(structure.scan, probe=backdrops.probe(structure.scan, structure.has_image))
-    structure, axis = replace(structure, scan=scan), scan.depth_axis
+    labels, chances = (held(a, backdrops.budget) for a in (structure.labels, structure.probability))
+    structure = replace(structure, scan=scan, labels=labels, probability=chances)
+    axis = scan.depth_axis
     backwards = bool(scan.probe and scan.probe.reversed)
     points = None if surface is None else given_surface(surface, scan.shape, axis, backwards)
     if not backwards:

@@ -13,6 +13,7 @@ DIAMETERS = {
     3: ("major_diameter", "middle_diameter", "minor_diameter"),
 }
 LONGEST_STEP = 8  # voxels
+DIRECTIONS = 8000  # over which the steps share out the sphere
 
 
 def boundary_size(region: Region, box: Box, edges: np.ndarray) -> float:
@@ -58,12 +59,12 @@ def _directions(edge_rows: tuple[tuple[float, ...], ...]) -> tuple[np.ndarray, n
     return steps, shares * per_line * (np.pi / 2 if ndim == 2 else 2)
 
 
-def _evenly_spread(ndim: int, count: int = 8000) -> np.ndarray:
+def _evenly_spread(ndim: int) -> np.ndarray:
     """Unit vectors over half a circle, or half a sphere."""
-    share = (np.arange(count) + 0.5) / count
+    share = (np.arange(DIRECTIONS) + 0.5) / DIRECTIONS
     if ndim == 2:
         return np.c_[np.cos(np.pi * share), np.sin(np.pi * share)]
-    turn, ring = np.pi * (3 - 5**0.5) * np.arange(count), np.sqrt(1 - share**2)
+    turn, ring = np.pi * (3 - 5**0.5) * np.arange(DIRECTIONS), np.sqrt(1 - share**2)
     return np.c_[ring * np.cos(turn), ring * np.sin(turn), share]
 
 

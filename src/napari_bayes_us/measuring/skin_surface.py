@@ -4,10 +4,11 @@ A surface is a set of points in voxel coordinates. It runs straight between the 
 slice, and straight between the slices that have points.
 """
 
+from collections.abc import Sequence
 from math import ceil, prod
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from napari_bayes_us.core.errors import InputError
@@ -66,7 +67,7 @@ class SkinSearch:
 
 
 def given_surface(
-    surface: Any, shape: tuple[int, ...], depth_axis: int, backwards: bool = False
+    surface: ArrayLike, shape: tuple[int, ...], depth_axis: int, backwards: bool = False
 ) -> np.ndarray:
     """The points of a surface given as one row, one row per beam line, or points."""
     lines = shape[:depth_axis] + shape[depth_axis + 1 :]
@@ -103,7 +104,7 @@ def surface_rows(points: np.ndarray, depth_axis: int, wanted: list[np.ndarray]) 
     return np.stack([np.interp(wanted[0], slices, column) for column in np.transpose(curves)], 1)
 
 
-def grid_points(places: Any, rows: np.ndarray, depth_axis: int) -> np.ndarray:
+def grid_points(places: Sequence[np.ndarray], rows: np.ndarray, depth_axis: int) -> np.ndarray:
     """Voxel coordinates, from a grid of beam lines and a depth on each."""
     columns = [*places[:depth_axis], rows, *places[depth_axis:]]
     return np.stack([np.ravel(column) for column in columns], 1).astype(float)

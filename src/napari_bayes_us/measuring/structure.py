@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from napari_bayes_us.core.boxes import Box, with_side
+from napari_bayes_us.core.cluster import held
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels, require_grid
-from napari_bayes_us.core.layers import held_by
+from napari_bayes_us.core.layers import held_by, is_instance
 from napari_bayes_us.core.maps import Map
 from napari_bayes_us.core.scan import Array, Scan, as_array, as_scan
 from napari_bayes_us.measuring.extent import Region
@@ -135,7 +136,7 @@ def structure_of(
 
 def _of_array(labels: Array, label: int | None, scan: Scan | None, budget: int) -> Structure:
     """Not made into `Labels`, which would read all of a large array just to check it."""
-    if not hasattr(labels, "nchunks"):  # Zarr is read directly: Dask would choose large chunks
+    if not is_instance(labels, "zarr", "Array"):  # read directly: Dask would choose large chunks
         labels = as_array(labels)
     if labels.dtype.kind not in "buif" or labels.ndim not in (2, 3) or 0 in labels.shape:
         raise InputError(
@@ -144,7 +145,9 @@ def _of_array(labels: Array, label: int | None, scan: Scan | None, budget: int) 
         )
     grid = scan or Scan(labels, "display")
     require_grid(labels.shape, grid)
-    label = label or _only_label(Region(labels, 0, grid.depth_axis, budget))
+    if not label:
+        labels = held(labels, budget)
+        label = _only_label(Region(labels, 0, grid.depth_axis, budget))
     return Structure(labels, label, grid, scan is not None, notes=grid.notes)
 
 

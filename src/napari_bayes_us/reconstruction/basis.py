@@ -123,7 +123,7 @@ class Basis:
         else:
             waves = waves.astype(np.result_type(self.dtype, np.complex64))
         partial = np.ascontiguousarray(partial, waves.dtype)
-        long = len(partial) > 32  # otherwise BLAS is no faster, and its threads fight ours
+        long = len(partial) > 32  # otherwise BLAS is no faster
 
         def at(rows: slice) -> np.ndarray:
             values = np.einsum("ik,kj->ij", waves[rows], partial, optimize=long)

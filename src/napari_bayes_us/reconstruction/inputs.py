@@ -6,10 +6,12 @@ from math import prod
 from typing import Any
 
 import numpy as np
+import scipy
 
 from napari_bayes_us.core.boxes import Box, Shape
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array, Scan, as_array, require_possible
+from napari_bayes_us.core.scratch import spooled
 from napari_bayes_us.core.signal_kind import rf_offset
 from napari_bayes_us.reconstruction import psf
 from napari_bayes_us.reconstruction.calibration import DESPECKLING
@@ -64,9 +66,10 @@ def prepare(
         missing = _broadcast("missing", arrays.missing, scan.shape).astype(bool)
         scan = replace(scan, data=np.where(missing, np.float32("nan"), scan.data))
     in_log = _in_log(scan, arrays, options)
-    if in_log and scan.valid is None:
-        inside = field_of_view(scan)
-        if not isinstance(inside, np.ndarray) or inside.any():  # a flat picture is all surround
+    if in_log:
+        [inside] = spooled(field_of_view(scan))  # or each tile would seek it in whole slices
+        is_flat = scan.valid is None and isinstance(inside, np.ndarray) and not inside.any()
+        if not is_flat:  # a flat picture is all surround
             scan = replace(scan, valid=inside)
     acquired, factors = scan, np.ones(scan.ndim, int)
     if arrays.subsampling is not None:
@@ -198,7 +201,11 @@ def _covariance(matrix: AnyMatrix | None, size: int) -> np.ndarray | None:
         return None
     if np.shape(matrix) != (size, size):
         raise InputError(f"noise_covariance must be {size} × {size}, not {np.shape(matrix)}.")
-    matrix = matrix.toarray() if hasattr(matrix, "toarray") else np.asarray(matrix)
+    matrix = (
+        scipy.sparse.coo_array(matrix).toarray()
+        if scipy.sparse.issparse(matrix)
+        else np.asarray(matrix)
+    )
     symmetric = np.abs(matrix - matrix.conj().T).max() <= 1e-6 * np.abs(matrix).max()
     if np.isfinite(matrix).all() and symmetric and np.linalg.eigvalsh(matrix)[0] > 0:
         return matrix
@@ -250,10 +257,9 @@ def _correlated_subsampling(arrays: Arrays) -> bool:
 
 def _selection(shape: Shape, factors: np.ndarray) -> AnyMatrix:
     """Subsampling as a sparse matrix."""
-    from scipy import sparse
 
     kept = np.arange(prod(shape)).reshape(shape)[tuple(slice(None, None, f) for f in factors)]
-    return sparse.eye_array(prod(shape), format="csr")[kept.ravel()]
+    return scipy.sparse.eye_array(prod(shape), format="csr")[kept.ravel()]
 
 
 def _image_for(scan: Scan, operator: AnyMatrix, shape: Shape | None) -> Scan:

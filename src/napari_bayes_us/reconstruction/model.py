@@ -6,7 +6,8 @@ from math import prod
 import numpy as np
 
 from napari_bayes_us.core.boxes import Box, Shape, on_axis
-from napari_bayes_us.core.scan import Array
+from napari_bayes_us.core.cluster import computed
+from napari_bayes_us.core.scan import Array, is_lazy
 from napari_bayes_us.reconstruction.basis import Basis
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.dense import MOST_DENSE, Dense
@@ -35,12 +36,13 @@ Fields = dict[str, Array]
 
 def read(fields: Fields, box: Box) -> Fields:
     """That box of each field, in memory."""
-    return {name: np.asarray(backing_store(array)[box]) for name, array in fields.items()}
+    parts = computed(*(backing_store(array)[box] for array in fields.values()))
+    return dict(zip(fields, parts, strict=True))
 
 
 def backing_store(array: Array) -> Array:
     """The store that a Dask array merely wraps, if any: it reads a box without whole chunks."""
-    return array.dask.get(f"original-{array.name}", array) if hasattr(array, "dask") else array
+    return array.dask.get(f"original-{array.name}", array) if is_lazy(array) else array
 
 
 @dataclass(frozen=True, eq=False)

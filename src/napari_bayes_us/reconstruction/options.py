@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from math import isfinite
+from numbers import Real
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.options import Options, option, shared
@@ -50,7 +51,7 @@ class ReconstructOptions(Options):
     )  # fmt: skip
     frequency: float | None = option(
         None, "Frequency (MHz)",
-        "The probe's centre frequency. Variances, the blur comes from the probe settings.",
+        "The probe's centre frequency. With it, the blur comes from the probe settings.",
         kind=float, low=0.1, high=1000,
     )  # fmt: skip
     bandwidth: float = option(
@@ -86,7 +87,7 @@ class ReconstructOptions(Options):
     def __post_init__(self) -> None:
         for name in ("noise_variance", "prior_variance", "anchor"):
             value = getattr(self, name)
-            if hasattr(value, "__float__") and not (value > 0 and isfinite(value)):
+            if isinstance(value, Real) and not (float(value) > 0 and isfinite(value)):
                 raise InputError(
                     f"{name} must be positive and finite, not {value}. "
                     "Leave it out to have it chosen for you."

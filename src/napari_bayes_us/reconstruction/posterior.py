@@ -8,6 +8,7 @@ from math import prod
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
+from napari_bayes_us.core.threads import serial_blas
 from napari_bayes_us.reconstruction.blocks import no_data, sampled_boxes
 from napari_bayes_us.reconstruction.conjugate import Effort, inner
 from napari_bayes_us.reconstruction.model import Fields, Model, read
@@ -88,6 +89,7 @@ class Posterior:
         return self._image(self._offset)
 
     @cached_property
+    @serial_blas
     def _deviation(self) -> tuple[np.ndarray, float]:
         basis = self.problem.basis
         if self.empty and self.model.prior.ignores_level:
@@ -126,6 +128,7 @@ class Posterior:
         error = self.solver.error_for(image, noise, self.weight)
         return self._image(self._offset + self.noise**0.5 * error)
 
+    @serial_blas
     def sample(self, count: int, seed: int) -> np.ndarray:
         rng = np.random.default_rng(seed)
         draws = np.empty((count, *self.mean.shape), self.mean.dtype)

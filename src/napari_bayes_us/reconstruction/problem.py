@@ -37,17 +37,13 @@ class Problem:
     coefficients: Callable[[], np.ndarray] | None = None
 
     @cached_property
-    def data_basis(self) -> Basis:
-        return self.basis.like(self.data.shape)
-
-    @cached_property
     def weigh(self) -> Map:
         """r → R⁻¹ r on the observed voxels."""
-        return self.noise.precision(self.data_basis, self.observed, self.effort)
+        return self.noise.precision(self.basis.like(self.data.shape), self.observed, self.effort)
 
     @cached_property
     def colour(self) -> Map:
-        return self.noise.colouring(self.data_basis)
+        return self.noise.colouring(self.basis.like(self.data.shape))
 
     def masked(self, data: np.ndarray) -> np.ndarray:
         return data if self.observed is None else data * self.observed

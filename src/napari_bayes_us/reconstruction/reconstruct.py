@@ -8,16 +8,18 @@ import numpy as np
 
 from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.budget import cores, memory_budget
+from napari_bayes_us.core.cluster import held
 from napari_bayes_us.core.keywords import ReconstructKeywords
 from napari_bayes_us.core.options import takes
 from napari_bayes_us.core.progress import Progress
-from napari_bayes_us.core.scan import Array, Scan, as_scan
+from napari_bayes_us.core.scan import Array, Scan, as_scan, is_lazy
+from napari_bayes_us.core.threads import serial_blas
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.inputs import Arrays, prepare
 from napari_bayes_us.reconstruction.operators import AnyMatrix
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 from napari_bayes_us.reconstruction.psf import Psf
-from napari_bayes_us.reconstruction.result import Reconstruction
+from napari_bayes_us.reconstruction.result import Reconstruction, lazy_like
 from napari_bayes_us.reconstruction.tiles import fitted_posterior
 
 
@@ -117,9 +119,15 @@ def reconstruct(
     )  # fmt: skip
     budget = memory_budget(settings.memory)
     effort = Effort(settings.workers or cores(), settings.max_iterations, progress)
-    model, fields, geometry = prepare(as_scan(scan), arrays, settings, effort)
-    posterior, solver = fitted_posterior(model, fields, effort, budget)
-    result = replace(geometry, data=posterior.mean, source=None, notes=())
+    given = scan = as_scan(scan)
+    if (data := held(scan.data, budget)) is not scan.data:
+        scan = replace(scan, data=data, valid=held(scan.valid, budget))
+        budget -= data.nbytes
+    with serial_blas:
+        model, fields, geometry = prepare(scan, arrays, settings, effort)
+        posterior, solver = fitted_posterior(model, fields, effort, budget, is_lazy(given.data))
+        mean = lazy_like(given.data, posterior.mean)
+    result = replace(geometry, data=mean, source=None, notes=())
     linear = result.signal == "envelope" and model.domain == "linear"
     if linear and isinstance(result.data, np.ndarray) and result.data.min() < 0:
         result = replace(result, signal="display")  # nothing is clipped, so it is now a picture

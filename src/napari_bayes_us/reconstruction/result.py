@@ -1,31 +1,25 @@
 """What a reconstruction returns."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any, ClassVar, Protocol, Self
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.maps import Map
-from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.core.scan import Array, Scan, is_lazy
 from napari_bayes_us.reconstruction import resolution
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 
+if TYPE_CHECKING:
+    from napari_bayes_us.reconstruction.posterior import Posterior
+    from napari_bayes_us.reconstruction.tiles import TiledPosterior
 
-class Details(Protocol):
-    """The parts of a result that cost extra, and so are made on first use."""
 
-    @property
-    def std(self) -> Array: ...
-    @property
-    def std_error(self) -> float: ...
-    @property
-    def residual(self) -> Array: ...
-    @property
-    def log_evidence(self) -> float | None: ...
-    @property
-    def point_response(self) -> np.ndarray: ...
-    def sample(self, count: int, seed: int) -> Array: ...
+def lazy_like(model: Array, image: Array) -> Array:
+    """`image`, as a Dask array if `model` is one."""
+    return import_module("dask.array").asarray(image, name=False) if is_lazy(model) else image
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +67,7 @@ class Reconstruction:
     solver: str
     psf: np.ndarray | None = field(repr=False)
     options: ReconstructOptions = field(repr=False)
-    details: Details = field(repr=False)
+    details: "Posterior | TiledPosterior | _Stored" = field(repr=False)  # made on first use
 
     @property
     def mean(self) -> Array:
@@ -83,7 +77,7 @@ class Reconstruction:
     @property
     def std(self) -> Array:
         """The posterior standard deviation of each voxel, in the input's units."""
-        return self.details.std
+        return lazy_like(self.mean, self.details.std)
 
     @property
     def std_map(self) -> Map:
@@ -98,7 +92,7 @@ class Reconstruction:
     @property
     def residual(self) -> Array:
         """The data less what the mean predicts, in the units of `domain`; 0 where missing."""
-        return self.details.residual
+        return lazy_like(self.mean, self.details.residual)
 
     @property
     def log_evidence(self) -> float | None:

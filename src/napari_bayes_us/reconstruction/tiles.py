@@ -4,14 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from math import prod
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from napari_bayes_us.core.boxes import Box, Shape, whole
 from napari_bayes_us.core.budget import require_memory
-from napari_bayes_us.core.cluster import active_client
-from napari_bayes_us.core.scan import Array
+from napari_bayes_us.core.scan import Array, is_lazy
+from napari_bayes_us.core.threads import serial_blas
 from napari_bayes_us.reconstruction.blocks import sampled_boxes, usable_blocks
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.dense import MOST_DENSE
@@ -29,7 +29,7 @@ from napari_bayes_us.reconstruction.zones import posterior_of
 T = TypeVar("T")
 MOST_TUNED = 1 << 25  # voxels; a larger scan is tuned on blocks spread through it
 TUNED_BLOCKS, TUNED_BLOCK_VOXELS = 8, 1 << 21
-MOST_EAGER = 1 << 23  # voxels; lazy data up to this size are worth reading at once
+MOST_EAGER = 1 << 23  # voxels; lazy data up to this size are solved at once
 WORST_COPIES = 30
 
 
@@ -39,18 +39,17 @@ def _copies(kind: type[Solver]) -> int:
 
 
 def fitted_posterior(
-    model: Model, fields: Fields, effort: Effort, budget: int
-) -> tuple["Posterior | TiledPosterior | _Wrapped", str]:
+    model: Model, fields: Fields, effort: Effort, budget: int, lazy: bool
+) -> tuple["Posterior | TiledPosterior", str]:
     """The posterior with its variances estimated, whole if that fits, and its solver's name."""
-    lazy = not isinstance(fields["data"], np.ndarray)
     voxels = max(prod(model.shape), fields["data"].size)
     size = voxels * model.dtype.itemsize
+    stream = is_lazy(fields["data"]) or (lazy and voxels > MOST_EAGER)
     if not model.local or voxels <= MOST_DENSE:
         matrices = 0 if model.noise_covariance is None else 3 * model.noise_covariance.nbytes
         require_memory(WORST_COPIES * size + matrices, budget)
-    elif WORST_COPIES * size > budget or voxels > MOST_TUNED or lazy:
+    elif WORST_COPIES * size > budget or voxels > MOST_TUNED or stream:
         tiled = TiledPosterior(model, fields, effort, budget)
-        stream = lazy and (voxels > MOST_EAGER or active_client() is not None)
         if stream or tiled.copies * size > budget:
             tiled.fit()
             return tiled, tiled.solver_name
@@ -59,25 +58,10 @@ def fitted_posterior(
             model = tiled.model
     posterior = posterior_of(model, {name: np.asarray(a) for name, a in fields.items()}, effort)
     posterior.fit()
-    return _Wrapped(posterior) if lazy else posterior, posterior.solver.name
+    return posterior, posterior.solver.name
 
 
-class _Wrapped:
-    """A posterior in memory whose images are Dask arrays, as its input was."""
-
-    def __init__(self, posterior: Posterior):
-        self._posterior = posterior
-
-    def __getattr__(self, name: str) -> Any:
-        import dask.array
-
-        if name.startswith("_"):
-            raise AttributeError(name)
-        value = getattr(self._posterior, name)
-        is_image = name in ("mean", "std", "residual")
-        return dask.array.from_array(value, name=False) if is_image else value
-
-
+@serial_blas
 def _on_tile(
     model: Model,
     part: Callable[[Posterior, Fields, Box], T],

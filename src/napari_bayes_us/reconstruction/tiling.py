@@ -13,7 +13,7 @@ from napari_bayes_us.core.boxes import Box, Shape, sides, tiles, whole, within
 from napari_bayes_us.core.budget import require_memory
 from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.core.progress import Progress
-from napari_bayes_us.core.scan import Array
+from napari_bayes_us.core.scan import Array, is_lazy
 from napari_bayes_us.reconstruction.conjugate import Effort
 from napari_bayes_us.reconstruction.diagonal import Diagonal
 from napari_bayes_us.reconstruction.model import Fields, Model, backing_store
@@ -168,14 +168,16 @@ class _Reader:
         self._fields = fields
 
     def read(self, window: Box) -> Fields:
+        import dask.array
+
         pieces = {
             name: _cropped(backing_store(array), window) for name, array in self._fields.items()
         }
-        for name, piece in pieces.items():
-            if hasattr(piece, "dask"):  # stored a chunk at a time, so that each is then freed
-                pieces[name] = np.empty(piece.shape, piece.dtype)
-                piece.store(pieces[name], lock=False, scheduler="synchronous")
-        return pieces
+        lazy = {name: piece for name, piece in pieces.items() if is_lazy(piece)}
+        filled = {name: np.empty(piece.shape, piece.dtype) for name, piece in lazy.items()}
+        if lazy:  # stored a chunk at a time, so that each is then freed
+            dask.array.store([*lazy.values()], [*filled.values()], lock=False, scheduler="sync")
+        return pieces | filled
 
 
 @dataclass(eq=False)

@@ -33,15 +33,8 @@ class Beam:
     def is_fan(self) -> bool:
         return sum(at is not None for at in self.apexes[0]) > 1
 
-    def depth(self, box: tuple[slice, ...]) -> np.ndarray:
-        """The distance from the probe's face to each voxel of `box`, whose slices have stops.
-
-        It has length 1 on each axis along which it does not change, and so broadcasts to the box.
-        """
-        return self.depth_at(*np.ix_(*(np.arange(s.start or 0, s.stop, s.step) for s in box)))
-
     def depth_at(self, *coordinates: np.ndarray) -> np.ndarray:
-        """Likewise at any voxel coordinates, given as one array per axis; negative behind it."""
+        """From the probe's face to voxel coordinates, one array per axis; negative behind it."""
 
         def from_apex(apex: Point) -> np.ndarray:
             offsets = {

@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from napari_bayes_us.core.boxes import Box
+from napari_bayes_us.core.cluster import computed
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array, Scan, as_scan
 from napari_bayes_us.speckle.display import GreyMap, fit_grey_map
@@ -18,7 +19,7 @@ from napari_bayes_us.speckle.size import Grain, grains
 
 @dataclass(frozen=True, eq=False)
 class Echoes:
-    """Each part is worked out on first use. Only `inside` and `levels` read all of a lazy scan.
+    """Each part is worked out on first use. Only `inside` reads all of a lazy scan.
 
     Attributes:
         values: The envelope, or the grey levels of a display image.
@@ -54,26 +55,22 @@ class Echoes:
         """Of a speckle grain per axis, in voxels; 0 where neighbours are independent."""
         return np.array([grain.width for grain in self.grains])
 
+    @property
+    def grain(self) -> np.ndarray:
+        """The voxels per axis that are worth one echo: the area under a Gaussian correlation."""
+        return np.maximum(1.064 * self.widths, 1)
+
     @cached_property
     def grey_map(self) -> GreyMap | None:
         if not self.compressed:
             return None
         return fit_grey_map(self.lines, self.grains, self.dynamic_range)
 
-    def levels(self, box: Box) -> np.ndarray:
-        """Log amplitude in `box`, up to a factor and an offset; its mean where it is unknown."""
-        values, known = self.values[box], self.inside[box]
-        if not self.compressed:
-            known = known & (values > 0)
-            values = np.log(np.where(known, values, 1))
-        values = values.astype(np.float32, copy=False)
-        return np.where(known, values, values.mean(where=known) if known.any() else 0)
-
 
 def part_of(scan: Scan, box: Box) -> Scan:
     """The echoes in part of a scan, in memory."""
-    valid = None if scan.valid is None else np.asarray(scan.valid[box])
-    return Scan(np.asarray(scan.data[box]), scan.signal, depth_axis=scan.depth_axis, valid=valid)
+    data, valid = computed(scan.data[box], None if scan.valid is None else scan.valid[box])
+    return Scan(data, scan.signal, depth_axis=scan.depth_axis, valid=valid)
 
 
 def require_non_negative(envelope: np.ndarray) -> None:

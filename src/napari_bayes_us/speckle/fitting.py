@@ -49,12 +49,9 @@ class Histogram:
         counts = np.diff(np.searchsorted(values, cuts), prepend=0, append=values.size)
         if np.count_nonzero(counts) < 4:
             raise InputError("The region is almost constant, so it has no speckle to fit.")
-        # The area under a Gaussian autocorrelation is 1.064 times its width.
-        spans = (
-            np.count_nonzero(region.any(tuple(set(range(region.ndim)) - {axis})))
-            for axis in range(region.ndim)
-        )
-        grain = prod(np.clip(1.064 * w, 1, n) for w, n in zip(echoes.widths, spans, strict=True))
+        axes = {*range(region.ndim)}
+        spans = [np.count_nonzero(region.any(tuple(axes - {axis}))) for axis in axes]
+        grain = prod(np.minimum(echoes.grain, spans))
         return cls(edges, counts, max(1.0, float(values.size / grain)))
 
     def quantile(self, share: float) -> float:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from napari_bayes_us.core.cluster import computed
 from napari_bayes_us.core.scan import Array
 
 SAMPLES = 120_000  # per axis: enough for correlations to two decimals
@@ -12,7 +13,7 @@ def sample_lines(data: Array, inside: Array | None = None) -> list[np.ndarray]:
 
     The choice depends on the shape alone, so NumPy and Dask data give the same lines.
     """
-    lines = []
+    picks = []
     for axis, length in enumerate(data.shape):
         others = [other for other in range(data.ndim) if other != axis]
         wanted, index = max(8, SAMPLES // length), [slice(None)] * data.ndim
@@ -21,11 +22,15 @@ def sample_lines(data: Array, inside: Array | None = None) -> list[np.ndarray]:
             step = data.shape[other] // count
             index[other] = slice(step // 2, None, step)
             wanted = max(1, wanted * step // data.shape[other])
-        values = _narrowest(np.asarray(data[tuple(index)]))
+        picks.append(tuple(index))
+    arrays = (None if each is None else each[pick] for each in (data, inside) for pick in picks)
+    lines, masks = (found := computed(*arrays))[: data.ndim], found[data.ndim :]
+    for axis, mask in enumerate(masks):
+        values = _narrowest(lines[axis])
         values[~np.isfinite(values)] = np.nan
-        if inside is not None:
-            values[~np.asarray(inside[tuple(index)], bool)] = np.nan
-        lines.append(np.moveaxis(values, axis, -1).reshape(-1, length))
+        if mask is not None:
+            values[mask == 0] = np.nan
+        lines[axis] = np.moveaxis(values, axis, -1).reshape(-1, data.shape[axis])
     return lines
 
 

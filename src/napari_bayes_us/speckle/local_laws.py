@@ -15,7 +15,7 @@ from functools import cache, cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import integrate, special, stats
+from scipy import special
 
 from napari_bayes_us.speckle import laws
 from napari_bayes_us.speckle.windows import Windows
@@ -69,19 +69,22 @@ def _tables() -> _Tables:
     share = expected(np.clip((z - BRIGHT) / laws.STEP + 0.5, 0, 1))
     influence = bright - expected(bright) - share * z
     excess, spread = expected(bright)[:, 0], np.sqrt(expected(influence**2))[:, 0]
-    u = integrate.cumulative_trapezoid(1 / spread, excess, initial=0)
+    u = np.r_[0, np.cumsum(np.diff(excess) * (1 / spread[1:] + 1 / spread[:-1]) / 2)]
     slope = np.abs(np.gradient(alpha, u, edge_order=2))
     leverage = np.euler_gamma / alpha**2 * slope / spread
     gamma_spread = np.sqrt(expected((z - leverage[:, None] * influence) ** 2))[:, 0]
     root = np.sqrt(excess)
     at_no_excess = -2 * excess[0] / spread[0]  # as for a count, the spread goes with the root
     centre = np.linspace(-12, 6, 361)
-    cut = stats.truncnorm(-centre, np.inf, loc=centre)
+    kept = special.ndtr(centre)  # scipy.stats has these, but takes longer to import than a map
+    lift = np.exp(-(centre**2) / 2) / np.sqrt(2 * np.pi) / kept
     m = np.geomspace(0.02, 0.6 / LEAST_LOG_RATIO, 2000)
     m_spread = np.sqrt(m / (m * special.polygamma(1, m) - 1))
     return _Tables(
         _Lookup.through(np.r_[0, root], np.r_[at_no_excess, u]),
-        _Lookup.through(centre, cut.median(), cut.std()),
+        _Lookup.through(
+            centre, centre - special.ndtri(kept / 2), np.sqrt(1 - lift * (lift + centre))
+        ),
         _Lookup.through(u, alpha, slope, -mean, gamma_spread),
         _Lookup.through(u, leverage),
         _Lookup.through(np.log(np.log(m) - special.digamma(m)), m, m_spread),

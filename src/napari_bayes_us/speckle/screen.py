@@ -5,8 +5,8 @@ is whatever joins a speckled area, together with the dark lesions and shadows th
 """
 
 import numpy as np
+import scipy
 from scipy import ndimage
-from scipy.optimize import isotonic_regression
 
 from napari_bayes_us.core.boxes import bounds
 from napari_bayes_us.speckle.calibration import SCREEN
@@ -194,7 +194,7 @@ def _hull(pane: np.ndarray) -> np.ndarray:
     for side, place in ((pane, columns), (pane[:, ::-1], columns[::-1])):
         margin, gaps = side[rows].argmax(axis=1), np.diff(rows)
         if gaps.size:
-            slopes = isotonic_regression(np.diff(margin) / gaps, weights=gaps).x
+            slopes = scipy.optimize.isotonic_regression(np.diff(margin) / gaps, weights=gaps).x
             margin = margin[0] + np.r_[0, np.cumsum(np.repeat(slopes, gaps))]
         hull[spanned] &= place >= np.ceil(margin - 1e-6).astype(np.int32)[:, None]
     return hull

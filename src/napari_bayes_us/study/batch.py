@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+import napari_bayes_us as bus
 from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
@@ -22,9 +23,6 @@ from napari_bayes_us.study.settings import Settings, read_settings, write_settin
 from napari_bayes_us.study.store import AUTOMATIC, BY_A_PERSON, FAILED, CaseStore
 from napari_bayes_us.study.work import Work
 from napari_bayes_us.study.worklist import Worklist, problem_text, read_scan
-
-if TYPE_CHECKING:
-    from napari_bayes_us.learning.model import Model
 
 COMPUTED, UP_TO_DATE, KEPT = "computed", "up to date", "kept"
 
@@ -64,7 +62,7 @@ def batch(
     work: str | Path | None = None,
     *,
     settings: str | Path | Mapping[str, Any] | None = None,
-    model: "Model | str | Path | None" = None,
+    model: "bus.Model | str | Path | None" = None,
     progress: Callable[[Outcome], None] | None = None,
 ) -> BatchReport:
     """Segment, outline or map every case, saving each result as soon as it is ready.
@@ -225,46 +223,34 @@ def _files_in(scan: Path) -> list[Path]:
 def _analyse(scan: Scan, case: Case, settings: Settings, threads: int | None) -> tuple[Work, str]:
     image = scan
     if "reconstruct" in settings:
-        from napari_bayes_us.reconstruction.reconstruct import reconstruct
-
-        image = reconstruct(scan, **{"workers": threads} | settings["reconstruct"]).scan
+        image = bus.reconstruct(scan, **{"workers": threads} | settings["reconstruct"]).scan
     if "outline" in settings:
         work = _outlined(scan, image, case, settings["outline"])
         return work, " ".join(dict.fromkeys(n for lesion in work.outlines for n in lesion.notes))
-    from napari_bayes_us.segmentation.sampler import segment
-
     options: dict[str, Any] = {"workers": threads} | settings["segment"]
     if "checkpoint" in options:
         options["checkpoint"] = str(Path(options["checkpoint"]) / case.id)
-    result = segment(image, **options)
-    notes = (*result.notes, *_added_notes(scan, image))
+    result = bus.segment(image, **options)
     work = Work(
         scan,
         result.labels,
         result.names,
         tissues=() if 0 in result.tissues else result.tissues,  # masks show lesions, not tissues
         provenance=result.provenance,
-        notes=notes,
+        notes=result.notes,
     )
-    return work, " ".join([result.summary(), *notes])
-
-
-def _added_notes(scan: Scan, reconstructed: Scan) -> list[str]:
-    return [note for note in reconstructed.notes if note not in scan.notes]
+    return work, " ".join([result.summary(), *result.notes])
 
 
 def _outlined(scan: Scan, image: Scan, case: Case, options: dict[str, Any]) -> Work:
-    from napari_bayes_us.outlining.outline import outline
-
     if not case.boxes:
         raise InputError("It has no box to outline. Give it one in the table's box column.")
     work = Work.blank(scan)
     for name, box in case.boxes:
         label = label_for(name, work.names, work.labels)
         taken = (work.labels != 0) & (work.labels != label)
-        lesion = outline(image, box, **options).in_memory()
-        notes = (*lesion.notes, *_added_notes(scan, image))
-        lesion = clear_of(replace(lesion, scan=scan, notes=notes), taken)
+        lesion = bus.outline(image, box, **options).in_memory()
+        lesion = clear_of(replace(lesion, scan=scan), taken)
         work.labels[lesion.mask] = label
         work.names.setdefault(label, name)
         work.outlines.append(lesion)

@@ -127,7 +127,7 @@ class CaseStore:
             self.save_tissue_area(after.valid)
         if changed := changed_settings(before, after):
             if changed.get("probe"):
-                changed["probe"] = changed["probe"].stored()
+                changed["probe"] = asdict(changed["probe"])
             self.note(corrections=self.record().get("corrections", {}) | changed)
 
     def save_tissue_area(self, valid: Array | None) -> None:

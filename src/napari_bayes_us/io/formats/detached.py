@@ -16,7 +16,7 @@ from napari_bayes_us.core.scan import Array, require_possible
 from napari_bayes_us.io.formats.stack import stack
 from napari_bayes_us.io.voxels import require_data_file, write_voxels
 
-_Reader = Callable[[Path, tuple[int, ...]], Array]
+_Reader = Callable[..., Array]  # takes a path, and `shape`
 
 
 def named_files(header: Path, field: str, end: int, slices: int) -> list[Path]:
@@ -42,7 +42,7 @@ def named_files(header: Path, field: str, end: int, slices: int) -> list[Path]:
 def read_files(files: list[Path], shape: tuple[int, ...], read: _Reader) -> Array:
     """An array of which each file holds an equal share."""
     if len(files) == 1:
-        return read(files[0], shape)
+        return read(files[0], shape=shape)
     require_possible(shape)
     for file in files:
         require_data_file(file)
@@ -50,11 +50,11 @@ def read_files(files: list[Path], shape: tuple[int, ...], read: _Reader) -> Arra
     if not files or prod(shape[:split]) % len(files):
         raise InputError(f"Its header lists {len(files)} data files, which does not fit its size.")
     share = partial(_share, read, files, (prod(shape[:split]) // len(files), *shape[split:]))
-    return stack(files[0], len(files), share, share(0)).reshape(shape)
+    return stack(len(files), share).reshape(shape)
 
 
 def _share(read: _Reader, files: list[Path], shape: tuple[int, ...], index: int) -> np.ndarray:
-    return np.asarray(read(files[index], shape))
+    return np.asarray(read(files[index], shape=shape))
 
 
 def write_pair(path: Path, header: Callable[[str], bytes], voxels: Array) -> None:

@@ -83,8 +83,7 @@ def read_series(paths: list[Path], variable: str | None) -> Volume:
     frames = _chosen([Frame(each) for each in files], variable, name)
     files = [frame.dataset for frame in frames]
     colour = any(map(is_colour, files))
-    reader = partial(_slice_of_series, files, colour)
-    return _volume(stack(paths[0].parent, len(files), reader, reader(0)), colour, frames)
+    return _volume(stack(len(files), partial(_slice_of_series, files, colour)), colour, frames)
 
 
 def _open(path: Path) -> Dataset:

@@ -113,13 +113,13 @@ def _grouped(frames: list[Frame], key: Callable[[Frame], Hashable]) -> dict[Hash
     return groups
 
 
-def _are_parallel(frames: list[Frame]) -> bool:
+def are_parallel(frames: list[Frame]) -> bool:
     return np.ptp([frame.directions for frame in frames], axis=0).max() < _MOST_TILT
 
 
 def _in_order(frames: list[Frame]) -> list[Frame]:
     """Along the normal. One file's frames that already run against it stay as they are."""
-    if not _are_parallel(frames) or not all(frame.position for frame in frames):
+    if not are_parallel(frames) or not all(frame.position for frame in frames):
         return frames
     heights = np.array([frame.position for frame in frames]) @ frames[0].normal
     if frames[0].dataset is frames[-1].dataset and (np.diff(heights) < 0).all():
@@ -147,7 +147,7 @@ def place(volume: Volume, frames: list[Frame]) -> None:
 def _step(volume: Volume, frames: list[Frame]) -> np.ndarray | None:
     """The vector from one slice to the next, or None if there is no single one."""
     first = frames[0]
-    if not _are_parallel(frames):
+    if not are_parallel(frames):
         volume.notes.append("The slices are not parallel, so they make no regular volume.")
         return None
     if len(frames) > 1 and all(frame.position for frame in frames):

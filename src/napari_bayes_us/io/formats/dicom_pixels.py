@@ -75,8 +75,8 @@ def frames_in(path: Path, dataset: Dataset) -> Array:
         if data.size < size * samples or data.ndim - (samples > 1) != 2 + (count > 1):
             raise InputError(f"It is truncated: its header promises {count} frames.")
         return data
-    reader = partial(_frame, path, shown)
-    return stack(path, count, reader, reader(count - 1))
+    _frame(path, shown, count - 1)  # a truncated file fails now, not in the middle of a job
+    return stack(count, partial(_frame, path, shown))
 
 
 def _frame(path: Path, shown: _Shown, index: int) -> np.ndarray:

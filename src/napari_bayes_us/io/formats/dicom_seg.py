@@ -14,7 +14,7 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Record
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io.formats import dicom_seg_writing
-from napari_bayes_us.io.formats.dicom_geometry import Frame
+from napari_bayes_us.io.formats.dicom_geometry import Frame, are_parallel
 from napari_bayes_us.io.formats.dicom_pixels import frame_count
 from napari_bayes_us.io.formats.dicom_seg_writing import CREATOR, GROUP, VERSION
 from napari_bayes_us.io.formats.dicom_source import Reference, reference_to, source_frames
@@ -86,7 +86,7 @@ def _slices_of_scan(frames: list[Frame], scan: Scan) -> list[int] | None:
 def _by_position(frames: list[Frame], grid: Volume) -> list[int]:
     """Each frame's slice, with room for the empty ones that were left out. Sets the geometry."""
     first = frames[0]
-    if np.ptp([frame.directions for frame in frames], axis=0).max() > 1e-3 or not first.spacing:
+    if not are_parallel(frames) or not first.spacing:
         raise InputError("Its frames make no regular volume. Load it with the scan that it cites.")
     positions = np.array([frame.position for frame in frames])
     heights = positions @ first.normal

@@ -25,7 +25,7 @@ from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.label_boxes import label_boxes
 from napari_bayes_us.core.labels import Labels
-from napari_bayes_us.io.formats.dicom_geometry import Frame
+from napari_bayes_us.io.formats.dicom_geometry import Frame, are_parallel
 from napari_bayes_us.io.formats.dicom_source import source_frames
 from napari_bayes_us.io.volume import header_text
 
@@ -176,14 +176,12 @@ def _share_one_place(seg: Dataset, sources: list[Frame]) -> bool:
     positions = [each.get("PlanePositionSequence", "ImagePositionPatient") for each in sources]
     if "FrameOfReferenceUID" not in seg or not all(positions) or not sources[0].spacing:
         return False
-    is_parallel = np.ptp([each.directions for each in sources], axis=0).max() < 2e-3
-    return bool(is_parallel and len({each.position for each in sources}) == len(sources))
+    return are_parallel(sources) and len({each.position for each in sources}) == len(sources)
 
 
 def _item(**fields: object) -> Dataset:
     item = Dataset()
-    for name, value in fields.items():
-        setattr(item, name, value)
+    item.update({**fields})
     return item
 
 

@@ -42,12 +42,7 @@ def read_slices(paths: list[Path], variable: str | None = None) -> Volume:
     if len(paths) == 1:
         return first
     colour = first.colour
-    data = stack(
-        paths[0].parent,
-        len(paths),
-        partial(_slice, paths, colour, first.spacing),
-        _plane(paths[0], first, colour),
-    )
+    data = stack(len(paths), partial(_slice, paths, colour, first.spacing))
     spacing = first.spacing and (None, *first.spacing)
     volume = Volume(data, spacing, signal=first.signal, colour=colour, probe=first.probe)
     volume.kind, volume.layers = first.kind, first.layers
@@ -62,17 +57,12 @@ def _read(path: Path) -> Volume:
 
 
 def _slice(paths: list[Path], colour: bool, spacing: Spacing | None, index: int) -> np.ndarray:
-    volume = _read(paths[index])
-    plane = _plane(paths[index], volume, colour)
-    if not same_scale(spacing, volume.spacing):
-        raise InputError(f"{paths[index].name} has another scale than the first slice. Open one.")
-    return plane
-
-
-def _plane(path: Path, volume: Volume, colour: bool) -> np.ndarray:
     """As RGB if the stack is in `colour`, and else grey."""
+    volume = _read(path := paths[index])
     if len(volume.shape) != 2 or volume.channels:
         raise InputError(f"{path.name} is a volume, not a slice. Open it by itself.")
+    if not same_scale(spacing, volume.spacing):
+        raise InputError(f"{path.name} has another scale than the first slice. Open one.")
     if colour and volume.colour and volume.data.shape[-1] > 2:
         return np.asarray(volume.data[..., :3])
     plane = np.asarray(grey(volume.data) if volume.colour else volume.data)

@@ -1,13 +1,15 @@
 """HDF5 files, and MAT v7.3, which is one."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from types import EllipsisType
+from typing import TypeAlias
 
 import h5py
 import numpy as np
 
+from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.io import voxels
@@ -16,14 +18,12 @@ from napari_bayes_us.io.formats import uff
 from napari_bayes_us.io.variables import CHANNEL_DATA, choose
 from napari_bayes_us.io.volume import Volume
 
+Node: TypeAlias = h5py.Group | h5py.Dataset
 
-@dataclass(eq=False)
-class _Dataset(voxels.OnDisk):
-    name: str
 
-    def __getitem__(self, key: Any) -> np.ndarray:
-        with h5py.File(self.path, "r") as file:
-            return _block(file[self.name], key)
+def _read_block(path: Path, name: str, key: Box) -> np.ndarray:
+    with h5py.File(path, "r") as file:
+        return _block(file[name], key)
 
 
 def read(path: Path, variable: str | None = None) -> Volume:
@@ -46,12 +46,12 @@ def read(path: Path, variable: str | None = None) -> Volume:
         return volume
 
 
-def _shape(node: Any) -> tuple[int, ...]:
+def _shape(node: Node) -> tuple[int, ...]:
     shape = _real_part(node).shape or ()
     return shape[::-1] if "MATLAB_class" in node.attrs else shape  # MATLAB lists its axes backwards
 
 
-def _arrays(name: str, node: Any, above: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
+def _arrays(name: str, node: Node, above: tuple[Node, ...]) -> Iterator[tuple[str, Node]]:
     """The arrays of numbers in a node, through groups and MATLAB's cells and arrays of structs."""
     if node is None or node in above:  # a broken link, or a loop of them
         return
@@ -71,19 +71,19 @@ def _arrays(name: str, node: Any, above: tuple[Any, ...]) -> Iterator[tuple[str,
         yield name, node
 
 
-def _real_part(node: Any) -> Any:
+def _real_part(node: Node) -> Node:
     """A group of two datasets, real and imag, is one complex array."""
     return node["real"] if isinstance(node, h5py.Group) and set(node) == {"real", "imag"} else node
 
 
-def _block(node: Any, key: Any) -> np.ndarray:
+def _block(node: Node, key: Box | EllipsisType) -> np.ndarray:
     if isinstance(node, h5py.Group):
         return voxels.as_complex(node["real"][key], node["imag"][key])
     block = node[key]
     return voxels.as_complex(block["real"], block["imag"]) if block.dtype.names else block
 
 
-def _array(path: Path, node: Any) -> Array:
+def _array(path: Path, node: Node) -> Array:
     dataset = _real_part(node)
     voxels.require_possible(dataset.shape)
     storage = dataset.id.get_create_plist()
@@ -99,4 +99,5 @@ def _array(path: Path, node: Any) -> Array:
     if voxels.size_of(dataset) <= voxels.LAZY_BYTES:
         return _block(node, ...)
     dtype = _block(node, (slice(0, 1),) * dataset.ndim).dtype
-    return voxels.lazy(_Dataset(path, dataset.shape, dtype, node.name), dataset.chunks)
+    source = voxels.OnDisk(dataset.shape, dtype, partial(_read_block, path, node.name))
+    return voxels.lazy(source, dataset.chunks)

@@ -3,21 +3,23 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from scipy.io import loadmat, whosmat
 from scipy.io.matlab import MatlabOpaque, varmats_from_mat
 
 from napari_bayes_us.io.axes import is_picture
+from napari_bayes_us.io.registry import HDF5
 from napari_bayes_us.io.variables import choose
 from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.io.voxels import require_room
 
 
 def read(path: Path, variable: str | None = None) -> Volume:
-    if hdf5 := _hdf5_reader(path):
-        volume = hdf5.read(path, variable)
+    with path.open("rb") as file:
+        start = file.read(516)
+    if b"\x89HDF" in (start[:4], start[512:]):
+        volume = HDF5.module.read(path, variable)
     else:
         arrays = _arrays(path, variable)
         name = choose({name: array.shape for name, array in arrays.items()}, variable)
@@ -31,16 +33,6 @@ def read(path: Path, variable: str | None = None) -> Volume:
             return Volume(frames, time_axis=0, colour=True, name=volume.name)
         volume.time_axis = None if shape[3] == 1 or shape[2] == 1 else 3
     return volume
-
-
-def _hdf5_reader(path: Path) -> Any:
-    with path.open("rb") as file:
-        start = file.read(516)
-    if b"\x89HDF" not in (start[:4], start[512:]):
-        return None
-    from napari_bayes_us.io.formats import hdf5
-
-    return hdf5
 
 
 def _listing(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
@@ -70,7 +62,7 @@ def _arrays(path: Path, variable: str | None) -> dict[str, np.ndarray]:
     return arrays
 
 
-def _numeric(name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+def _numeric(name: str, value: object) -> Iterator[tuple[str, np.ndarray]]:
     """The arrays in a variable, through structs (`a.b`, `a(2).b`) and cells (`a{1}`)."""
     if not isinstance(value, np.ndarray) or isinstance(value, MatlabOpaque):
         return

@@ -3,12 +3,11 @@
 metaimageio reads no 2D header that has a matrix, so the header's few fields are parsed here.
 """
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from napari_bayes_us.core.atomic import replacing
 from napari_bayes_us.core.errors import InputError
@@ -69,15 +68,8 @@ def _read_data(path: Path, header: dict[str, str], end: int, shape: tuple[int, .
     dtype = np.dtype(order + _TYPES[header["elementtype"].upper().removesuffix("_ARRAY")])
     reader = voxels.read_deflated if says("compresseddata") else voxels.read_raw
     skip, files = int(header.get("headersize", 0)), _data_files(path, header, end)
-    if not files:
-        return reader(path, skip or end, shape, dtype)
-    return read_files(files, shape, partial(_read_file, reader, skip, dtype))
-
-
-def _read_file(
-    reader: Callable[..., Array], skip: int, dtype: np.dtype, path: Path, shape: tuple[int, ...]
-) -> Array:
-    return reader(path, skip, shape, dtype)
+    offset = skip if files else skip or end
+    return read_files(files or [path], shape, partial(reader, offset=offset, dtype=dtype))
 
 
 def data_files(path: Path) -> list[Path]:
@@ -90,7 +82,7 @@ def _data_files(path: Path, header: dict[str, str], end: int) -> list[Path]:
 
 
 def _affine(header: dict[str, str], ndim: int) -> np.ndarray | None:
-    def numbers(*keys: str) -> Any:
+    def numbers(*keys: str) -> np.ndarray | None:
         texts = [header[key] for key in keys if key in header]
         return np.array(texts[0].split(), float) if texts else None
 
@@ -128,7 +120,7 @@ def write(path: Path, item: Scan | Labels) -> None:
         "ElementType": next(name for name, code in _TYPES.items() if data.dtype == code),
     }
 
-    def header(name: str, **more: Any) -> bytes:
+    def header(name: str, **more: object) -> bytes:
         lines = fields | more | {"ElementDataFile": name}
         return "".join(f"{key} = {value}\n" for key, value in lines.items()).encode()
 
@@ -147,5 +139,5 @@ def write(path: Path, item: Scan | Labels) -> None:
         file.write(packed_header(size))
 
 
-def _listed(values: Any) -> str:
+def _listed(values: ArrayLike) -> str:
     return " ".join(map(repr, np.ravel(values).tolist()))

@@ -2,9 +2,8 @@
 
 import gzip
 import re
-from io import BytesIO
+from io import BufferedIOBase, BytesIO
 from pathlib import Path
-from typing import Any
 
 import nibabel
 import numpy as np
@@ -64,7 +63,7 @@ def read(path: Path, variable: str | None = None) -> Volume:
     return doubt_unit_spacing(volume, declared=header["sform_code"] + header["qform_code"] > 0)
 
 
-def _read_header(file: Any) -> Any:
+def _read_header(file: BufferedIOBase) -> nibabel.Nifti1Header:
     start = file.read(540)
     file.seek(0)
     for kind in (nibabel.Nifti1Header, nibabel.Nifti2Header):
@@ -73,7 +72,7 @@ def _read_header(file: Any) -> Any:
     raise InputError("It is truncated or is not NIfTI: it has no whole header.")
 
 
-def _place(volume: Volume, header: Any) -> None:
+def _place(volume: Volume, header: nibabel.Nifti1Header) -> None:
     """Where the two forms differ, ITK takes the scanner's qform, and nibabel the sform."""
     unit = _MM_PER_UNIT.get(int(header["xyzt_units"]) & 7)
     if unit is None:

@@ -11,7 +11,6 @@ from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io.volume import HEADER_KEY, Legend, Volume, header_text, parts
-from napari_bayes_us.io.voxels import looked_up
 
 
 def read(path: Path, variable: str | None = None) -> Volume:
@@ -50,7 +49,7 @@ def from_palette(indices: np.ndarray, palette: np.ndarray) -> Volume:
                 return Volume(palette[indices], colour=True)
             colours = {int(value): tuple(palette[value] / 255) for value in used if value}
             return Volume(indices, layers=[Legend(colours=colours)])
-    return Volume(looked_up(palette[:, 0], indices))
+    return Volume(palette[:, 0].take(indices))
 
 
 def write(path: Path, item: Scan | Labels) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from functools import partial
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from zarr.codecs import BloscCodec
 
 from napari_bayes_us.core import budget
 from napari_bayes_us.core.atomic import replacing
-from napari_bayes_us.core.budget import cores
+from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array, Scan, is_lazy
@@ -31,11 +31,9 @@ _CHUNK_VOXELS = 2**21
 _WORKING_BYTES = 2**30
 
 
-@dataclass(eq=False)
-class _Stored(voxels.OnDisk):
-    def __getitem__(self, key: Any) -> np.ndarray:
-        # Opened afresh, because the store may have been saved over itself with other chunks.
-        return np.asarray(zarr.open_array(self.path, mode="r")[key])
+def _read_block(path: Path, key: Box) -> np.ndarray:
+    """Opened afresh, because the store may have been saved over itself with other chunks."""
+    return np.asarray(zarr.open_array(path, mode="r")[key])
 
 
 def _array(path: Path, always_lazy: bool = False) -> Array:
@@ -43,7 +41,8 @@ def _array(path: Path, always_lazy: bool = False) -> Array:
     if not array.size or (voxels.size_of(array) <= voxels.LAZY_BYTES and not always_lazy):
         return np.asarray(array[...])
     voxels.require_possible(array.shape[-3:])
-    return voxels.lazy(_Stored(path, array.shape, array.dtype), array.chunks)
+    source = voxels.OnDisk(array.shape, array.dtype, partial(_read_block, path))
+    return voxels.lazy(source, array.chunks)
 
 
 def _place(key: str) -> str:
@@ -76,8 +75,8 @@ def read(path: Path, variable: str | None = None, always_lazy: bool = True) -> V
     return ome.volume_of(_array(path / finest, always_lazy), metadata)
 
 
-def _record(root: Any) -> Any:
-    record = root.attrs.get(HEADER_KEY)
+def _record(root: zarr.Group | zarr.Array) -> Any:
+    record: Any = root.attrs.get(HEADER_KEY)
     if record:
         require_version(record["version"], analysis.FORMAT_VERSION)
     return record
@@ -215,12 +214,12 @@ def write(path: Path, whole: Analysis) -> None:
             _store_together(*map(list, zip(*lazy, strict=True)))
 
 
-def _store_together(arrays: list[Array], targets: list[Any]) -> None:
+def _store_together(arrays: list[Array], targets: list[zarr.Array]) -> None:
     """One computation, so that shared work is done once, on as many threads as memory allows."""
     import dask.array
 
     in_hand = sum(prod(array.chunksize) * array.dtype.itemsize for array in arrays)
-    threads = min(dask.config.get("num_workers", None) or cores(), _WORKING_BYTES // in_hand)
+    threads = min(dask.config.get("num_workers", None) or budget.cores(), _WORKING_BYTES // in_hand)
     # After an error Dask returns at once; a thread that went on writing would leave a draft behind.
     with ThreadPoolExecutor(max(threads, 1)) as pool:
         dask.array.store(arrays, targets, lock=False, pool=pool)

@@ -75,7 +75,7 @@ def _series_number(tiff: tifffile.TiffFile, variable: str | None) -> int:
     return 0
 
 
-def _voxels(path: Path, tiff: tifffile.TiffFile, series: Any) -> Array:
+def _voxels(path: Path, tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> Array:
     page = series.keyframe
     if series.kind in ("generic", "uniform") or series.dataoffset is None:
         _require_last_page(tiff)
@@ -90,7 +90,7 @@ def _voxels(path: Path, tiff: tifffile.TiffFile, series: Any) -> Array:
         return series.asarray()
     voxels.require_room(page.shape, page.dtype)
     reader = partial(_read_page, path, [each.index for each in series])
-    return stack(path, len(series), reader, reader(0)).reshape(series.shape)
+    return stack(len(series), reader).reshape(series.shape)
 
 
 def _read_page(path: Path, pages: list[int], index: int) -> np.ndarray:
@@ -105,7 +105,7 @@ def _require_last_page(tiff: tifffile.TiffFile) -> None:
         raise InputError(f"It is truncated after {len(tiff.pages)} slices. Copy it again.")
 
 
-def _steps(tiff: tifffile.TiffFile, page: Any, number: int) -> dict[str, float]:
+def _steps(tiff: tifffile.TiffFile, page: tifffile.TiffPage, number: int) -> dict[str, float]:
     if tiff.is_ome:
         pixels = ElementTree.fromstring(tiff.ome_metadata or "").findall(".//{*}Pixels")[number]
         return {

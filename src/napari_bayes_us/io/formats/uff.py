@@ -1,8 +1,8 @@
 """Beamformed data in the Ultrasound File Format of USTB."""
 
 from collections.abc import Callable
-from typing import Any
 
+import h5py
 import numpy as np
 
 from napari_bayes_us.core.errors import InputError
@@ -13,19 +13,14 @@ from napari_bayes_us.io.variables import CHANNEL_DATA, choose
 from napari_bayes_us.io.volume import Volume
 
 
-def objects(file: Any) -> dict[str, str]:
+def objects(file: h5py.File) -> dict[str, str]:
     """The class of each UFF object at the top of an HDF5 file."""
     classes = {name: np.ravel(node.attrs.get("class", ""))[0] for name, node in file.items()}
     texts = {name: c.decode() if isinstance(c, bytes) else str(c) for name, c in classes.items()}
     return {name: text for name, text in texts.items() if text.startswith("uff.")}
 
 
-def _shapes(file: Any) -> dict[str, tuple[int, ...]]:
-    names = [name for name, kind in objects(file).items() if kind == "uff.beamformed_data"]
-    return {name: tuple(map(len, _axes(file[name]["scan"]))) for name in names}
-
-
-def _axes(scan: Any) -> list[np.ndarray]:
+def _axes(scan: h5py.Group) -> list[np.ndarray]:
     """The grid's coordinates across and along the beam. Depth runs fastest in the data."""
     for names in (
         ("x_axis", "z_axis"),
@@ -37,8 +32,9 @@ def _axes(scan: Any) -> list[np.ndarray]:
     raise InputError("Its pixels are a list of points. Beamform on a linear or sector scan.")
 
 
-def read(file: Any, variable: str | None, array_of: Callable[[Any], Array]) -> Volume:
-    grids = _shapes(file)
+def read(file: h5py.File, variable: str | None, array_of: Callable[[h5py.Group], Array]) -> Volume:
+    names = [name for name, kind in objects(file).items() if kind == "uff.beamformed_data"]
+    grids = {name: tuple(map(len, _axes(file[name]["scan"]))) for name in names}
     if not grids or objects(file).get(variable or "") == "uff.channel_data":
         raise InputError(CHANNEL_DATA)
     group = file[choose(grids, variable)]
