@@ -94,7 +94,7 @@ def write(
     holds_segments = form in (registry.MESH, registry.DICOM_SEG)
     holds_segments |= path.name.lower().endswith(".seg.nrrd")
     if holds_segments and not isinstance(item, Labels):
-        raise InputError(f"{path.name} can hold only labels. Save a {kind} as .nrrd or .ome.zarr.")
+        raise InputError(f"{path.name} can hold only labels. Save {kind}s as .nrrd or .ome.zarr.")
     if isinstance(item, Labels) and item.overlaps and not holds_segments:
         raise InputError(f"{path.name} holds one layer of labels. Use .seg.nrrd or .ome.zarr.")
     files = {path: _standing_alone(item) if isinstance(item, Labels) else item}

@@ -56,7 +56,7 @@ def test_maps_replace_no_scan_and_nothing_else_replaces_them(tmp_path, maps):
     with pytest.raises(bus.InputError, match="holds a map"):
         bus.write(bus.write(tmp_path / "alpha.nrrd", maps["alpha"]), maps.scan)
     for name in ("m.seg.nrrd", "m.stl", "m.csv"):
-        with pytest.raises(bus.InputError, match="Save a map as"):
+        with pytest.raises(bus.InputError, match="Save maps as"):
             bus.write(tmp_path / name, maps)
 
 

@@ -35,7 +35,8 @@ def sample_lines(data: Array, inside: Array | None = None) -> list[np.ndarray]:
 
 
 def _narrowest(values: np.ndarray) -> np.ndarray:
-    """A float32 copy if that is exact, so that later rounding follows the values, not the type."""
+    """A single-precision copy if that is exact, so that rounding follows values and not types."""
     with np.errstate(over="ignore"):
-        single = values.astype(np.float32)
-    return single if np.array_equal(single, values, equal_nan=True) else values.astype(np.float64)
+        single = values.astype(np.complex64 if values.dtype.kind == "c" else np.float32)
+    is_exact = np.array_equal(single, values, equal_nan=True)
+    return single if is_exact else values.astype(np.result_type(values, np.float64))
