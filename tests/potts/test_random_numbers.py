@@ -3,18 +3,21 @@ import pytest
 from numba import njit
 from scipy import stats
 
-from napari_bayes_us.potts.sites import BLOCK, PLACES, mix, random_bits
+from napari_bayes_us.core.lanes import flat, store
+from napari_bayes_us.potts.layout import SITES
+from napari_bayes_us.potts.sites import BLOCK, mix, random_bits
 
 COUNT = 1 << 20
 
 
 @njit
 def uniforms(key, half, first):
-    out = np.empty(COUNT)
-    for i in range(COUNT):
+    out, i = np.empty(COUNT + SITES, np.int32), 0
+    while i < COUNT:
         block, place = divmod(first + i, BLOCK)
-        out[i] = random_bits(mix(mix(key, half), block), PLACES[place]) / 2**31
-    return out
+        store(flat(out), i, random_bits(mix(mix(key, half), block), place))
+        i += min(SITES, BLOCK - place)
+    return out[:COUNT] / 2**31
 
 
 def unrelated(a, b):

@@ -13,17 +13,11 @@ from napari_bayes_us.evidence.echoes import Cells, Kind
 
 BINS = 256
 BOUND_STEP = 4  # clipped levels are known only as bounds, which need fewer steps
-_BOUNDS = np.arange(0, BINS + 1, BOUND_STEP)
-FIRST_AT_MOST, FIRST_AT_LEAST = BINS, BINS + len(_BOUNDS)
-SILENT = FIRST_AT_LEAST + len(_BOUNDS)
+_BOUNDS = BINS // BOUND_STEP + 1
+FIRST_AT_MOST, FIRST_AT_LEAST = BINS, BINS + _BOUNDS
+SILENT = FIRST_AT_LEAST + _BOUNDS
 UNINFORMED = SILENT + 1
 CODES = UNINFORMED + 1
-#: Each code's lower and upper end, as indices into (-∞, *edges, +∞).
-INTERVALS = np.array(
-    [(n + 1, n + 2) for n in range(BINS)]
-    + [(0, n + 1) for n in _BOUNDS]
-    + [(n + 1, BINS + 2) for n in _BOUNDS]
-)
 
 
 @dataclass(frozen=True, eq=False)

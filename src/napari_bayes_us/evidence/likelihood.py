@@ -10,14 +10,36 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaincinv
 
-from napari_bayes_us.core.jit import compiled
-from napari_bayes_us.evidence.codebook import CODES, INTERVALS, SILENT, Codebook
+from napari_bayes_us.core.jit import compiled, inlined
+from napari_bayes_us.core.lanes import (
+    Pointer,
+    cast,
+    flat,
+    load,
+    log,
+    repeated,
+    scratch,
+    store,
+    total,
+    where,
+)
+from napari_bayes_us.evidence.codebook import (
+    BINS,
+    BOUND_STEP,
+    CODES,
+    FIRST_AT_LEAST,
+    FIRST_AT_MOST,
+    SILENT,
+    Codebook,
+)
 from napari_bayes_us.potts.lattice import Lattice
-from napari_bayes_us.speckle.interpolation import table_cdf, table_row
+from napari_bayes_us.speckle.interpolation import padded, table_cdf
 from napari_bayes_us.speckle.laws import LAWS, Table, table
 
 SHAPE, LOCATION, STRETCH = range(3)
 SILENT_ODDS = np.exp(-1)  # a lone zero follows its neighbours; a patch goes to the darkest class
+LEAST_CHANCE = 1e-18
+_AT_ONCE = 16  # bins
 LOOKS = 2 ** (np.arange(21) / 4)
 _LOWER_SPREADS = 0.5 * np.log(gammaincinv(LOOKS, 0.5) / gammaincinv(LOOKS, 0.1))
 
@@ -69,6 +91,10 @@ class Likelihood:
     def bounds(self) -> np.ndarray:
         return LAWS[self.law].bounds
 
+    @cached_property
+    def _edges(self) -> np.ndarray:
+        return padded(self.codebook.edges)
+
     def centred_on(self, mean_logs: np.ndarray) -> np.ndarray:
         """Starting parameters for classes with these mean log amplitudes."""
         law = LAWS[self.law]
@@ -87,12 +113,19 @@ class Likelihood:
     ) -> Moved:  # fmt: skip
         """Move `parameters` (chain, K, 3) in place, trying `jumps` (round, chain, K, 3) in turn."""
         jumps = np.zeros((0, *parameters.shape)) if jumps is None else jumps
-        moved = _update(
+        chains, classes = parameters.shape[:2]
+        moved = Moved(
+            np.zeros(parameters.shape), np.zeros(chains), np.empty((chains, CODES, classes))
+        )
+        _update(
             parameters, lattice.histogram, jumps, rng.standard_exponential(jumps.shape),
-            self.bounds, self.table.shapes, self.table.cdf, self.table.means, self.codebook.edges,
-            self.tempering, self.reference,
+            self.bounds, self.table.shapes, self.table.cdf, self._edges,
+            self.tempering, self.reference, np.empty(len(self._edges)), *moved,
         )  # fmt: skip
-        return Moved(*moved)
+        if lattice.histogram[..., SILENT].any():
+            levels = self.table.mean_log(parameters)
+            moved.weights[:, SILENT][levels > levels.min(axis=1, keepdims=True)] = SILENT_ODDS
+        return moved
 
     def explore(
         self, parameters: np.ndarray, lattice: Lattice, rng: np.random.Generator,
@@ -103,68 +136,69 @@ class Likelihood:
         return self.update(parameters, lattice, rng, np.reshape(sizes, (-1, 1, 1, 1)) * jumps)
 
 
-@compiled
+@inlined
 def _log_probabilities(
-    law: np.ndarray, wanted: np.ndarray, shapes: np.ndarray, cdf: np.ndarray, edges: np.ndarray,
-    below: np.ndarray, out: np.ndarray,
-) -> float:  # fmt: skip
-    """Write the log probability of each code with `wanted` counts; return their weighted sum."""
-    table_cdf(shapes, cdf, law, edges, below[1:])
-    total = 0.0
-    for code in range(SILENT):
-        if wanted[code]:
-            out[code] = np.log(max(below[INTERVALS[code, 1]] - below[INTERVALS[code, 0]], 1e-18))
-            total += wanted[code] * out[code]
-    return total
+    below: Pointer, used: Pointer, counts: Pointer, first: int, out: Pointer
+) -> float:
+    """Write that of each bin and `used` bound; sum them over the `counts` from `first` on.
+
+    `below` is the law's distribution function at the bins' edges.
+    """
+    sums = repeated(0.0, _AT_ONCE)
+    for code in range(0, BINS, _AT_ONCE):
+        chances = load(below, code + 1, _AT_ONCE) - load(below, code, _AT_ONCE)
+        logs = log(where(chances > LEAST_CHANCE, chances, LEAST_CHANCE))
+        store(out, code, logs)
+        sums += logs * cast(load(counts, first + code, _AT_ONCE), np.float64)
+    fit = total(sums)
+    for code in range(BINS, SILENT):
+        if used[code]:
+            if code < FIRST_AT_LEAST:
+                chance = below[(code - FIRST_AT_MOST) * BOUND_STEP]
+            else:
+                chance = 1 - below[(code - FIRST_AT_LEAST) * BOUND_STEP]
+            out[code] = np.log(chance if chance > LEAST_CHANCE else LEAST_CHANCE)
+            fit += counts[first + code] * out[code]
+    return fit
 
 
 @compiled
 def _update(
     parameters: np.ndarray, histogram: np.ndarray, jumps: np.ndarray, thresholds: np.ndarray,
-    bounds: np.ndarray, shapes: np.ndarray, cdf: np.ndarray, means: np.ndarray,
-    edges: np.ndarray, tempering: float, reference: float,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:  # fmt: skip
-    chains, classes = parameters.shape[:2]
-    accepted, fit = np.zeros((chains, classes, 3)), np.zeros(chains)
-    weights = np.ones((chains, CODES, classes))
-    logs, below = np.zeros((classes, CODES)), np.ones(len(edges) + 2)
-    below[0] = 0
-    used = np.zeros(CODES, np.int64)
-    for k in range(classes):
-        for code in range(CODES):
-            used[code] += histogram[0, k, code]
-
+    bounds: np.ndarray, shapes: np.ndarray, cdf: np.ndarray, edges: np.ndarray, tempering: float,
+    reference: float, below: np.ndarray, accepted: np.ndarray, fit: np.ndarray, weights: np.ndarray,
+) -> None:  # fmt: skip
+    """`below` is room to work in. The last three arrays are those of `Moved`, to be filled."""
+    (chains, classes, _), counts = parameters.shape, flat(histogram)
+    used = scratch(np.int64, CODES)
+    logs, trial = scratch(np.float64, CODES), scratch(np.float64, CODES)
     for chain in range(chains):
-        darkest, lowest = 0, np.inf
+        for code in range(SILENT):  # each chain may have its own gain, and so its own codes
+            used[code] = 0
+            for k in range(classes):
+                used[code] += counts[(chain * classes + k) * CODES + code]
         for k in range(classes):
-            law, counts, out = parameters[chain, k], histogram[chain, k], logs[k]
-            now = _log_probabilities(law, counts, shapes, cdf, edges, below, out)
-            for turn in range(len(jumps)):
-                for p in range(3):
-                    low, high, old = bounds[0, p], bounds[1, p], law[p]
+            law, row, now = parameters[chain, k], chain * classes + k, -np.inf
+            for move in range(-1, 3 * len(jumps)):  # the first only weighs the law as it is
+                p, at = move % 3, (move // 3 * chains * classes + row) * 3 + move % 3
+                low, high, old, prior = flat(bounds)[p], flat(bounds)[3 + p], flat(law)[p], 0.0
+                if move >= 0:
                     if low == high:
                         continue
-                    new, prior = old + jumps[turn, chain, k, p], 0.0
+                    new = old + flat(jumps)[at]
                     if p == LOCATION:  # IG(1, 1) on γ, as a density of log γ
                         prior = old - new + np.exp(reference - old) - np.exp(reference - new)
                     else:  # reflection at the bounds keeps the proposal symmetric
-                        new = high - abs((new - low) % (2 * (high - low)) - (high - low))
-                    law[p] = new
-                    then = _log_probabilities(law, counts, shapes, cdf, edges, below, out)
-                    if tempering * (then - now) + prior > -thresholds[turn, chain, k, p]:
-                        now = then
-                        accepted[chain, k, p] += 1 / len(jumps)
-                    else:
-                        law[p] = old
-            fit[chain] += tempering * now
-            _log_probabilities(law, used, shapes, cdf, edges, below, out)
-            row = table_row(shapes, law[SHAPE])[0]
-            if law[LOCATION] + means[row] / law[STRETCH] < lowest:
-                darkest, lowest = k, law[LOCATION] + means[row] / law[STRETCH]
-        for code in range(SILENT):
-            if used[code]:
-                for k in range(classes):
-                    weights[chain, code, k] = np.exp(tempering * logs[k, code])
-        for k in range(classes):
-            weights[chain, SILENT, k] = 1 if k == darkest else SILENT_ODDS
-    return accepted, fit, weights
+                        new = high - np.fabs((new - low) % (2 * (high - low)) - (high - low))
+                    flat(law)[p] = new
+                table_cdf(shapes, cdf, law, edges, below)
+                then = _log_probabilities(flat(below), used, counts, row * CODES, trial)
+                if move < 0 or tempering * (then - now) + prior > -flat(thresholds)[at]:
+                    now, logs, trial = then, trial, logs
+                    flat(accepted)[3 * row + p] += 0.0 if move < 0 else 1 / len(jumps)
+                else:
+                    flat(law)[p] = old
+            flat(fit)[chain] += tempering * now
+            for code in range(CODES):
+                weight = np.exp(tempering * logs[code]) if code < SILENT and used[code] else 1.0
+                flat(weights)[(chain * CODES + code) * classes + k] = weight

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -33,7 +34,7 @@ class Start:
     beta: float
     score: float  # see `SiteModel.score`
 
-    @property
+    @cached_property
     def sizes(self) -> np.ndarray:
         return np.bincount(self.labels.ravel(), minlength=len(self.parameters) + 1)[1:]
 
@@ -76,7 +77,7 @@ class SpeckleEvidence(Evidence):
     def _ordered(self, start: Start) -> Start:
         """Its classes numbered as in the result, so that live labels keep their colours."""
         order = self.order(start.parameters, start.sizes)
-        labels = np.r_[0, 1 + np.argsort(order)].astype(np.uint8)[start.labels]
+        labels = np.r_[0, 1 + np.argsort(order)].astype(np.uint8).take(start.labels)
         return replace(start, labels=labels, parameters=start.parameters[order])
 
     def start_labels(self, start: int, stop: int) -> np.ndarray:
@@ -109,15 +110,15 @@ class SpeckleEvidence(Evidence):
     def update(self, lattice: Lattice, rng: np.random.Generator, done: int, burn_in: int) -> None:
         # Proposals scale with the class's size, which these moves leave alone, so stay symmetric.
         likelihood, shape = self.likelihood, self.steps.shape
-        sizes = likelihood.tempering * lattice.sizes[..., None]
+        spread = (likelihood.tempering * lattice.sizes[..., None] + 1) ** -0.5
         moves = MOVES if likelihood.law != "generalised-gamma" else 6 * MOVES  # a long ridge
-        jumps = rng.standard_normal((moves, *shape)) * self.steps / np.sqrt(sizes + 1)
+        jumps = rng.standard_normal((moves, *shape)) * (self.steps * spread)
         if done < min(12, burn_in):  # the start may be far off
             likelihood.explore(self.parameters, lattice, rng, (0.1, 0.03, 0.01))
         accepted, _, self.weights = likelihood.update(self.parameters, lattice, rng, jumps)
         if done < burn_in:
-            self.steps *= np.exp((accepted - ACCEPTANCE) * 2 / np.sqrt(1 + done))
-            np.clip(self.steps, 1e-3, 30, out=self.steps)
+            steps = self.steps * np.exp((accepted - ACCEPTANCE) * (2 / (1 + done) ** 0.5))
+            self.steps = np.minimum(np.maximum(steps, 1e-3), 30)
 
     def put_in_order(self, lattice: Lattice) -> None:
         for chain, sizes in enumerate(lattice.sizes):

@@ -15,7 +15,7 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.potts import clusters, kernel, statistics
 from napari_bayes_us.potts.layout import GUARD, pack_edges
 from napari_bayes_us.potts.plan import Load, Plan
-from napari_bayes_us.potts.sites import Span
+from napari_bayes_us.potts.sites import Span, boosts_at
 
 SIMULATED_SWEEPS = 3
 SWEEP_HALO = 2  # planes
@@ -54,7 +54,7 @@ class Chunk:
             np.copyto(self.codes, self.frozen, where=layout.split(sites.pinned, False))
         for colour in range(2):
             np.copyto(self.codes[:, colour], self.frozen, where=self.labels[0, colour] == 0)
-        self.couplings, self.edges = plan.couplings or np.uint64(0), None
+        self.couplings, self.edges = plan.couplings or 0, None
         if plan.couplings is None:
             self.edges = layout.split(pack_edges(sites.coupling, shape), 0)
         if not plan.codes:
@@ -64,6 +64,8 @@ class Chunk:
             self.rows = np.full(self.codes.shape[1:], len(self.weights), np.uint32)
             self.rows.ravel()[free] = np.arange(len(self.weights))
         del sites, codes, coded
+        self.spans = np.array([self._flat(margin) for margin in reversed(range(HALO))])
+        self.span = self._flat(0)
         self.owned = owned = self._sites(start, stop)
         self.tally = np.zeros((plan.classes - 1, 2, owned.stop - owned.start), plan.tally_dtype)
 
@@ -81,7 +83,7 @@ class Chunk:
         size = self.plan.layout.plane_size
         return slice((start - self.base) // 2 * size, (stop - self.base + 1) // 2 * size)
 
-    def _flat(self, margin: int = 0) -> Span:
+    def _flat(self, margin: int) -> Span:
         """Where the chunk's own planes and `margin` more on either side lie in the flat array."""
         size, planes = self.plan.layout.plane_size, self.plan.layout.shape[0]
         low, high = max(self.start - margin, 0), min(self.stop + margin, planes)
@@ -110,10 +112,10 @@ class Chunk:
         else:
             rows, odds = self._codes(chain), kernel.holding_odds(weights)
         layout = self.plan.layout
-        spans = np.array([self._flat(margin) for margin in range(2 * sweeps - 1, -1, -1)])
         kernel.sweep(
-            labels, rows, self.edges, layout.steps, self.couplings, weights, odds, beta, key,
-            (self.base + GUARD) // 2 * layout.plane_size, spans, counted, self.histogram[chain],
+            labels, rows, self.edges, layout.steps, self.couplings, weights, odds, boosts_at(beta),
+            key, (self.base + GUARD) // 2 * layout.plane_size, self.spans[-2 * sweeps :], counted,
+            self.histogram[chain],
         )  # fmt: skip
 
     def sweep(
@@ -122,12 +124,12 @@ class Chunk:
     ) -> np.ndarray:  # fmt: skip
         """Sweep every chain once; return the histograms."""
         self._receive(halo)
-        for c, (labels, histogram) in enumerate(zip(self.labels, self.histogram, strict=True)):
-            weights = None if tables is None else tables[c]
-            self._run(labels, weights, betas[c], keys[c], 1, c, self._flat())
+        for c in range(self.plan.chains):
+            labels, weights = self.labels[c], None if tables is None else tables[c]
+            self._run(labels, weights, betas[c], keys[c], 1, c, self.span)
             if weights is None:  # the kernel could only have counted by row
-                for k in range(1, len(histogram)):
-                    histogram[k, 0] = np.count_nonzero(labels[:, self.owned] == k)
+                for k in range(1, self.plan.classes + 1):
+                    self.histogram[c, k, 0] = np.count_nonzero(labels[:, self.owned] == k)
         if keep:
             statistics.add_to_tally(self.tally, self.labels, self.owned.start)
         return self.histogram
@@ -151,7 +153,7 @@ class Chunk:
 
     def _like_coupling(self, labels: np.ndarray) -> int:
         steps = self.plan.layout.steps
-        return statistics.like_coupling(labels, self.edges, steps, self.couplings, self._flat())
+        return statistics.like_coupling(labels, self.edges, steps, self.couplings, self.span)
 
     def like_coupling(self, halo: Faces) -> np.ndarray:
         self._receive(halo)
@@ -162,11 +164,13 @@ class Chunk:
 
     def conditionals(self, halo: Faces, tables: np.ndarray, betas: np.ndarray) -> np.ndarray:
         self._receive(halo)
-        fixed, flat = (self.edges, self.plan.layout.steps, self.couplings), self._flat()
+        fixed, flat = (self.edges, self.plan.layout.steps, self.couplings), self.span
         coded = bool((tables != 1).any())
         return np.array(
             [
-                statistics.conditionals(own, self._codes(c), *fixed, table, coded, betas[c], flat)
+                statistics.conditionals(
+                    own, self._codes(c), *fixed, table, coded, boosts_at(betas[c]), flat
+                )
                 for c, (own, table) in enumerate(zip(self.labels, tables, strict=True))
             ]
         )

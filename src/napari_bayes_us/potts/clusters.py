@@ -7,8 +7,8 @@ more say, so each cluster draws a class from the product of its sites' weights.
 import numpy as np
 
 from napari_bayes_us.core.jit import compiled, inlined
-from napari_bayes_us.potts.layout import COUPLING_UNIT
-from napari_bayes_us.potts.sites import Integer, Steps, Word, mix
+from napari_bayes_us.core.lanes import Pointer, flat
+from napari_bayes_us.potts.sites import Integer, Steps, Word, boosts_at, mix
 
 
 @inlined
@@ -17,34 +17,18 @@ def _uniform(key: np.uint64, counter: Integer) -> float:
 
 
 @inlined
-def _root(parents: np.ndarray, site: Integer) -> np.int64:
+def _place(site: int, size: int) -> int:
+    return (site & 1) * size + (site >> 1)
+
+
+@inlined
+def _root(parents: Pointer, site: int) -> int:
     while parents[site] != site:
         parents[site] = parents[parents[site]]
         site = parents[site]
-    return np.int64(site)
+    return site
 
 
-@compiled
-def _roots(
-    labels: np.ndarray, steps: Steps, couplings: Word, beta: float, key: np.uint64
-) -> np.ndarray:
-    """Draw the bonds, and give each flat position the first one of its cluster."""
-    parents = np.arange(labels.size)
-    for axis in range(3):
-        strength = (couplings >> np.uint64(16 * axis)) & np.uint64(255)
-        unbonded, step = np.exp(-beta * strength / COUPLING_UNIT), steps[axis]
-        for site in range(step, labels.size if strength else 0):
-            label, other = labels[site & 1, site >> 1], site - step
-            like = label != 0 and labels[other & 1, other >> 1] == label
-            if like and _uniform(key, 3 * site + axis) > unbonded:
-                one, two = _root(parents, site), _root(parents, other)
-                parents[max(one, two)] = min(one, two)
-    for later in range(labels.size):
-        parents[later] = parents[parents[later]]
-    return parents
-
-
-@compiled
 def flip_clusters(
     labels: np.ndarray, codes: np.ndarray, steps: Steps, couplings: Word, log_weights: np.ndarray,
     beta: float, key: np.uint64, histogram: np.ndarray,
@@ -53,23 +37,43 @@ def flip_clusters(
 
     A cluster that holds a frozen site keeps its label.
     """
-    frozen, classes = log_weights.shape
-    roots, sites = _roots(labels, steps, couplings, beta, key), labels.size
-    sums, held = np.zeros((sites, classes)), np.zeros(sites, np.bool_)
+    room = np.arange(labels.size), np.zeros((labels.size, log_weights.shape[1]))
+    _flip(labels, codes, steps, couplings, log_weights, boosts_at(-beta), key, histogram, *room)
+
+
+@compiled
+def _flip(
+    labels: np.ndarray, codes: np.ndarray, steps: Steps, couplings: Word, log_weights: np.ndarray,
+    unbonded: np.ndarray, key: np.uint64, histogram: np.ndarray, parents: np.ndarray,
+    sums: np.ndarray,
+) -> None:  # fmt: skip
+    """Sites are flat positions here. A cluster's root is its first, and holds its `sums`."""
+    (frozen, classes), sites, size = log_weights.shape, labels.size, labels.shape[1]
+    label_at, code_at, roots, fits = flat(labels), flat(codes), flat(parents), flat(sums)
+    for axis in range(3):
+        chance = flat(unbonded)[couplings >> 16 * axis & 255]
+        for site in range(steps[axis], sites if chance < 1 else 0):
+            other = site - steps[axis]
+            label = label_at[_place(site, size)]
+            like = label != 0 and label_at[_place(other, size)] == label
+            if like and _uniform(key, 3 * site + axis) > chance:
+                one, two = _root(roots, site), _root(roots, other)
+                roots[one] = roots[two] = one if one < two else two
     for site in range(sites):
-        root, code = roots[site], codes[site & 1, site >> 1]
-        if code == frozen:
-            held[root] = True
-        else:
-            for k in range(classes):
-                sums[root, k] += log_weights[code, k]
+        root, code = roots[roots[site]], np.int64(code_at[_place(site, size)])
+        roots[site] = root
+        for k in range(classes):
+            fit = np.nan if code == frozen else flat(log_weights)[code * classes + k]
+            fits[root * classes + k] += fit
     for site in range(sites):
-        root, code = roots[site], codes[site & 1, site >> 1]
-        if not held[root]:
-            histogram[labels[site & 1, site >> 1], code] -= 1
-            if root == site:  # the largest sum after Gumbel noise is a draw
-                for k in range(classes):
-                    sums[root, k] -= np.log(-np.log(_uniform(key, 3 * sites + site * classes + k)))
-                labels[site & 1, site >> 1] = 1 + np.argmax(sums[root])
-            labels[site & 1, site >> 1] = labels[root & 1, root >> 1]
-            histogram[labels[site & 1, site >> 1], code] += 1
+        root, place = roots[site], _place(site, size)
+        if np.isnan(fits[root * classes]):
+            continue
+        new, best = np.int64(label_at[_place(root, size)]), -np.inf
+        for k in range(classes if root == site else 0):  # the best after Gumbel noise is a draw
+            noise = np.log(-np.log(_uniform(key, 3 * sites + site * classes + k)))
+            if fits[root * classes + k] - noise > best:
+                new, best = k + 1, fits[root * classes + k] - noise
+        flat(histogram)[label_at[place] * (frozen + 1) + code_at[place]] -= 1
+        flat(histogram)[new * (frozen + 1) + code_at[place]] += 1
+        label_at[place] = new

@@ -7,7 +7,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import reduce
 from itertools import pairwise
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -42,6 +42,8 @@ class LocalHost:
 
     def each(self, function: Callable[[int], T], numbers: list[int]) -> list[T]:
         """`function` of every number. The calling thread takes part, which saves a wake-up."""
+        if self.threads == 1:
+            return list(map(function, numbers))
         results, queue = dict[int, T](), iter(numbers)
 
         def work() -> None:
@@ -78,15 +80,21 @@ class LocalHost:
 
     def step(
         self, method: Step, depth: int, arguments: tuple, outer: Faces = (None, None)
-    ) -> tuple[np.ndarray, Faces]:
-        """The sum of `method` over chunks with fresh halos, and the new `outer_faces`."""
+    ) -> np.ndarray:
+        """The sum of `method` over chunks with fresh halos."""
+        if len(self.chunks) == 1:  # a small lattice would spend a tenth of its time on what follows
+            return method(next(iter(self.chunks.values())).opened(), outer, *arguments)
         numbers, halos = sorted(self.chunks), [outer[0]]
         for below, above in pairwise(numbers):
             halos.append(self.chunks[above].opened().face(depth, high=False))
             halos.append(self.chunks[below].opened().face(depth, high=True))
         pairs = zip(halos[::2], [*halos[1::2], outer[1]], strict=True)
         calls = {n: (halo, *arguments) for n, halo in zip(numbers, pairs, strict=True)}
-        return total(self.call(method, calls)), self.outer_faces(SWEEP_HALO)
+        return total(self.call(method, calls))
+
+    def step_on_worker(self, *arguments: Any) -> tuple[np.ndarray, Faces]:
+        """A `step` with the new `outer_faces`, which saves the client asking for them."""
+        return self.step(*arguments), self.outer_faces(SWEEP_HALO)
 
     def close(self) -> None:
         """End the threads. The chunks can still be read."""
@@ -131,17 +139,17 @@ class ClusterHost:
         replies = self._ask(calls, lambda actor, group: actor.call(method, group))
         return [result for reply in replies for result in reply]
 
-    def step(self, method: Step, depth: int, arguments: tuple) -> tuple[np.ndarray, Faces]:
+    def step(self, method: Step, depth: int, arguments: tuple) -> np.ndarray:
         with _noticing_loss():
             known = self._faces if depth == SWEEP_HALO else ()
             known = known or _results([actor.outer_faces(depth) for actor in self.actors])
             faces = [(None, None), *known, (None, None)]
             replies = [
-                actor.step(method, depth, arguments, (faces[n][1], faces[n + 2][0]))
+                actor.step_on_worker(method, depth, arguments, (faces[n][1], faces[n + 2][0]))
                 for n, actor in enumerate(self.actors)
             ]
             sums, self._faces = zip(*_results(replies), strict=True)
-        return total(sums), (None, None)
+        return total(sums)
 
     def close(self) -> None:
         """Nothing to do: the workers drop their chunks once the actors are let go."""

@@ -137,7 +137,7 @@ class Lattice:
         return self.host.call(method, dict.fromkeys(range(len(self.ranges)), arguments))
 
     def _sum(self, method: Step, *arguments: object, halo: int = SWEEP_HALO) -> np.ndarray:
-        return self.host.step(method, halo, arguments)[0]
+        return self.host.step(method, halo, arguments)
 
     def _recount(self) -> None:
         self._set_histogram(total(self._all(Chunk.counts)))
@@ -145,11 +145,8 @@ class Lattice:
     def _set_histogram(self, counts: np.ndarray) -> None:
         #: (chain, K, code): how many sites of each class have each code
         self.histogram = counts[:, 1:, :-1].copy()
-
-    @property
-    def sizes(self) -> np.ndarray:
-        """(chain, K): how many sites each class has."""
-        return self.histogram.sum(axis=2)
+        #: (chain, K): how many sites each class has
+        self.sizes = np.add.reduce(self.histogram, 2)
 
     def sweep(
         self, weights: np.ndarray | None, betas: np.ndarray, keys: np.ndarray, keep: bool = False

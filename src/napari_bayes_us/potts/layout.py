@@ -16,6 +16,7 @@ from napari_bayes_us.core.boxes import IN_CACHE, Shape, slabs, whole
 
 COUPLING_UNIT = 16  # couplings are whole sixteenths of β, so their sums are exact
 LARGEST_COUPLING = 42  # six of them must fit in a byte
+SITES = 64  # that a kernel reads at once, so each colour has as many to spare at its end
 GUARD = 2  # empty planes on either side, where the outermost planes look for neighbours
 
 
@@ -47,7 +48,8 @@ class Layout:
         """(..., *planes) as (..., colour, site), between `GUARD` planes of `fill`."""
         leading, shape = block.shape[: -len(self.shape)], block.shape[-len(self.shape) :]
         size = self.plane_size
-        colours = np.full((*leading, 2, ((shape[0] + 1) // 2 + GUARD) * size), fill, block.dtype)
+        stored = ((shape[0] + 1) // 2 + GUARD) * size + SITES
+        colours = np.full((*leading, 2, stored), fill, block.dtype)
         for each, slab in product(np.ndindex(leading), slabs(whole(shape), 0, IN_CACHE, 2)):
             part, first = block[each][slab], (GUARD + slab[0].start) // 2 * size
             padded = np.full((len(part) + len(part) % 2, *self.padded_plane), fill, block.dtype)
@@ -65,11 +67,11 @@ class Layout:
         return padded[(slice(None),) * (len(leading) + 1) + whole(self.shape[1:])]
 
 
-def pack_axes(couplings: Sequence[float | np.ndarray]) -> np.uint64 | None:
+def pack_axes(couplings: Sequence[float | np.ndarray]) -> int | None:
     """One byte per neighbour: before and after along each axis in turn. None if they vary."""
     if any(map(np.ndim, couplings)):
         return None
-    return np.uint64(sum(0x101 * int(whole_coupling(c)) << 16 * a for a, c in enumerate(couplings)))
+    return sum(0x101 * int(whole_coupling(c)) << 16 * a for a, c in enumerate(couplings))
 
 
 def pack_edges(couplings: Sequence[float | np.ndarray], shape: Shape) -> np.ndarray:
@@ -78,4 +80,4 @@ def pack_edges(couplings: Sequence[float | np.ndarray], shape: Shape) -> np.ndar
     for axis, coupling in enumerate(couplings):
         packed[..., 2 * axis + 1] = whole_coupling(coupling)
         packed[..., 2 * axis] = np.roll(packed[..., 2 * axis + 1], 1, axis)
-    return packed.view("<u8")[..., 0]
+    return packed.view("<i8")[..., 0]

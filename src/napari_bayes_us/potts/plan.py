@@ -51,7 +51,7 @@ class Plan:
     """
 
     layout: Layout
-    couplings: np.uint64 | None
+    couplings: int | None
     classes: int
     codes: int
     chains: int = 1

@@ -1,21 +1,38 @@
-"""What every kernel does at one site: find its neighbours, weigh them, draw its random number."""
+"""What every kernel does at a site: find its neighbours, weigh them, draw its random number.
+
+A site's *place* is its index in the flattened (colour, site) arrays of a chain.
+"""
+
+from functools import lru_cache
 
 import numpy as np
 
 from napari_bayes_us.core.jit import inlined
-from napari_bayes_us.potts.layout import COUPLING_UNIT
-from napari_bayes_us.potts.narrow import add, multiply, shift_right, xor
+from napari_bayes_us.core.lanes import (
+    Lanes,
+    Pointer,
+    cast,
+    flat,
+    gather,
+    load,
+    repeated,
+    store,
+    view,
+    where,
+)
+from napari_bayes_us.potts.layout import COUPLING_UNIT, LARGEST_COUPLING, SITES
 
 Integer = int | np.integer
-Word = np.uint64  # a byte for each of a site's neighbours
+Word = int | np.int64  # a byte for each of a site's neighbours
 Steps = tuple[int, int, int]  # `Layout.steps`
 Span = tuple[int, int]  # flat positions, from and to
-Rows = tuple[np.ndarray, ...]  # `neighbour_rows`
+Offsets = tuple[int, ...]  # from a site's place to those of its six neighbours
 
 BLOCK = 4096  # sites that share a random key; their scratch arrays fit the first-level cache
-PLACES = np.arange(BLOCK, dtype=np.uint32) * np.uint32(0x9E3779B1)
-EVERY_BYTE = np.uint64(0x0101010101010101)
-HIGH_BITS = np.uint64(0x8080808080808080)
+WEIGHED = 16  # sites whose classes are weighed at once
+AROUND = 6 * WEIGHED
+_COUPLINGS = np.arange(LARGEST_COUPLING + 1) / COUPLING_UNIT
+LANE = np.arange(SITES, dtype=np.uint32)
 
 
 @inlined
@@ -28,79 +45,75 @@ def mix(key: Integer, counter: Integer) -> np.uint64:
 
 
 @inlined
-def random_bits(block_key: np.uint64, place: np.uint32) -> np.int32:
-    """31 random bits for one of a block's `PLACES`: the same whichever thread or chunk asks."""
-    x = add(place, block_key)
-    x = multiply(xor(x, shift_right(x, 16)), 0x21F0AAAD)
-    x = xor(x, block_key >> np.uint64(32))
-    x = multiply(xor(x, shift_right(x, 15)), 0x735A2D97)
-    return np.int32(shift_right(xor(x, shift_right(x, 15)), 1))
+def random_bits(block_key: np.uint64, first: int) -> Lanes:
+    """31 bits each for a block's `SITES` from `first` on, whichever thread or chunk asks."""
+    x = load(flat(LANE), 0, SITES) * 0x9E3779B1 + (np.int64(block_key) + first * 0x9E3779B1)
+    x = ((x ^ (x >> 16)) * 0x21F0AAAD) ^ (block_key >> np.uint64(32))
+    x = (x ^ (x >> 15)) * 0x735A2D97
+    return view((x ^ (x >> 15)) >> 1, np.int32)
 
 
 @inlined
-def first_site(flat: int, colour: int) -> int:
-    """The first site of a colour at or after a flat position."""
-    return (flat - colour + 1) >> 1
-
-
-@inlined
-def neighbour_rows(labels: np.ndarray, colour: int, start: int, steps: Steps) -> Rows:
-    """Six views of the other colour, each aligned with this colour's sites from `start` on."""
-    other, flat = labels[1 - colour], 2 * start + colour
-    return (
-        other[(flat - steps[0]) >> 1 :],
-        other[(flat + steps[0]) >> 1 :],
-        other[(flat - steps[1]) >> 1 :],
-        other[(flat + steps[1]) >> 1 :],
-        other[(flat - steps[2]) >> 1 :],
-        other[(flat + steps[2]) >> 1 :],
+def colour_span(size: int, colour: int, span: Span) -> Span:
+    """The places of a colour's sites among some flat positions. A colour has `size` sites."""
+    return colour * size + ((span[0] - colour + 1) >> 1), colour * size + (
+        (span[1] - colour + 1) >> 1
     )
 
 
 @inlined
-def neighbourhood(rows: Rows, i: Integer) -> Word:
-    """A site's six neighbouring labels, a byte each."""
-    return (
-        np.uint64(rows[0][i])
-        | np.uint64(rows[1][i]) << np.uint64(8)
-        | np.uint64(rows[2][i]) << np.uint64(16)
-        | np.uint64(rows[3][i]) << np.uint64(24)
-        | np.uint64(rows[4][i]) << np.uint64(32)
-        | np.uint64(rows[5][i]) << np.uint64(40)
-    )
+def neighbour_offsets(size: int, colour: int, steps: Steps) -> Offsets:
+    other, (a, b, c) = (1 - 2 * colour) * size + colour, steps
+    a, b, c = a >> 1, b >> 1, c >> 1  # all steps are odd
+    return other - a - 1, other + a, other - b - 1, other + b, other - c - 1, other + c
 
 
 @inlined
-def byte_sum(word: Word) -> np.uint64:
-    return (word * EVERY_BYTE) >> np.uint64(56)
+def set_neighbours(
+    around: Pointer, labels: Pointer, start: int, sites: Lanes, offsets: Offsets
+) -> None:
+    """Each neighbour's label at `WEIGHED` sites, which are counted from the place `start`."""
+    for n in range(4):
+        store(around, n * WEIGHED, gather(labels, start + offsets[n], sites, 1))
+    if offsets[4] != offsets[2]:  # in a plane the last two have no coupling
+        for n in range(4, 6):
+            store(around, n * WEIGHED, gather(labels, start + offsets[n], sites, 1))
 
 
 @inlined
-def agreement(neighbours: Word, label: Integer, couplings: Word) -> np.uint64:
-    """The summed coupling to those neighbours that have `label`."""
-    same = (HIGH_BITS - (neighbours ^ (np.uint64(label) * EVERY_BYTE))) & HIGH_BITS
-    return byte_sum((same - (same >> np.uint64(7))) & couplings)
+def own_agreement(
+    labels: Pointer, place: int, offsets: Offsets, couplings: Lanes
+) -> tuple[Lanes, Lanes]:
+    """For `SITES` in a row: the summed coupling to their like neighbours, and to all six."""
+    own = load(labels, place, SITES)
+    like = every = repeated(np.uint8(0), SITES)
+    for n in range(6):
+        coupling = cast(couplings >> 8 * n, np.uint8)
+        like += where(load(labels, place + offsets[n], SITES) == own, coupling, 0)
+        every += coupling
+    return like, every
+
+
+@lru_cache(32)
+def boosts_at(beta: float) -> np.ndarray:
+    """exp(β · coupling) for each coupling that an edge can have."""
+    return np.exp(beta * _COUPLINGS)
 
 
 @inlined
-def boosts(beta: float) -> np.ndarray:
-    """exp(β · coupling) for every possible `agreement`."""
-    return np.exp(beta / COUPLING_UNIT * np.arange(256))
+def set_pulls(pulls: Pointer, couplings: Lanes, boosts: np.ndarray) -> None:
+    """For each neighbour of `WEIGHED` sites: by what factor it raises the odds of its label."""
+    for n in range(6):
+        store(pulls, n * WEIGHED, gather(flat(boosts), 0, couplings >> 8 * n & 255, 1))
 
 
 @inlined
-def own_agreement(own: np.ndarray, rows: Rows, couplings: Word, out: np.ndarray) -> None:
-    """`agreement` of each site with its own label, vectorised for couplings that do not vary."""
-    first, second = np.uint8(couplings), np.uint8(couplings >> np.uint64(16))
-    third = np.uint8(couplings >> np.uint64(32))
-    a, b, c, d, e, f = rows
-    for i in range(len(own)):
-        total = _pair(a[i], b[i], own[i], first)
-        total = add(total, _pair(c[i], d[i], own[i], second))
-        out[i] = add(total, _pair(e[i], f[i], own[i], third))
-
-
-@inlined
-def _pair(before: np.uint8, after: np.uint8, label: np.uint8, coupling: np.uint8) -> np.uint8:
-    none = np.uint8(0)
-    return add(coupling if before == label else none, coupling if after == label else none)
+def odds_of(
+    label: int, weights: Pointer, rows: Lanes, classes: int, around: Pointer, pulls: Pointer
+) -> Lanes:
+    """At sites whose weights start at `rows`."""
+    odds = gather(weights, label - 1, rows, classes)
+    for n in range(6):
+        like = load(around, n * WEIGHED, WEIGHED) == label
+        odds = where(like, odds * load(pulls, n * WEIGHED, WEIGHED), odds)
+    return odds

@@ -3,20 +3,33 @@
 import numpy as np
 
 from napari_bayes_us.core.jit import compiled, inlined
-from napari_bayes_us.potts.layout import COUPLING_UNIT
-from napari_bayes_us.potts.narrow import add
+from napari_bayes_us.core.lanes import (
+    Lanes,
+    cast,
+    flat,
+    load,
+    log,
+    repeated,
+    scratch,
+    store,
+    total,
+    view,
+    where,
+)
+from napari_bayes_us.potts.layout import COUPLING_UNIT, SITES
 from napari_bayes_us.potts.sites import (
-    BLOCK,
-    Integer,
+    AROUND,
+    LANE,
+    WEIGHED,
     Span,
     Steps,
     Word,
-    agreement,
-    boosts,
-    first_site,
-    neighbour_rows,
-    neighbourhood,
+    colour_span,
+    neighbour_offsets,
+    odds_of,
     own_agreement,
+    set_neighbours,
+    set_pulls,
 )
 
 FIXED_POINT = 2.0**20
@@ -31,27 +44,35 @@ def count_codes(labels: np.ndarray, codes: np.ndarray, histogram: np.ndarray) ->
 @compiled
 def add_to_tally(tally: np.ndarray, labels: np.ndarray, first: int) -> None:
     """Count labels 1..K-1 of each chain, from site `first` on. The rest went to class K."""
+    (classes, _, sites), (chains, _, size) = tally.shape, labels.shape
+    counts, label_at, whole = flat(tally), flat(labels), sites - sites % SITES
     for colour in range(2):
-        for start in range(0, tally.shape[2], BLOCK):
-            for k in range(len(tally)):
-                counts, label = tally[k, colour, start : start + BLOCK], np.uint8(k + 1)
-                for chain in range(len(labels)):
-                    own = labels[chain, colour, first + start :]
-                    for i in range(len(counts)):
-                        counts[i] = add(counts[i], own[i] == label)
+        for start in range(0, whole, SITES):
+            for k in range(classes):
+                at = (2 * k + colour) * sites + start
+                sums = load(counts, at, SITES)
+                for chain in range(chains):
+                    own = load(label_at, (2 * chain + colour) * size + first + start, SITES)
+                    sums = where(own == k + 1, sums + 1, sums)
+                store(counts, at, sums)
+        for site in range(whole, sites):
+            for chain in range(chains):
+                k = np.int64(label_at[(2 * chain + colour) * size + first + site]) - 1
+                if 0 <= k < classes:
+                    counts[(2 * k + colour) * sites + site] += 1
 
 
 @compiled
 def disagreements(tally: np.ndarray, draws: int) -> int:
     """Summed over the sites: the chance that two of a site's tallied `draws` differ."""
-    counts, total = tally.reshape(len(tally), -1), 0
-    for i in range(counts.shape[1]):
-        rest, alike = np.int64(draws), np.int64(0)
-        for k in range(len(counts)):
-            rest -= np.int64(counts[k, i])
-            alike += np.int64(counts[k, i]) ** 2
-        total += int(FIXED_POINT * (1 - (alike + rest**2) / draws**2))
-    return total
+    counts, sites, differing = flat(tally), 2 * tally.shape[2], 0
+    for site in range(sites):
+        rest, alike = draws, 0
+        for k in range(len(tally)):
+            count = np.int64(counts[k * sites + site])
+            rest, alike = rest - count, alike + count * count
+        differing += np.int64(FIXED_POINT * (1 - (alike + rest * rest) / (draws * draws)))
+    return differing
 
 
 @compiled
@@ -59,68 +80,70 @@ def like_coupling(
     labels: np.ndarray, edges: np.ndarray | None, steps: Steps, couplings: Word, owned: Span
 ) -> int:
     """The summed coupling between like neighbours. Each edge has one end of the second colour."""
-    agree, total = np.empty(BLOCK, np.uint8), 0
-    stop = first_site(owned[1], 1)
-    for start in range(first_site(owned[0], 1), stop, BLOCK):
-        own = labels[1, start : min(start + BLOCK, stop)]
-        rows = neighbour_rows(labels, 1, start, steps)
-        if edges is None:
-            own_agreement(own, rows, couplings, agree)
-        else:
-            for i in range(len(own)):
-                agree[i] = agreement(neighbourhood(rows, i), own[i], edges[1, start + i])
-        partial = np.uint32(0)
-        for i in range(len(own)):
-            partial = add(partial, agree[i] if own[i] else np.uint8(0))
-        total += int(partial)
-    return total
+    start, stop = colour_span(labels.shape[1], 1, owned)
+    offsets, sums = neighbour_offsets(labels.shape[1], 1, steps), repeated(0, SITES)
+    for place in range(start, stop, SITES):
+        local = repeated(couplings, SITES) if edges is None else load(flat(edges), place, SITES)
+        like = own_agreement(flat(labels), place, offsets, local)[0]
+        like = where(load(flat(labels), place, SITES) != 0, like, 0)
+        sums += cast(where(load(flat(LANE), 0, SITES) < stop - place, like, 0), np.int64)
+    return total(sums)
 
 
 @inlined
-def _conditional(
-    label: Integer, neighbours: Word, couplings: Word, weights: np.ndarray, boost: np.ndarray
-) -> tuple[int, int, int]:
-    total = mean = square = 0.0
-    for k in range(len(weights)):
-        agree = agreement(neighbours, k + 1, couplings)
-        weight = weights[k] * boost[agree]
-        total += weight
-        mean += weight * agree
-        square += weight * agree * agree
-    mean, square = mean / total, square / total
-    own = agreement(neighbours, label, couplings)
-    return (
-        round(FIXED_POINT * np.log(weights[label - 1] * boost[own] / total)),
-        round(FIXED_POINT * (own - mean) / COUPLING_UNIT),
-        round(FIXED_POINT * (square - mean * mean) / COUPLING_UNIT**2),
-    )
+def _fixed(terms: Lanes, counted: Lanes) -> Lanes:
+    """Adding 1.5 · 2⁵² rounds a float, and leaves the integer in its low bits."""
+    return where(counted, view(terms * FIXED_POINT + 1.5 * 2.0**52, np.int64) - (0x4338 << 48), 0)
 
 
 @compiled
 def conditionals(
     labels: np.ndarray, codes: np.ndarray, edges: np.ndarray | None, steps: Steps, couplings: Word,
-    weights: np.ndarray, use_codes: bool, beta: float, owned: Span,
-) -> np.ndarray:  # fmt: skip
+    weights: np.ndarray, use_codes: bool, boosts: np.ndarray, owned: Span,
+) -> tuple[int, int, int]:  # fmt: skip
     """Σ log P(label | neighbours, code) over free sites, with its slope and curvature in β.
 
     Without `use_codes` every site reads row 0 of `weights`; if that is flat, the sum is the log
     pseudo-likelihood.
     """
-    boost = boosts(beta)
-    value = slope = curvature = 0
-    last, terms = (np.uint8(0), np.uint64(0), np.uint64(0), 0), (0, 0, 0)
+    label_at, code_at, size = flat(labels), flat(codes), labels.shape[1]
+    (frozen, classes), pulls = weights.shape, scratch(np.float64, AROUND)
+    around, words = scratch(np.uint8, AROUND), repeated(couplings, WEIGHED)
+    store(around, 0, repeated(np.uint8(0), AROUND))
+    set_pulls(pulls, words, boosts)
+    value = slope = curvature = repeated(0, WEIGHED)
+    sites = load(flat(LANE), 0, WEIGHED)
     for colour in range(2):
-        start, stop = first_site(owned[0], colour), first_site(owned[1], colour)
-        own, code = labels[colour, start:stop], codes[colour, start:stop]
-        rows = neighbour_rows(labels, colour, start, steps)
-        for i in range(len(own)):
-            if code[i] == len(weights):
-                continue
-            local = couplings if edges is None else edges[colour, start + i]
-            site = (own[i], neighbourhood(rows, i), local, int(code[i]) * use_codes)
-            if site != last:  # inside a region, site after site is the same
-                last, terms = site, _conditional(own[i], site[1], local, weights[site[3]], boost)
-            value += terms[0]
-            slope += terms[1]
-            curvature += terms[2]
-    return np.array([value, slope, curvature])
+        start, stop = colour_span(size, colour, owned)
+        offsets = neighbour_offsets(size, colour, steps)
+        for place in range(start, stop, WEIGHED):
+            own, code = load(label_at, place, WEIGHED), load(code_at, place, WEIGHED)
+            free = (code != frozen) & (cast(sites, np.int64) < stop - place)
+            rows = where(free, code, 0) * use_codes
+            set_neighbours(around, label_at, place, sites, offsets)
+            if edges is not None:
+                words = load(flat(edges), place, WEIGHED)
+                set_pulls(pulls, words, boosts)
+            every = mean = square = own_odds = own_agree = repeated(0.0, WEIGHED)
+            for label in range(1, classes + 1):
+                odds, agreement = (
+                    odds_of(label, flat(weights), rows, classes, around, pulls),
+                    words * 0,
+                )
+                for n in range(6):
+                    agreement += where(
+                        load(around, n * WEIGHED, WEIGHED) == label, words >> 8 * n & 255, 0
+                    )
+                agree = cast(agreement, np.float64) * (1 / COUPLING_UNIT)
+                every, mean, square = (
+                    every + odds,
+                    mean + odds * agree,
+                    square + odds * agree * agree,
+                )
+                own_odds = where(own == label, odds, own_odds)
+                own_agree = where(own == label, agree, own_agree)
+            mean /= every
+            value += _fixed(log(own_odds / every), free)
+            slope += _fixed(own_agree - mean, free)
+            curvature += _fixed(square / every - mean * mean, free)
+    return total(value), total(slope), total(curvature)

@@ -176,11 +176,11 @@ class Clusterer:
         marks: np.ndarray | None = None,
     ) -> Iterator[Clustering]:
         values = levels[self.usable]
-        rows = np.broadcast_to(self.rows, levels.shape)[self.usable]
+        rows = np.broadcast_to(self.rows, levels.shape)[self.usable] if self.gains else 0
         low, high = np.quantile(values[:: 1 + values.size // 8000], [0.001, 0.999])
         width = max(high - low, 1e-3) / BINS
         bins = np.clip((values - low) / width, 0, BINS - 1).astype(int)
-        counts = np.bincount(rows * BINS + bins, minlength=len(self.depths) * BINS)
+        counts = np.bincount(rows * BINS + bins)
         occupied = np.flatnonzero(counts)
         row, value = occupied // BINS, low + (occupied % BINS + 0.5) * width
         counts = counts[occupied]

@@ -7,7 +7,7 @@ merged, and the freed one is put where the levels fit worst. That finds small le
 
 from collections.abc import Generator
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy import ndimage
@@ -75,18 +75,20 @@ class StartSearch:
 
     def class_means(self, labels: np.ndarray, gain: np.ndarray, classes: int) -> np.ndarray:
         """Mean level of each class after gain; NaN if it is empty."""
-        members, levels = labels[self.usable], self.clusterer.flattened(gain)[self.usable]
+        members = (labels * self.usable).ravel().astype(np.intp)
+        levels = self.clusterer.flattened(gain).ravel()
         sums, sizes = (np.bincount(members, w, classes + 1)[1:] for w in (levels, None))
         return sums / np.where(sizes, sizes, np.nan)
 
     def run(self, classes: int, seeds: tuple[Clustering, ...] = ()) -> Search:
         starts: list[Start] = []
+        shown = cache(lambda best: self.evidence([best]))
 
         def attempt(clusterings: list[Clustering]) -> Generator[SpeckleEvidence, None, None]:
             for clustering in clusterings:
                 starts.append(self.settle(clustering, classes))
                 starts.sort(key=lambda start: -start.score)
-                yield self.evidence(starts[:1])
+                yield shown(starts[0])
 
         yield from attempt([*self.clusterer.clusterings(classes), *seeds])
         for _ in range(classes if self.survey.unevenness < 1 else 0):

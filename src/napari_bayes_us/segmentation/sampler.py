@@ -172,13 +172,15 @@ def _states(
         while status is None:
             chains.advance()
             status = _ending(run)
-            phase = "done" if status else "sampling" if chains.kept else "burn-in"
-            result = partial(run.result, status or "stopped")
             if status:  # gathered now, while the workers that hold the chunks are still there
-                result = partial(_itself, result())
+                result = partial(_itself, run.result(status))
                 checkpoint.remove()
             else:
+                result = partial(run.result, "stopped")
                 checkpoint.save_if_due()
+                if not watched:
+                    continue
+            phase = "done" if status else "sampling" if chains.kept else "burn-in"
             try:
                 yield State(
                     phase, MESSAGES[phase], chains.iteration, run.schedule.most,

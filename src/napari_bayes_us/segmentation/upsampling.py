@@ -11,6 +11,7 @@ import numpy as np
 
 from napari_bayes_us.core.boxes import IN_CACHE, Box, slabs, within
 from napari_bayes_us.core.jit import compiled
+from napari_bayes_us.core.lanes import flat
 from napari_bayes_us.evidence.cell_model import TINY
 from napari_bayes_us.evidence.echoes import Echoes
 from napari_bayes_us.evidence.site_model import Counts, SiteModel
@@ -37,7 +38,7 @@ class Upsampler:
         inside, scribbles = self._masks(box)
         labels = np.empty(inside.shape, np.uint8)
         for part, weights in self._pieces(box):
-            labels[part] = _heaviest(weights.reshape(len(weights), -1)).reshape(weights.shape[1:])
+            labels[part] = _heaviest(weights)
         if scribbles is not None:
             np.copyto(labels, scribbles, where=scribbles > 0)
         return np.multiply(labels, inside, out=labels)
@@ -79,8 +80,8 @@ class Upsampler:
             (index, taps), shape = spreads[axis], weights.shape
             if grid.cell[axis] > 1 or len(index) != shape[axis + 1]:
                 stacked = weights.reshape(int(np.prod(shape[: axis + 1])), shape[axis + 1], -1)
-                spread = _expand(stacked, (index - cells[axis].start).astype(np.uint32), taps)
-                weights = spread.reshape(*shape[: axis + 1], len(index), *shape[axis + 2 :])
+                weights = np.zeros((*shape[: axis + 1], len(index), *shape[axis + 2 :]), np.float32)
+                _expand(stacked, index - cells[axis].start, taps, weights.ravel())
         return weights
 
 
@@ -97,29 +98,29 @@ def _spread(
 
 
 @compiled
-def _expand(values: np.ndarray, index: np.ndarray, taps: np.ndarray) -> np.ndarray:
-    """out[a, v, b] = Σₜ taps[v, t] · values[a, index[v, t], b]"""
-    out = np.zeros((len(values), len(index), values.shape[2]), np.float32)
-    for a in range(len(values)):
-        for v in range(len(index)):
-            if values.shape[2] == 1:
+def _expand(values: np.ndarray, index: np.ndarray, taps: np.ndarray, out: np.ndarray) -> None:
+    """out[a, v, b] += Σₜ taps[v, t] · values[a, index[v, t], b]"""
+    (outer, cells, inner), (voxels, reach) = values.shape, index.shape
+    source, target = flat(values), flat(out)
+    for a in range(outer):
+        for v in range(voxels):
+            to = (a * voxels + v) * inner
+            if inner == 1:
                 total = np.float32(0)
-                for t in range(index.shape[1]):
-                    total += taps[v, t] * values[a, index[v, t], 0]
-                out[a, v, 0] = total
+                for t in range(v * reach, (v + 1) * reach):
+                    total += flat(taps)[t] * source[a * cells + flat(index)[t]]
+                target[to] = total
                 continue
-            for t in range(index.shape[1]):
-                tap, source = taps[v, t], index[v, t]
-                for b in range(values.shape[2]):
-                    out[a, v, b] += tap * values[a, source, b]
-    return out
+            for t in range(v * reach, (v + 1) * reach):
+                tap, start = flat(taps)[t], (a * cells + flat(index)[t]) * inner
+                for b in range(inner):
+                    target[to + b] += tap * source[start + b]
 
 
-@compiled
 def _heaviest(weights: np.ndarray) -> np.ndarray:
-    labels, most = np.ones(weights.shape[1], np.uint8), weights[0].copy()
+    """Many times faster than `argmax` over so short an axis."""
+    labels, most = np.ones(weights.shape[1:], np.uint8), weights[0]
     for k in range(1, len(weights)):
-        for i in range(len(labels)):
-            labels[i] = np.uint8(k + 1) if weights[k, i] > most[i] else labels[i]
-            most[i] = max(most[i], weights[k, i])
+        np.maximum(labels, (weights[k] > most) * np.uint8(k + 1), out=labels)
+        most = np.maximum(most, weights[k])
     return labels

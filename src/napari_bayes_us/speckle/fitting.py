@@ -10,7 +10,7 @@ from scipy import optimize, special
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.speckle import homodyned, laws
 from napari_bayes_us.speckle.echoes import Echoes, require_non_negative
-from napari_bayes_us.speckle.interpolation import table_cdf
+from napari_bayes_us.speckle.interpolation import padded, table_cdf
 
 BIN = 1 / 32  # of log amplitude
 FEWEST_VOXELS = 20
@@ -144,6 +144,6 @@ def _cdf(name: str, point: np.ndarray, log_amplitude: np.ndarray) -> np.ndarray:
     if name == HOMODYNED:
         return homodyned.cdf(point, np.asarray(log_amplitude, float))
     table, levels = laws.table(name), np.asarray(log_amplitude, float)
-    below = np.empty(levels.size)
-    table_cdf(table.shapes, table.cdf, np.asarray(point, float), levels.ravel(), below)
-    return below.reshape(levels.shape)
+    below = padded(levels)
+    table_cdf(table.shapes, table.cdf, np.array(point, float), below, below)
+    return below[: levels.size].reshape(levels.shape)
