@@ -35,6 +35,9 @@ contributions:
     - id: napari-bayes-us.settings
       title: Scan settings
       python_name: napari_bayes_us.plugin.settings_widget:ScanSettingsWidget
+    - id: napari-bayes-us.rest
+      title: Add the result's other layers
+      python_name: napari_bayes_us.plugin.scripting:show_the_rest
     - id: napari-bayes-us.skin_3d
       title: Simulated skin lesion (3D)
       python_name: napari_bayes_us.plugin.samples:skin_3d
@@ -93,6 +96,8 @@ contributions:
       - command: napari-bayes-us.laws
       - command: napari-bayes-us.maps
       - command: napari-bayes-us.compare
+    napari/layers/visualize:
+      - command: napari-bayes-us.rest
     napari/layers/filter:
       - command: napari-bayes-us.reconstruct
   sample_data:

@@ -1,3 +1,4 @@
+import gc
 import itertools
 import threading
 import time
@@ -87,3 +88,24 @@ def test_a_result_is_delivered_in_steps_before_the_job_ends():
 
     assert Job(lambda: 3, on_result=deliver).start().result(60) == 3
     assert steps == [0, 1, 2]
+
+
+def test_garbage_is_not_collected_on_a_job_thread():
+    """Qt would crash if a running timer were among it."""
+    threads = set()
+
+    def note(*_):
+        threads.add(threading.current_thread())
+
+    def litter():
+        for _ in range(20):
+            for _ in range(2000):
+                (cycle := []).append(cycle)
+            time.sleep(0.005)
+
+    gc.callbacks.append(note)
+    try:
+        Job(litter).start().result(60)
+    finally:
+        gc.callbacks.remove(note)
+    assert threads == {threading.main_thread()} and gc.isenabled()

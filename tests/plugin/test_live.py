@@ -27,15 +27,18 @@ def sampling(qtbot, job):
     qtbot.waitUntil(lambda: job.progress.iteration > 10, timeout=PATIENCE * 1000)
 
 
-def test_a_live_run_gives_what_segment_gives_on_layers_over_the_scan(viewer, image, scan):
+def test_a_live_run_gives_what_segment_gives_on_layers_over_the_scan(viewer, image, scan, idle):
     image.translate = (1, 2, 3)
     result = bus.live(viewer, "skin", classes=3, seed=4).result(PATIENCE)
     assert np.array_equal(result.labels, bus.segment(scan, 3, seed=4).labels)
     layers = viewer.layers
     assert np.array_equal(layers["skin labels"].data, result.labels)
+    assert len(layers) == 2 and layers.selection.active is layers["skin labels"]
+    show_the_rest(viewer)
+    idle()
+    assert len(layers) == 6 and layers["skin uncertainty"].colorbar.visible
     assert np.array_equal(layers["skin probability 2"].data, result.probabilities[1])
     assert np.array_equal(layers["skin uncertainty"].data, result.uncertainty)
-    assert layers.selection.active is layers["skin labels"]
     assert layers["skin labels"].editable
     assert link_of(layers["skin labels"]).result is result
     for layer in layers:
@@ -55,7 +58,6 @@ def test_samples_show_while_it_runs_and_stop_keeps_them(viewer, image, qtbot):
     assert result.status == "stopped"
     assert result.draws["alpha"].shape == (1, result.iterations - 5, 3)
     assert np.array_equal(labels.data, result.labels)
-    qtbot.waitUntil(lambda: "skin uncertainty" in viewer.layers, timeout=PATIENCE * 1000)
     assert labels.editable
 
 

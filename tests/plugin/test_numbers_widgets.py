@@ -23,7 +23,7 @@ def test_the_maps_dock_shows_one_map_at_a_time_and_reuses_its_layers(viewer):
     for window in (0.5, 0.8):
         dock.form.set_values(window=window)
         dock.strip.run().result(PATIENCE)
-    assert len(viewer.layers) == 8
+    assert len(viewer.layers) == 4
     alpha, expected = viewer.layers["skin α"], bus.maps(scan, truth, window=0.8)["alpha"]
     np.testing.assert_array_equal(alpha.data, expected.values)
     np.testing.assert_array_equal(viewer.layers["skin α doubt"].data, expected.std / alpha.data)
@@ -34,7 +34,7 @@ def test_the_maps_dock_shows_one_map_at_a_time_and_reuses_its_layers(viewer):
     assert list(dock.image.choices) == [image]
 
 
-@pytest.mark.parametrize(("name", "layers"), [("m.ome.zarr", 7), ("m.nrrd", 6)])
+@pytest.mark.parametrize(("name", "layers"), [("m.ome.zarr", 3), ("m.nrrd", 2)])
 def test_map_layers_are_saved_and_opened_as_maps(viewer, tmp_path, name, layers):
     image = viewer.add_image(bus.simulate_skin(0, (90, 120))[0].data, name="skin")
     dock = MapsWidget(viewer)
@@ -42,13 +42,14 @@ def test_map_layers_are_saved_and_opened_as_maps(viewer, tmp_path, name, layers)
     write_layers(path := str(tmp_path / name), [x.as_layer_data_tuple() for x in viewer.layers])
     np.testing.assert_array_equal(bus.load(path)["gamma"].std, dock.maps["gamma"].std)
     opened = read_layers(path)
-    assert len(opened) == layers and opened[-6][1]["name"] == "m α"
-    assert bus.load(bus.write(tmp_path / "g.tif", viewer.layers[3])).unit == "scan units"
+    assert len(opened) == layers and opened[-2][1]["name"] == "m α"
+    dock.quantity.value = "gamma"
+    assert bus.load(bus.write(tmp_path / "g.tif", viewer.layers[1])).unit == "scan units"
     viewer.add_labels(np.ones(image.data.shape, np.uint8))
     write_layers(
         path := str(tmp_path / "all.zarr"), [x.as_layer_data_tuple() for x in viewer.layers]
     )
-    assert len(read_layers(path)) == 8
+    assert len(read_layers(path)) == 4
 
 
 def test_two_layers_are_compared_and_get_a_consensus(viewer):

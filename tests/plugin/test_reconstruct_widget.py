@@ -22,8 +22,13 @@ def test_run_shows_what_the_function_gives_and_a_rerun_refills_it(viewer, idle, 
         dock.strip.run()
         idle()
     names = [layer.name for layer in viewer.layers]
-    assert names == ["skin", "skin reconstructed", "skin std", "skin residual"]
+    assert names == ["skin", "skin reconstructed"]
     image = bus.reconstruct(scan)
+    for part in ("residual", "std"):
+        dock.also.value = part
+        idle()
+        assert np.allclose(viewer.layers[-1].data, abs(getattr(image, part)))
+    assert len(viewer.layers) == 3
     shown = scan_of(viewer.layers["skin reconstructed"])
     assert np.allclose(shown.data, image.mean)
     assert (shown.signal, shown.spacing) == (signal, scan.spacing)
@@ -55,7 +60,7 @@ def test_the_blur_can_come_from_a_layer_or_a_box(viewer, idle):
     assert "zero" in dock.strip.status.text
 
 
-def test_stop_keeps_the_image_while_its_uncertainty_is_estimated(viewer, idle, qtbot, monkeypatch):
+def test_a_slow_uncertainty_waits_to_be_asked_for_and_can_be_dropped(viewer, idle, monkeypatch):
     from napari_bayes_us.reconstruction import iterative
 
     monkeypatch.setattr(iterative, "FEWEST_DRAWS", 10**9)
@@ -64,11 +69,11 @@ def test_stop_keeps_the_image_while_its_uncertainty_is_estimated(viewer, idle, q
     scan.data[40:45] = np.nan
     dock = ReconstructWidget(viewer)
     dock.strip.run()
-    qtbot.waitUntil(lambda: len(viewer.layers) == 2, timeout=120_000)
-    dock.strip.stop_button.native.click()
     idle()
-    assert np.isfinite(viewer.layers["skin reconstructed"].data).all()
-    assert "Stopped before the uncertainty" in dock.strip.status.text
+    dock.also.value = "std"
+    dock.also.value = "nothing"
+    idle()
+    assert np.isfinite(viewer.layers["skin reconstructed"].data).all() and len(viewer.layers) == 2
 
     dock.strip.run()
     viewer.layers.remove("skin")  # the fixture checks that the thread ends

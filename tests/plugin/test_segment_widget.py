@@ -50,13 +50,20 @@ def test_the_dock_shows_traces_the_table_and_what_was_fitted(viewer):
     assert dock.image.choices == (viewer.layers["skin"],)
 
 
-def test_running_again_refills_the_layers_unless_they_were_painted_or_renamed(viewer):
+def test_running_again_refills_the_layers_unless_they_were_painted_or_renamed(viewer, idle):
     add_skin(viewer)
     dock = SupervisedWidget(viewer)
     run(dock, classes=3, iterations=20)
     labels = viewer.layers["skin labels"]
-    assert np.array_equal(run(dock, classes=2).labels, labels.data)
-    assert len(viewer.layers) == 5
+    assert len(viewer.layers) == 2
+    dock.also.value = "uncertainty"
+    idle()
+    viewer.layers["skin uncertainty"].contrast_limits = (0.1, 0.2)
+    result = run(dock, classes=2)
+    idle()
+    assert np.array_equal(result.labels, labels.data) and len(viewer.layers) == 3
+    assert np.array_equal(viewer.layers[2].data, result.uncertainty)
+    assert viewer.layers[2].contrast_limits == [0.1, 0.2] and viewer.layers[2].colorbar.visible
     labels.paint((5, 5), 7)
     kept, viewer.layers["skin uncertainty"].name = labels.data.copy(), "keep this"
     doubt = viewer.layers["keep this"].data

@@ -203,7 +203,9 @@ def test_a_newcomer_does_a_volume_in_one_dock(
     )
     assert inside.red() > inside.blue() + 30 and outside.red() == outside.blue()
     guides.repaint()
-    assert {"lesion", "Enter adds to “lesion”", *"RLAP"} == {text for text, _ in guides.captions}
+    assert {"lesion", "The next outline is “lesion”", *"RLAP"} == {
+        text for text, _ in guides.captions
+    }
     assert not any(a.intersects(b) for (_, a), (_, b) in combinations(guides.captions, 2))
 
     QTest.mouseClick(panel.sides[1].enlarge_button, LEFT)

@@ -73,6 +73,7 @@ class Scan:
         aspect: A pixel's height over its width, where there is no spacing.
         file_grid: What else the file says of its grid.
         notes: What was assumed or set aside in reading it, for the user to check.
+        picture: The greys that were read from a file in colour, and that file's RGB(A) values.
 
     Raises:
         InputError: The data are no 2D or 3D array of numbers, or a setting does not fit them.
@@ -100,6 +101,7 @@ class Scan:
     aspect: float = field(default=1.0, kw_only=True)
     file_grid: FileGrid = field(default=FileGrid(), kw_only=True)
     notes: tuple[str, ...] = field(default=(), kw_only=True)
+    picture: tuple[Array, Array] | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if is_layer(self.data):
@@ -161,6 +163,13 @@ class Scan:
     @property
     def ndim(self) -> int:
         return len(self.data.shape)
+
+    @property
+    def colours(self) -> Array | None:
+        """The data as RGB, if the file had them so. They are only shown, never analysed."""
+        if self.picture is None or self.picture[0] is not self.data:
+            return None
+        return self.picture[1][..., :3] if self.picture[1].shape[-1] > 2 else None
 
     @property
     def steps(self) -> tuple[float, ...]:

@@ -163,7 +163,9 @@ class Sparse:
         pairs = zip(place, self.shape, strict=True)
         return tuple(slice(n * SIDE, min((n + 1) * SIDE, size)) for n, size in pairs)
 
-    def _meeting(self, box: Box, only: Container[Shape] | None = None) -> Iterator[tuple[Shape, Box, Box]]:
+    def _meeting(
+        self, box: Box, only: Container[Shape] | None = None
+    ) -> Iterator[tuple[Shape, Box, Box]]:
         """Each block that `box` meets, and their shared part as counted from either's corner."""
         for place in product(*(range(side.start // SIDE, -(-side.stop // SIDE)) for side in box)):
             if only is not None and place not in only:

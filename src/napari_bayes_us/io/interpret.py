@@ -56,6 +56,7 @@ def scan_from(
         probe=probe or volume.probe,
         aspect=volume.aspect,
         file_grid=volume.file_grid,
+        picture=(data, volume.data) if volume.colour else None,
     )
     if (
         not probe

@@ -13,7 +13,6 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from napari.layers import Labels as LabelsLayer
 from napari.utils.events import Event
-from qtpy.QtCore import QTimer
 from qtpy.QtGui import QColor
 
 from napari_bayes_us.core.errors import InputError
@@ -25,12 +24,11 @@ from napari_bayes_us.plugin.docks.forms import (
     Dock,
     Fold,
     LayerPicker,
-    OptionsForm,
     Status,
     is_scan,
     row,
 )
-from napari_bayes_us.plugin.docks.options_form import let_shrink
+from napari_bayes_us.plugin.docks.options_form import OptionsForm, let_shrink
 from napari_bayes_us.plugin.docks.segment_panel import SAVE, SegmentPanel
 from napari_bayes_us.plugin.docks.shortcuts import SaveKey, Shortcuts
 from napari_bayes_us.plugin.docks.start_page import StartPage
@@ -41,7 +39,7 @@ from napari_bayes_us.plugin.layers.segments import Segments
 from napari_bayes_us.plugin.links import link_of
 from napari_bayes_us.plugin.planes.guides import Subject, legible_colour
 from napari_bayes_us.plugin.planes.views import Views
-from napari_bayes_us.plugin.window import qt_window, unwrapped
+from napari_bayes_us.plugin.window import qt_window, single_shot, unwrapped
 from napari_bayes_us.study.case import DEFAULT_LABEL
 from napari_bayes_us.study.text import folded
 
@@ -66,6 +64,8 @@ class AnnotateWidget(Dock):
         views: The planes and what is drawn over the canvas; None without a window.
     """
 
+    follows_cases = True
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.annotator: Annotator | None = None
@@ -77,9 +77,8 @@ class AnnotateWidget(Dock):
         self._save_key: SaveKey | None = None
         self._wants_planes: dict[bool, bool] = {}  # by whether the scan is a cine loop
         self._wants_start = self._released = False
-        self._later = QTimer(self.native)  # layers cannot come and go while napari is moving one
-        self._later.setSingleShot(True)
-        self._later.timeout.connect(self._keys.guarded(self._settle))
+        # Layers cannot come and go while napari is moving one.
+        self._later = single_shot(self._keys.guarded(self._settle), self.native)
         self._build()
         self.listen(self.viewer.layers.events.removed, self._layer_removed)
         self.listen(self.viewer.layers.events.inserted, self._layer_inserted)
@@ -201,6 +200,10 @@ class AnnotateWidget(Dock):
         self._started()
         self.panel.save(path)
 
+    def pause(self) -> None:
+        """Let go of the scan, and leave the drawing layers for the next."""
+        self._stop()
+
     def end(self) -> None:
         """Take away the box, marks and outline. They come back with their scan."""
         self._stop()
@@ -261,7 +264,9 @@ class AnnotateWidget(Dock):
         same = (label for label in shown.sizes if folded(shown.work.name(label)) == folded(name))
         label = next(same, None)
         colour = shown.work.colour(label or max(shown.sizes, default=0) + 1)
-        return f"Enter {'adds to' if label else 'accepts as'} “{name}”", legible_colour(colour)
+        verb = "Enter adds to" if label else "Enter accepts as"
+        verb = verb if self.annotator.draft else "The next outline is"
+        return f"{verb} “{name}”", legible_colour(colour)
 
     def _next_name(self) -> str:
         return str(self.label_name.native.currentText()).strip() or DEFAULT_LABEL

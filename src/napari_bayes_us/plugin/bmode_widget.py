@@ -15,6 +15,7 @@ from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, RunStrip, is_scan
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import placement, scan_of
+from napari_bayes_us.plugin.window import remove_layers
 from napari_bayes_us.speckle.calibration import SPECKLE
 
 WIDEST_RANGE = 100  # dB in a picture's 256 greys, of which the slider shows the top
@@ -23,6 +24,8 @@ GAP = 0.03  # of a picture's width
 
 class BModeWidget(Dock):
     """The pictures hide all other layers until Back is pressed."""
+
+    purpose = "Show RF, or any scan, upright and as a scanner would."
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
@@ -117,8 +120,7 @@ class BModeWidget(Dock):
 
     def _go_back(self) -> None:
         with suppress(RuntimeError):  # the window has gone, and Qt's side of the layers too
-            for picture in [each for each in self._pictures if each in self.viewer.layers]:
-                self.viewer.layers.remove(picture)
+            remove_layers(self.viewer, *self._pictures)
             for layer in self._hidden:
                 layer.visible = True
             if self._hidden:

@@ -14,16 +14,16 @@ from napari.layers import Layer
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import PALETTE, Labels
-from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, RunStrip, hosting, row
-from napari_bayes_us.plugin.docks.plots import Table
+from napari_bayes_us.measuring.measurement import Measurement
+from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, Part, RunStrip, row
+from napari_bayes_us.plugin.docks.plots import FigureBox, Table
 from napari_bayes_us.plugin.jobs import Job
+from napari_bayes_us.plugin.layers import looks
 from napari_bayes_us.plugin.layers.conversion import geometry_of, layers_of
 from napari_bayes_us.plugin.layers.matching import labels_of
-from napari_bayes_us.plugin.window import guard_canvas, qt_window
+from napari_bayes_us.plugin.window import guard_canvas, qt_window, remove_layers
 
 if TYPE_CHECKING:
-    from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
-
     from napari_bayes_us.measuring.agreement import CaseAgreement, StudyComparison
     from napari_bayes_us.measuring.comparison import Comparison, LabelAgreement
 
@@ -37,12 +37,13 @@ COLUMNS = {
 class CompareWidget(Dock):
     """How far two readers agree."""
 
+    purpose = "See how far two masks, or two readers of a study, agree."
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.comparison: Comparison | None = None
         self.study: StudyComparison | None = None
         self.pair_viewer: ViewerModel | None = None
-        self.canvas: FigureCanvasQTAgg | None = None
         self._listed: list[CaseAgreement] = []
         self.kind = ComboBox(
             choices=["two layers", "two studies"], label="Compare", tooltip="What to compare."
@@ -67,7 +68,8 @@ class CompareWidget(Dock):
         self.consensus_button = PushButton(
             text="Add consensus", tooltip="Add a layer with outlines midway between the two."
         )
-        self._results = hosting(self.table)
+        self.figure = FigureBox(self)
+        self._results = Part(self.table, self.figure)
         self._buttons = row(self.open_button, self.consensus_button)
         inputs = [self.kind, *self.layers, *self.folders]
         self.extend([*inputs, self.strip, self._buttons, self._results])
@@ -112,7 +114,6 @@ class CompareWidget(Dock):
         self.strip.status.say(" ".join(comparison.notes) if labels else str(comparison))
 
     def _show_study(self, study: "StudyComparison") -> None:
-        from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
         from matplotlib.figure import Figure
 
         from napari_bayes_us.measuring.agreement_plot import draw_agreement
@@ -123,19 +124,14 @@ class CompareWidget(Dock):
         self.strip.status.say(study.summary())
         if any(summary.cases for summary in study.summaries):
             figure = draw_agreement(study, Figure(dpi=72))
-            self.canvas = FigureCanvasQTAgg(figure)
-            self.canvas.setFixedHeight(200 * len(figure.axes))
-            self._results.native.layout().addWidget(self.canvas)
+            self.figure.show_figure(figure, 200 * len(figure.axes))
 
     def _fill(self, heading: str, names: list[str], labels: "list[LabelAgreement]") -> None:
-        if self.canvas is not None:
-            self.canvas.hide()
-            self.canvas.deleteLater()
-            self.canvas = None
+        self.figure.show_figure(None)
         self.table.fill(
             {heading: "Point at a row for all its numbers."} | COLUMNS,
             [[name, *_cells(each)] for name, each in zip(names, labels, strict=True)],
-            ["#" + _hex(PALETTE[(each.label - 1) % len(PALETTE)]) for each in labels],
+            [looks.code_of(PALETTE[(each.label - 1) % len(PALETTE)]) for each in labels],
             list(map(str, labels)),
         )
         self.table.setFixedHeight(min(self.table.full_height(), 180))
@@ -186,8 +182,7 @@ def show_side_by_side(viewer: ViewerModel, comparison: "Comparison") -> None:
     A volume opens at the slice where they differ most.
     """
     guard_canvas(viewer)
-    for layer in [layer for layer in viewer.layers if layer.metadata.get("compared")]:
-        viewer.layers.remove(layer)
+    remove_layers(viewer, *(layer for layer in viewer.layers if layer.metadata.get("compared")))
     a, b = comparison.a, comparison.b
     for mask, name in ((a, "first reader"), (b, "second reader")):
         scan = layers_of(a.scan, "scan")[:1] if a.has_image else []
@@ -215,12 +210,8 @@ def _snapshot(mask: Labels) -> Labels:
     return replace(mask, labels=values, scan=scan)
 
 
-def _hex(colour: tuple[float, ...]) -> str:
-    return bytes(round(255 * part) for part in colour).hex()
-
-
 def _cells(each: "LabelAgreement") -> list[str]:
     if not (each.size_a and each.size_b):
         return ["0", "", "first only" if each.size_a else "second only"]
-    distance = f"{each.hausdorff_95:.3g} {each.unit}"
+    distance = str(Measurement(float(each.hausdorff_95), unit=each.unit))
     return [f"{each.dice:.2f}", distance, f"{each.size_difference / each.size_a:+.0%}"]

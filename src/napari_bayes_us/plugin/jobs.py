@@ -14,7 +14,7 @@ frame in a slot that the UI polls, and so a fast worker builds no backlog.
 
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Any, Self
 
@@ -30,7 +30,7 @@ from qtpy.QtWidgets import QMainWindow
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.plugin.window import qt_window, unwrapped
-from napari_bayes_us.plugin.worker import Worker
+from napari_bayes_us.plugin.worker import Worker, collect
 
 POLL_MS = 10
 FRAME_SECONDS = 0.1
@@ -45,7 +45,7 @@ class Job:
 
     Args:
         work: Called on the worker thread. It returns the result, or an iterator of states.
-        on_result: Receives the result. If it is a generator, the UI redraws at each `yield`.
+        on_result: Receives the result.
         frame: On the worker thread, turns a state into something safe to hand over, or into None
             when there is nothing to show. It is called only when the UI is ready for a frame.
         on_frame: Receives the newest frame, at most ten times a second.
@@ -57,6 +57,7 @@ class Job:
         on_progress: Callbacks that receive `progress` when it changes.
         on_end: Callbacks that receive the job, however it ends.
         shows_errors: Whether errors go to napari's notifications. A dock shows them itself.
+        watched: The layers that it ends with.
     """
 
     def __init__(
@@ -73,9 +74,9 @@ class Job:
         self.on_progress: list[Callable[[Progress], None]] = []
         self.on_end: list[Callable[[Job], None]] = []
         self.shows_errors = True
+        self.watched: list[Layer | None] = []
         self._on_result, self._on_frame = on_result, on_frame
         self._worker = Worker(work, frame, finish)
-        self._delivery: Iterator[None] | None = None
         self._value: Any = None
         self._window: QMainWindow | None = None
         self._drawn_at: float | None = None
@@ -95,6 +96,7 @@ class Job:
     def end_with(self, viewer: ViewerModel, *layers: Layer | None) -> Self:
         """Cancel the job when one of `layers` is deleted from `viewer`, or its window closes."""
         watched = [unwrapped(layer) for layer in layers]
+        self.watched += watched
         removed = unwrapped(viewer).layers.events.removed
 
         def check(event: Event) -> None:
@@ -163,6 +165,7 @@ class Job:
             return
         self._polling = True
         try:
+            collect()
             if self._window is not None and not isalive(self._window):
                 self.cancel("Stopped, because the window was closed.")
             elif self._worker.is_alive():
@@ -195,13 +198,10 @@ class Job:
     def _deliver(self) -> None:
         if self._worker.error is not None:
             raise self._worker.error
-        if self._delivery is None:
-            self._timer.setInterval(POLL_MS // 3)
-            self._value = self._worker.value
-            steps = self._on_result(self._value) if self._on_result else None
-            self._delivery = steps if isinstance(steps, Generator) else iter(())
-        if next(self._delivery, StopIteration) is StopIteration:
-            self._end(None)
+        self._value = self._worker.value
+        if self._on_result:
+            self._on_result(self._value)
+        self._end(None)
 
     def _end(self, error: BaseException | None) -> None:
         if not self.running:
@@ -212,8 +212,8 @@ class Job:
         self._app.aboutToQuit.disconnect(self.cancel)
         self._worker.abandon()
         self.error = error
-        callbacks, self.on_end, self.on_progress = self.on_end, [], []
-        self._on_result = self._on_frame = self._delivery = self._window = None
+        callbacks, self.on_end, self.on_progress, self.watched = self.on_end, [], [], []
+        self._on_result = self._on_frame = self._window = None
         try:
             for callback in callbacks:
                 callback(self)

@@ -5,18 +5,17 @@ from typing import TYPE_CHECKING
 from magicgui.widgets import PushButton
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Shapes
-from napari.utils.theme import get_theme
 
 from napari_bayes_us.plugin.docks.forms import (
     Dock,
     Fold,
     LayerPicker,
-    OptionsForm,
+    Part,
     RunStrip,
-    hosting,
     is_scan,
 )
-from napari_bayes_us.plugin.docks.plots import Table
+from napari_bayes_us.plugin.docks.options_form import OptionsForm
+from napari_bayes_us.plugin.docks.plots import FigureBox, Table
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import scan_of
 from napari_bayes_us.plugin.layers.regions import region_of
@@ -24,7 +23,6 @@ from napari_bayes_us.plugin.segment_widget import send_to_segmentation
 from napari_bayes_us.speckle.comparison_options import LawsOptions
 
 if TYPE_CHECKING:
-    from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
     from matplotlib.figure import Figure
 
     from napari_bayes_us.speckle.comparison import LawComparison
@@ -39,10 +37,11 @@ COLUMNS = {
 class LawsWidget(Dock):
     """Which law of echo amplitude describes a tissue best."""
 
+    purpose = "Find the law that best describes the echoes of a tissue."
+
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
         self.comparison: LawComparison | None = None
-        self.canvas: FigureCanvasQTAgg | None = None
         self.image = LayerPicker(self, Image, "Scan", "The scan to look at.", accept=is_scan)
         self.region = LayerPicker(
             self, (Labels, Shapes), "Region",
@@ -58,13 +57,14 @@ class LawsWidget(Dock):
             tooltip="Segment the scan with the law that is selected in the table."
         )
         self.segment_button.clicked.connect(self._segment)
-        self._plot = hosting(self.table)
+        self.figure = FigureBox(self)
+        self.figure.setToolTip("Grey is the region's echoes. The lower plot magnifies the tail.")
+        self._plot = Part(self.table, self.figure)
         more = Fold("More settings", self.form.advanced)
         inputs = [self.image, self.region, *self.form.basic, more]
         self.extend([*inputs, self.strip, self._plot, self.segment_button])
         self.region.changed.connect(self._region_chosen)
         self.image.changed.connect(self._clear)
-        self.listen(self.viewer.events.theme, self._recolour)
         self._region_chosen()
         self._clear()
 
@@ -102,8 +102,6 @@ class LawsWidget(Dock):
         return Job(compare, on_result=self._show).end_with(self.viewer, image)
 
     def _show(self, outcome: "tuple[LawComparison, Figure]") -> None:
-        from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
-
         from napari_bayes_us.speckle.comparison import TITLES
         from napari_bayes_us.speckle.comparison_plot import STYLES
 
@@ -118,14 +116,7 @@ class LawsWidget(Dock):
         self.table.setFixedHeight(self.table.full_height())
         self.table.selectRow(0)
         self._law_chosen()
-        if self.canvas is not None:
-            self.canvas.hide()
-            self.canvas.deleteLater()
-        self.canvas = FigureCanvasQTAgg(figure)
-        self.canvas.setMinimumHeight(250)
-        self.canvas.setToolTip("Grey is the region's echoes. The lower plot magnifies the tail.")
-        self._plot.native.layout().addWidget(self.canvas)
-        self._recolour()
+        self.figure.show_figure(figure, 250)
         self._plot.visible = self.segment_button.visible = True
         self.strip.status.say(self.comparison.summary())
 
@@ -138,19 +129,6 @@ class LawsWidget(Dock):
             law = self.comparison[self.table.currentRow()].law
             range_db = self.form.values()["dynamic_range"]
             send_to_segmentation(self.viewer, self.image.chosen(), law=law, dynamic_range=range_db)
-
-    def _recolour(self, *_: object) -> None:
-        if self.canvas is None:
-            return
-        theme = get_theme(self.viewer.theme)
-        ink, paper = theme.text.as_hex(), theme.background.as_hex()
-        self.canvas.figure.set_facecolor(paper)
-        for axes in self.canvas.figure.axes:
-            axes.set_facecolor(paper)
-            axes.tick_params(which="both", colors=ink)
-            for part in (axes.xaxis.label, axes.yaxis.label, *axes.spines.values()):
-                part.set(color=ink)
-        self.canvas.draw_idle()
 
 
 def _compact(figure: "Figure") -> None:

@@ -61,8 +61,7 @@ def live(
 
     Returns:
         The running job. `job.result()` waits for the `Segmentation` while the window stays
-        alive, and raises what `segment` would. `job.stop()` ends the run and keeps its samples;
-        the hidden layers then appear a moment after the result.
+        alive, and raises what `segment` would. `job.stop()` ends the run and keeps its samples.
         Deleting the layer cancels it.
 
     Raises:
@@ -153,8 +152,6 @@ class LiveRun:
         self._outputs = outputs
         self.model: Model | None = None
         self._strokes: Labels | None = None
-        if outputs.filling is not None:  # a run that was stopped a moment ago
-            outputs.filling.cancel()
         self.on_trace: Callable[[Trace], None] = lambda trace: None
         self.on_result: Callable[[Segmentation], None] = lambda result: None
         for marks in (roi, scribbles):
@@ -208,11 +205,6 @@ class LiveRun:
 
     def _ended(self, _: Job) -> None:
         self._outputs.viewer.dims.events.disconnect(self._follow_view)
-        if not (self._outputs.filling and self._outputs.filling.running):
-            self._abandon()
-
-    def _abandon(self, *_: object) -> None:
-        self._outputs.filling = None
         with suppress(RuntimeError):  # the window has gone, and Qt's side of the layers too
             self._outputs.abandon()
 
@@ -226,17 +218,7 @@ class LiveRun:
                 self.job.end_with(outputs.viewer, outputs.labels)
         self.on_trace(trace)
 
-    def _show_result(self, result: "Segmentation") -> Iterator[None]:
-        # Probabilities take several times as long as the labels, so the labels go first.
-        outputs = self._outputs
+    def _show_result(self, result: "Segmentation") -> None:
         self._show_frame((result.labels, self._last_trace))
+        self._outputs.show(layers_of(result, ""))
         self.on_result(result)
-        rest = Job(lambda: layers_of(result, ""), on_result=outputs.show_result)
-        rest.on_end.append(self._abandon)
-        outputs.filling = rest.end_with(outputs.viewer, outputs.image).start()
-        if result.status != "stopped":  # Stop answers at once, and the other layers follow
-            rest.shows_errors = False
-            self.job.on_end.append(lambda _: rest.cancel())
-            while rest.running:
-                yield
-            rest.result()

@@ -1,7 +1,5 @@
 """The dock that maps α, γ and Nakagami's m over a scan."""
 
-from collections.abc import Iterator
-
 from magicgui.widgets import ComboBox
 from napari.components import ViewerModel
 from napari.layers import Image, Labels
@@ -11,14 +9,13 @@ from napari_bayes_us.measuring.maps_options import MapsOptions
 from napari_bayes_us.plugin.docks.forms import (
     Fold,
     LayerPicker,
-    OptionsForm,
     OutputDock,
     RunStrip,
     is_scan,
 )
+from napari_bayes_us.plugin.docks.options_form import OptionsForm
 from napari_bayes_us.plugin.jobs import Job
-from napari_bayes_us.plugin.layers.conversion import scan_of
-from napari_bayes_us.plugin.layers.map_layers import layers_of_maps, show_only
+from napari_bayes_us.plugin.layers.conversion import layers_of, scan_of
 from napari_bayes_us.plugin.layers.regions import marks_of
 
 SHOWN = [("α (tail)", "alpha"), ("γ (scale)", "gamma"), ("Nakagami m", "nakagami_m")]
@@ -26,6 +23,8 @@ SHOWN = [("α (tail)", "alpha"), ("γ (scale)", "gamma"), ("Nakagami m", "nakaga
 
 class MapsWidget(OutputDock):
     """The speckle's laws in a window around every voxel."""
+
+    purpose = "Colour a scan by the statistics of its speckle, which tell tissues apart."
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
@@ -54,9 +53,9 @@ class MapsWidget(OutputDock):
 
             return maps(scan, labels, progress=job.report, **options)
 
-        def show(maps: Maps) -> Iterator[None]:
+        def show(maps: Maps) -> None:
             self.maps = maps
-            yield from self._outputs_over(image).show_result(layers_of_maps(maps, "", {}))
+            self._outputs_over(image)
             self._show_chosen()
             self.strip.status.say(maps.summary())
 
@@ -64,5 +63,7 @@ class MapsWidget(OutputDock):
         return job.end_with(self.viewer, image)
 
     def _show_chosen(self) -> None:
-        if self.maps is not None:
-            show_only(list(self.viewer.layers), self.maps, self.quantity.value)
+        if self.maps is not None and self._outputs is not None:
+            layers = layers_of(self.maps, "", part=self.quantity.value)
+            self._outputs.show(layers)
+            self._outputs.keep_only(*(keywords["name"] for _, keywords, _ in layers))

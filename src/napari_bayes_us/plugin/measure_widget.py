@@ -11,24 +11,33 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from napari.layers import Labels as LabelsLayer
 from napari.utils.events import Event
-from qtpy.QtCore import Qt, QTimer
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QAbstractItemView, QFileDialog, QHeaderView, QStyledItemDelegate
 
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.measuring.lesions import measure_lesions
 from napari_bayes_us.measuring.measure import measure
 from napari_bayes_us.measuring.measurement import TITLES, Measurements
 from napari_bayes_us.outlining.lesion import Lesion
-from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, RunStrip, hosting, row
-from napari_bayes_us.plugin.docks.plots import Chart, Line
-from napari_bayes_us.plugin.jobs import EXPECTED, Job
+from napari_bayes_us.plugin.docks.forms import (
+    Dock,
+    LayerPicker,
+    Part,
+    RunStrip,
+    ask_path,
+    is_scan,
+    row,
+)
+from napari_bayes_us.plugin.docks.plots import Chart, Line, Table
+from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers import calipers as drawn
+from napari_bayes_us.plugin.layers import crosshair
 from napari_bayes_us.plugin.layers.accepted import OUTLINES
 from napari_bayes_us.plugin.layers.conversion import link_of, on_grid, record_of, scan_of
 from napari_bayes_us.plugin.layers.draft import TEMPORARY
+from napari_bayes_us.plugin.window import single_shot
 from napari_bayes_us.saving import write
 from napari_bayes_us.segmentation.result import Segmentation
+from napari_bayes_us.study.lesions import held
 
 WHOLE = "Whole label"
 MEANINGS = {
@@ -66,10 +75,7 @@ class MeasureWidget(Dock):
         super().__init__(napari_viewer)
         self.results: dict[str, Measurements] = {}
         self._measured: tuple[Image, int] | None = None
-        self.image = LayerPicker(
-            self, Image, "Scan", "The scan that the labels lie on.",
-            accept=lambda layer: not layer.metadata.get("derived"),
-        )  # fmt: skip
+        self.image = LayerPicker(self, Image, "Scan", "The scan under the labels.", accept=is_scan)
         self.mask = LayerPicker(
             self, LabelsLayer, "Labels", "Accepted lesions, a segmentation or a painted mask.",
             accept=lambda layer: not layer.metadata.get(TEMPORARY),
@@ -83,7 +89,7 @@ class MeasureWidget(Dock):
             choices=lambda _: list(self.results), gui_only=True, label="",
             tooltip="The label has separate lesions. Choose the one to show.",
         )  # fmt: skip
-        self.table = _table()
+        self.table = Table()
         self.draw_button = mg.PushButton(
             text="Draw skin surface",
             tooltip="Click along the skin and double-click to finish. Depths are then measured "
@@ -97,11 +103,11 @@ class MeasureWidget(Dock):
         self.frames_button = mg.PushButton(
             text="Save areas as CSV…", tooltip="Save the area in each frame of the loop."
         )
-        self._loop = hosting(self.areas)
+        self._loop = Part(self.areas)
         self._loop.native.layout().addWidget(self.frames_button.native)
         self._choice = row(self.lesion)
         self._report = [
-            row(self.table),
+            Part(self.table),
             row(self.draw_button, self.find_button),
             row(self.save_button),
         ]
@@ -109,13 +115,11 @@ class MeasureWidget(Dock):
         self.extend([self.image, self.mask, self.value_picker, self.strip, self._choice])
         self.extend([self._loop, *self._report])
 
-        self._again = QTimer(self.native)
-        self._again.setSingleShot(True)
-        self._again.timeout.connect(lambda: self.strip.run())
+        self._again = single_shot(lambda: self.strip.run(), self.native)
         self.mask.changed.connect(self._follow_label)
         self.image.changed.connect(self._scan_chosen)
         self.lesion.changed.connect(self._show_chosen)
-        self.table.native.cellClicked.connect(self._go_to_row)
+        self.table.cellClicked.connect(self._go_to_row)
         self.draw_button.clicked.connect(lambda: self._with_image(drawn.draw_surface))
         self.find_button.clicked.connect(self._find_again)
         self.save_button.clicked.connect(lambda: self._ask_and_save(frames=False))
@@ -131,10 +135,8 @@ class MeasureWidget(Dock):
             for part, each in self.results.items()
             for cells in (each.frame_rows() if frames else [each.row()])
         ]
-        try:
+        with self.strip.status.showing_errors():
             self.strip.status.say(f"Saved {write(path, rows)}.")
-        except EXPECTED as error:
-            self.strip.status.say(str(error), error=True)
 
     def _job(self) -> Job:
         self._forget()
@@ -213,14 +215,13 @@ class MeasureWidget(Dock):
         if name in measured.lines:
             # The diameter's shadow lies on the thickest slice.
             line = measured.lines["thickness" if name == "diameter" else name]
-            self._with_image(drawn.go_to, line)
+            self._with_image(crosshair.move_to, line.mean(axis=0))
 
     def _ask_and_save(self, frames: bool) -> None:
-        path, _ = QFileDialog.getSaveFileName(
-            self.native, "Save measurements", "measurements.csv", "CSV (*.csv)"
-        )
-        if path:
-            self.save(path if path.lower().endswith(".csv") else f"{path}.csv", frames)
+        kinds = {"CSV (*.csv)": ".csv"}
+        with self.strip.status.showing_errors():
+            if path := ask_path(self.native, "Save measurements", "measurements.csv", kinds):
+                self.save(path, frames)
 
 
 def _measure_parts(
@@ -231,25 +232,12 @@ def _measure_parts(
     for result in results:
         if isinstance(result, Segmentation) and result.equals(painted.labels, label):
             painted = replace(result, scan=painted.scan)
-    outlines = [each.in_memory() for each in results if isinstance(each, Lesion)]
+    outlines = [held(each) for each in results if isinstance(each, Lesion)]
     lesions = measure_lesions(painted, label, outlines=outlines, surface=surface)
     if len(lesions) == 1:
         return {WHOLE: lesions[0].measurements}
     parts = {f"Lesion {each.lesion}": each.measurements for each in lesions}
     return parts | {WHOLE: measure(painted, label, surface=surface)}
-
-
-def _table() -> mg.Table:
-    table = mg.Table(gui_only=True, label="", tooltip="Click a length to see its slice.")
-    table.read_only = True
-    view = table.native
-    view.setItemDelegate(QStyledItemDelegate(view))  # magicgui's would reformat the numbers
-    view.setWordWrap(False)
-    view.verticalHeader().hide()
-    view.horizontalHeader().setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-    view.horizontalHeader().setStretchLastSection(True)
-    view.setSelectionBehavior(QAbstractItemView.SelectionBehavior.SelectRows)
-    return table
 
 
 def _plot(chart: Chart, measured: Measurements) -> None:
@@ -262,15 +250,13 @@ def _plot(chart: Chart, measured: Measurements) -> None:
         )
 
 
-def _fill(table: mg.Table, measured: Measurements) -> None:
-    cells = [[TITLES[name], each.value_text, each.interval_text] for name, each in measured.items()]
-    view = table.native
-    table.value = {"data": cells, "index": list(measured), "columns": ["", "Value", "90% interval"]}
-    for index, name in enumerate(measured):
-        view.item(index, 0).setToolTip(MEANINGS[name])
-        if name in drawn.COLOURS:
-            view.item(index, 0).setData(Qt.ItemDataRole.DecorationRole, QColor(drawn.COLOURS[name]))
-    view.setColumnHidden(2, measured["thickness"].low is None)
-    view.resizeRowsToContents()
-    header = view.horizontalHeader().sizeHint().height()
-    view.setFixedHeight(view.verticalHeader().length() + header + 2 * view.frameWidth() + 2)
+def _fill(table: Table, measured: Measurements) -> None:
+    columns = {"": "", "Value": "Click a length to see its slice.", "90% interval": ""}
+    table.fill(
+        columns,
+        [[TITLES[name], each.value_text, each.interval_text] for name, each in measured.items()],
+        [drawn.COLOURS.get(name, "") for name in measured],
+        [MEANINGS[name] for name in measured],
+    )
+    table.setColumnHidden(2, measured["thickness"].low is None)
+    table.setFixedHeight(table.full_height())

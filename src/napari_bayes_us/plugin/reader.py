@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import napari
-from napari.layers import Image, Layer
+from napari.layers import Image
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
@@ -16,7 +16,8 @@ from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io import files, registry
 from napari_bayes_us.io.analysis import Analysis
 from napari_bayes_us.io.variables import SeveralArrays
-from napari_bayes_us.plugin.layers.conversion import LayerData, layers_of, scan_of
+from napari_bayes_us.plugin.layers import looks
+from napari_bayes_us.plugin.layers.conversion import LayerData, add_layers, layers_of, scan_of
 from napari_bayes_us.plugin.links import LINK, link_of, open_layers, recent_scans
 from napari_bayes_us.plugin.window import guard_canvas, qt_window, unwrapped
 from napari_bayes_us.study.folder import INDEX, find_cases
@@ -37,12 +38,17 @@ def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerD
 
 def read_layers(path: str | list[str]) -> list[LayerData]:
     paths = [Path(each) for each in (path if isinstance(path, list) else [path])]
+    if (viewer := napari.current_viewer()) is not None:
+        looks.add_colour_bars(unwrapped(viewer))
     if len(paths) > 1:
-        return _layers(files.open_slices(paths), registry.stem(paths[0].parent))
+        return layers_in(files.open_slices(paths), registry.stem(paths[0].parent))
     if _has_work(paths[0]) and _opens_as_study(paths[0]):
         return _NO_LAYERS
     try:
-        return _layers(files.open_any(paths[0]), registry.stem(paths[0]))
+        analysis = files.open_any(paths[0])
+        if _may_be_cases(analysis.thing) and _opens_as_study(paths[0], analysis.thing.ndim == 3):
+            return _NO_LAYERS
+        return layers_in(analysis, registry.stem(paths[0]))
     except SeveralArrays as several:
         choices = _choices(several)
     except InputError:
@@ -58,7 +64,12 @@ def _has_work(path: Path) -> bool:
     return (path / INDEX).is_file() or any(path.glob(f"{WORK_FOLDER}*/{INDEX}"))
 
 
-def _opens_as_study(path: Path) -> bool:
+def _may_be_cases(thing: object) -> TypeGuard[Scan]:
+    """Pictures of one size stack as well as slices do. Only a step between them makes a volume."""
+    return isinstance(thing, Scan) and not (thing.ndim == 3 and all(thing.spacing or [None]))
+
+
+def _opens_as_study(path: Path, stacks: bool = False) -> bool:
     """Hand a folder of several scans to the Worklist dock, if there is a window for it."""
     viewer = unwrapped(napari.current_viewer())
     if viewer is None or not path.is_dir() or registry.reader_for(path) is not registry.FOLDER:
@@ -67,7 +78,8 @@ def _opens_as_study(path: Path) -> bool:
         return False
     from napari_bayes_us.plugin.worklist_widget import WorklistWidget
 
-    WorklistWidget.opened(viewer, "Worklist").open(path)
+    (dock := WorklistWidget.opened(viewer, "Worklist")).open(path)
+    dock.volume_button.native.setVisible(stacks)
     return True
 
 
@@ -86,7 +98,7 @@ def _first_that_opens(path: Path, choices: dict[str, str]) -> list[LayerData]:
 def _chosen_layers(path: Path, variable: str, choices: dict[str, str]) -> list[LayerData]:
     """If `variable` is itself a series of volumes, they take its place among the `choices`."""
     try:
-        layers = _layers(files.open_any(path, variable), registry.stem(path))
+        layers = layers_in(files.open_any(path, variable), registry.stem(path))
     except SeveralArrays as several:
         parts = _choices(several)
         if parts.keys() & choices.keys():
@@ -126,8 +138,7 @@ def _ask(path: Path, choices: dict[str, str], shown: list[LayerData]) -> None:
                 link = link_of(layer)
                 if isinstance(layer, Image) and link is not None and link.scan is first.scan:
                     viewer.layers.remove(layer)
-        for each in layers:
-            viewer.add_layer(Layer.create(*each))
+        add_layers(viewer, layers)
         viewer.reset_view()
         if layers[0][1]["metadata"][LINK].variable != names[text]:
             _ask(path, choices, layers)
@@ -137,7 +148,7 @@ def _ask(path: Path, choices: dict[str, str], shown: list[LayerData]) -> None:
     dialog.open()
 
 
-def _layers(analysis: Analysis, name: str) -> list[LayerData]:
+def layers_in(analysis: Analysis, name: str) -> list[LayerData]:
     thing = analysis.thing
     if isinstance(thing, Labels) and not thing.has_image and not analysis.layers:
         return _mask_layers(thing, name)

@@ -1,11 +1,6 @@
 """The Reconstruction dock: pick a scan, press Run, and get a better one."""
 
-import threading
-from collections.abc import Iterator
-from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from magicgui import widgets as mg
@@ -14,54 +9,26 @@ from napari.layers import Image, Shapes
 from napari.utils.events import Event
 
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.progress import Progress
-from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.plugin.bmode_widget import show_side_by_side
 from napari_bayes_us.plugin.docks.forms import (
     Fold,
     LayerPicker,
-    OptionsForm,
     OutputDock,
     RunStrip,
     Status,
     is_scan,
 )
+from napari_bayes_us.plugin.docks.more_layers import MoreLayers
+from napari_bayes_us.plugin.docks.options_form import OptionsForm
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import LayerData, layers_of, scan_of
+from napari_bayes_us.plugin.layers.outputs import Outputs
+from napari_bayes_us.plugin.worker import stop_if_asked
 from napari_bayes_us.reconstruction.options import ReconstructOptions
 from napari_bayes_us.reconstruction.reconstruct import reconstruct
 from napari_bayes_us.reconstruction.result import Reconstruction
 
 PROBE = ("frequency", "bandwidth", "f_number", "sound_speed")
-MEAN = "reconstructed"
-
-
-@dataclass(frozen=True)
-class _Stage:
-    message: str
-    result: Reconstruction | None = None
-    layers: list[LayerData] | None = None
-    summary: str = ""
-
-
-def _stages(scan: Scan, keywords: dict[str, Any], stop: threading.Event) -> Iterator[_Stage]:
-    """The image comes first where its uncertainty takes many more solves."""
-
-    def stop_if_asked(_: Progress) -> None:
-        if stop.is_set():
-            raise CancelledError
-
-    yield _Stage("Reconstructing…")
-    result = reconstruct(scan, progress=stop_if_asked, **keywords)
-    summary = result.summary()
-    if result.solver == "cg" and isinstance(result.mean, np.ndarray):
-        stopped = f"{summary} Stopped before the uncertainty was known."
-        yield _Stage("Estimating the uncertainty…", result, layers_of(result.scan, MEAN), stopped)
-    with suppress(CancelledError):
-        layers = layers_of(result, "")
-        if result.std_error:
-            summary += f" The std layer is good to about {max(result.std_error, 0.01):.0%}."
-        yield _Stage("", result, layers, summary)
 
 
 class ReconstructWidget(OutputDock):
@@ -73,7 +40,6 @@ class ReconstructWidget(OutputDock):
         super().__init__(napari_viewer)
         self.result: Reconstruction | None = None
         self._mean: Image | None = None
-        self._stop = threading.Event()
         self.image = LayerPicker(self, Image, "Scan", "The scan to improve.", accept=is_scan)
         self.blur = LayerPicker(
             self, (Image, Shapes), "Blur",
@@ -91,7 +57,7 @@ class ReconstructWidget(OutputDock):
             label="Lesion size", value=1, min=0.01, max=999, step=0.1,
             tooltip="Smoothing fades small things. See what is left of a lesion this wide.",
         )  # fmt: skip
-        self.kept = Status(self)
+        self.kept, self.also = Status(self), MoreLayers(self)
         self.send = mg.PushButton(
             text="Segment the result", tooltip="Open the segmentation dock and run it on this."
         )  # fmt: skip
@@ -99,12 +65,12 @@ class ReconstructWidget(OutputDock):
             text="Before and after", tooltip="Show the scan and the result side by side, as B-mode."
         )  # fmt: skip
         self.extend([self.image, self.blur, self.probe, self.more, self.strip])
-        self.extend([self.lesion, self.kept, self.compare, self.send])
+        self.extend([self.also, self.lesion, self.kept, self.compare, self.send])
         self.image.changed.connect(self.blur.reset_choices)
         self.lesion.changed.connect(self._show_contrast)
         self.compare.clicked.connect(self._compare)
         self.send.clicked.connect(self._segment)
-        self.strip.stop_button.clicked.connect(lambda: self._stop.set())
+        self.also.on_show = self._say_error
         self._show_contrast()
 
     def _job(self) -> Job:
@@ -114,21 +80,13 @@ class ReconstructWidget(OutputDock):
             keywords["wire"] = self._box(blur, image)
         elif blur is not None:
             keywords["psf"] = scan_of(blur).data
-        self._outputs_over(image)
-        stop = self._stop = threading.Event()
+        outputs = self._outputs_over(image)
 
-        def show(stage: _Stage) -> Iterator[None]:
-            stop.clear()  # lazy layers go on solving tiles
-            yield from self._show(stage)
-            self.strip.status.say(stage.summary)
+        def work() -> tuple[Reconstruction, list[LayerData]]:
+            result = reconstruct(scan, progress=stop_if_asked, **keywords)
+            return result, layers_of(result, "")
 
-        job = Job(
-            lambda: _stages(scan, keywords, stop),
-            frame=lambda stage: stage if stage.result and stage.message else None,
-            on_frame=self._preview,
-            on_result=show,
-        )
-        job.on_end.append(lambda ended: stop.set() if ended.error else None)
+        job = Job(work, on_result=lambda outcome: self._show(outputs, *outcome))
         return job.end_with(self.viewer, image)
 
     def _box(self, shapes: Shapes, image: Image) -> tuple[slice, ...]:
@@ -141,32 +99,28 @@ class ReconstructWidget(OutputDock):
         sides = zip(corners.min(axis=0).tolist(), corners.max(axis=0).tolist(), strict=True)
         return tuple(slice(max(low, 0), max(high + 1, 0)) for low, high in sides)
 
-    def _preview(self, stage: _Stage) -> None:
-        list(self._show(stage))
-
-    def _show(self, stage: _Stage) -> Iterator[None]:
-        outputs, result = self._outputs, stage.result
-        if outputs is None or result is None or stage.layers is None:
-            return
+    def _show(self, outputs: Outputs, result: Reconstruction, layers: list[LayerData]) -> None:
         if result.domain == "log":  # the same greys before and after, so that they compare
-            same = {name: getattr(outputs.image, name) for name in ("contrast_limits", "gamma")}
-            stage.layers[0][1].update(same)
-        yield from outputs.show_result(stage.layers)
-        for data, look, _ in stage.layers:
-            if (layer := self._layer_with(data)) is not None:
-                layer.contrast_limits = look["contrast_limits"]
-        if (mean := self._layer_with(stage.layers[0][0])) is not None:
-            self.viewer.layers.selection.active = mean
-        self._mean, self.result = mean, result
+            layers[0][1].update(
+                {x: getattr(outputs.image, x) for x in ("contrast_limits", "gamma")}
+            )
+        (self._mean,), self.result = outputs.show(layers), result
+        self.viewer.layers.selection.active = self._mean
+        self.strip.status.say(result.summary())
+        self.also.offer(outputs, result)
         self.lesion.native.setSuffix(f" {result.unit}")
         if result.unit == "pixels" and self.lesion.value == 1:
             self.lesion.value = 20
         self._show_contrast()
 
-    def _layer_with(self, data: Array) -> Image | None:
-        return next((layer for layer in self.viewer.layers if layer.data is data), None)
+    def _say_error(self) -> None:
+        if self.also.value == "std" and (result := self.result) and result.std_error:
+            error = f"The std layer is good to about {max(result.std_error, 0.01):.0%}."
+            self.strip.status.say(f"{result.summary()} {error}")
 
     def _show_contrast(self) -> None:
+        if self.result is None:
+            self.also.forget()
         self.compare.enabled = self.send.enabled = self.lesion.enabled = self.result is not None
         self.kept.say("" if self.result is None else self.result.lesion_summary(self.lesion.value))
 

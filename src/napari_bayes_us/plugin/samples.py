@@ -3,7 +3,7 @@
 import napari
 
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.plugin.layers.conversion import LayerData, layers_of
+from napari_bayes_us.plugin.layers.conversion import LayerData, add_layers, layers_of
 from napari_bayes_us.speckle.simulation import simulate_skin
 
 FLAT = (400, 600)
@@ -26,6 +26,5 @@ def view(scan: Scan) -> None:
     from napari_bayes_us.plugin.segment_widget import send_to_segmentation
 
     viewer = napari.Viewer()
-    data, keywords, _ = layers_of(scan, "skin")[0]
-    send_to_segmentation(viewer, viewer.add_image(data, **keywords))
+    send_to_segmentation(viewer, *add_layers(viewer, layers_of(scan, "skin")))
     napari.run()

@@ -1,7 +1,11 @@
 """Driving the viewer and the Annotate dock from a script."""
 
+from typing import cast
+
+import napari
 from napari.components import ViewerModel
 from napari.layers import Image, Layer
+from napari.utils.notifications import show_info
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
@@ -9,12 +13,22 @@ from napari_bayes_us.core.maps import Maps
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io.analysis import Result, item_of
 from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
-from napari_bayes_us.plugin.layers.conversion import layers_of
+from napari_bayes_us.plugin.jobs import Job
+from napari_bayes_us.plugin.layers.conversion import (
+    LayerData,
+    add_layers,
+    geometry_of,
+    layers_of,
+    parts_of,
+)
+from napari_bayes_us.plugin.layers.matching import result_of
 from napari_bayes_us.plugin.links import link_of
 from napari_bayes_us.plugin.window import unwrapped
 
 
-def show(viewer: ViewerModel, thing: Result, name: str = "scan") -> list[Layer]:
+def show(
+    viewer: ViewerModel, thing: Result, name: str = "scan", part: str | None = None
+) -> list[Layer]:
     """Add a scan or a result to a viewer, in its true proportions.
 
     Args:
@@ -22,12 +36,16 @@ def show(viewer: ViewerModel, thing: Result, name: str = "scan") -> list[Layer]:
         thing: A `Scan`, any `Labels`, `Maps` or a `Reconstruction`. Labels and maps are laid over
             their scan, which is added too unless the viewer shows it.
         name: For the layers, unless the scan has a layer already.
+        part: Another part of a result than its labels, first map or image: "uncertainty" or
+            "probability 2" of a segmentation, "probability" of an outline, "std" or "residual"
+            of a reconstruction, or the name of a map.
 
     Returns:
         The layers of `thing`, the main one first.
 
     Raises:
-        InputError: If `thing` is a bare array, or anything else without a scan's geometry.
+        InputError: If `thing` is a bare array, or anything else without a scan's geometry,
+            or has no such `part`.
 
     Examples:
         >>> from napari.components import ViewerModel
@@ -42,11 +60,42 @@ def show(viewer: ViewerModel, thing: Result, name: str = "scan") -> list[Layer]:
 
     if not isinstance(thing, Scan | Labels | Maps | Reconstruction):
         raise InputError("show takes a scan or a result. Wrap an array in Scan or Labels.")
+    if part not in (None, *parts_of(thing)):
+        raise InputError(
+            f"It has no part {part!r}. It has: {', '.join(parts_of(thing)) or 'none'}."
+        )
     viewer, item, over = unwrapped(viewer), item_of(thing), None
     if isinstance(item, Labels | Maps) and item.has_image:
         over = _layer_of(viewer, item.scan, name)
         name = f"{over.name} labels" if type(item) is Labels else over.name
-    return [viewer.add_layer(Layer.create(*each)) for each in layers_of(thing, name, over)]
+    return add_layers(viewer, layers_of(thing, name, over, part))
+
+
+def show_the_rest(viewer: napari.Viewer) -> None:
+    """napari's command: add the selected result's other layers, hidden."""
+    layer = (viewer := unwrapped(viewer)).layers.selection.active
+    if (result := layer and result_of(layer)) is None:
+        show_info("Select the layer of a segmentation, outline, reconstruction or map first.")
+        return
+    ending = max((x for x in _endings(result) if layer.name.endswith(x)), key=len, default="")
+    name, place = layer.name.removesuffix(ending).strip(), geometry_of(layer)
+    del place["metadata"]
+
+    def add(layers: list[LayerData]) -> None:
+        there = {each.name for each in viewer.layers if result_of(each) is result}
+        new = [each for each in layers if each[1]["name"] not in there | {layer.name}]
+        add_layers(viewer, [(x, look | place | {"visible": False}, kind) for x, look, kind in new])
+
+    def make() -> list[LayerData]:
+        return [x for part in parts_of(result)[1:] for x in layers_of(result, name, part=part)]
+
+    Job(make, on_result=add).end_with(viewer, layer).start()
+
+
+def _endings(result: Result) -> list[str]:
+    return (
+        [each.title for each in result.values()] if isinstance(result, Maps) else parts_of(result)
+    )
 
 
 def annotate(viewer: ViewerModel, thing: Scan | Labels | Image) -> AnnotateWidget:
@@ -100,5 +149,4 @@ def _layer_of(viewer: ViewerModel, scan: Scan, name: str) -> Image:
             and link.scan.data is scan.data
         ):
             return layer
-    data, keywords, _ = layers_of(scan, name)[0]
-    return viewer.add_image(data, **keywords)
+    return cast(Image, add_layers(viewer, layers_of(scan, name))[0])

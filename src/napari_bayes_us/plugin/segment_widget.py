@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from magicgui import widgets as mg
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Shapes
+from napari.utils.events import Event
 from qtpy.QtGui import QColor
-from qtpy.QtWidgets import QFileDialog
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import PALETTE
@@ -15,14 +15,16 @@ from napari_bayes_us.core.options import Option
 from napari_bayes_us.plugin.docks.forms import (
     Fold,
     LayerPicker,
-    OptionsForm,
     OutputDock,
+    Part,
     RunStrip,
     Status,
-    hosting,
+    ask_path,
     is_scan,
     row,
 )
+from napari_bayes_us.plugin.docks.more_layers import MoreLayers
+from napari_bayes_us.plugin.docks.options_form import OptionsForm
 from napari_bayes_us.plugin.docks.segment_report import ReportTabs
 from napari_bayes_us.plugin.docks.teaching import Teaching
 from napari_bayes_us.plugin.jobs import Job
@@ -71,10 +73,11 @@ class _SegmentDock(OutputDock):
         )
         self.save_button.clicked.connect(self._ask_and_save)
         self._saving = row(self.save_button)
+        self.also = MoreLayers(self)
         self.min_width = 350  # for the table's four columns
         inputs = [self.image, *self.form.basic, self.roi, self.scribbles]
-        self.extend([*inputs, self.more, self.strip, self.findings, hosting(self.report)])
-        self.append(self._saving)
+        self.extend([*inputs, self.more, self.strip, self.also, self.findings])
+        self.extend([Part(self.report), self._saving])
         self._saving.native.setVisible(False)
         self.image.changed.connect(self._scan_chosen)
         warm_up()
@@ -90,6 +93,11 @@ class _SegmentDock(OutputDock):
         self._saving.native.setVisible(False)
         return run.job
 
+    def _forget(self, event: Event) -> None:
+        super()._forget(event)
+        if self._outputs is None or self._outputs.labels is None:
+            self.also.forget()
+
     def _prepare(self, run: LiveRun) -> None:
         """Change a run before it starts."""
 
@@ -98,6 +106,8 @@ class _SegmentDock(OutputDock):
 
     def _show_result(self, result: "Segmentation") -> None:
         self.strip.status.say(result.summary())
+        if self._outputs is not None:
+            self.also.offer(self._outputs, result)
         self.findings.say("\n".join([*result.notes, *findings(result)]))
         self.report.show_result(
             result, [QColor.fromRgbF(*result.colour(k)) for k in result.tissues]
@@ -114,12 +124,9 @@ class _SegmentDock(OutputDock):
             self.strip.status.say(f"Saved {path}.")
 
     def _ask_and_save(self) -> None:
-        dialog = QFileDialog(self.native, "Save labels", "", ";;".join(SAVES))
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setDefaultSuffix("seg.nrrd")  # the dialog adds it, and so asks before replacing
-        dialog.filterSelected.connect(lambda kind: dialog.setDefaultSuffix(SAVES[kind]))
-        if dialog.exec():
-            self.save(dialog.selectedFiles()[0])
+        with self.strip.status.showing_errors():
+            if path := ask_path(self.native, "Save labels", "labels.seg.nrrd", SAVES):
+                self.save(str(path))
 
     def _scan_chosen(self) -> None:
         """A finished run's figures must not pass for those of another scan."""
@@ -127,6 +134,7 @@ class _SegmentDock(OutputDock):
         if job is not None and not job.running:
             self.findings.say("")
             self.report.hide()
+            self.also.forget()
             self._saving.native.setVisible(False)
             if job.error is None:
                 self.strip.status.say("")

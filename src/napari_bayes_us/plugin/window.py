@@ -1,11 +1,14 @@
 """The few things that we need from napari's window and that it does not offer in public."""
 
+from collections.abc import Callable
 from typing import TypeVar, cast
 from weakref import WeakSet
 
 from napari import Viewer
 from napari.components import ViewerModel
+from napari.layers import Layer
 from qtpy.compat import isalive
+from qtpy.QtCore import QObject, QTimer
 from qtpy.QtWidgets import QDockWidget, QMainWindow, QWidget
 
 T = TypeVar("T")
@@ -15,6 +18,13 @@ _guarded: WeakSet[QMainWindow] = WeakSet()
 def unwrapped(thing: T) -> T:
     """The viewer or layer behind napari's proxy, which breaks `is` and slows each access."""
     return getattr(thing, "__wrapped__", thing)
+
+
+def single_shot(callback: Callable[[], object], parent: QObject | None = None) -> QTimer:
+    """A timer that calls back once after it was last started."""
+    timer = QTimer(parent, singleShot=True)
+    timer.timeout.connect(callback)
+    return timer
 
 
 def qt_window(viewer: ViewerModel) -> QMainWindow | None:
@@ -32,6 +42,14 @@ def drop_frame(viewer: ViewerModel, frame: QDockWidget) -> None:
     window = qt_window(viewer)
     if window is not None and isalive(frame) and frame.parent() is window:
         cast(Viewer, viewer).window.remove_dock_widget(frame)
+
+
+def remove_layers(viewer: ViewerModel, *layers: Layer) -> None:
+    if present := [layer for layer in layers if layer in viewer.layers]:
+        with viewer.layers.batched_update():  # napari collects garbage once, not for each layer
+            for layer in present:
+                if layer in viewer.layers:  # one may take another along
+                    viewer.layers.remove(layer)
 
 
 def guard_canvas(viewer: ViewerModel) -> None:

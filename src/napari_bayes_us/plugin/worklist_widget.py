@@ -12,16 +12,18 @@ from qtpy.QtWidgets import QFileDialog
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.names import legible
+from napari_bayes_us.io import files
 from napari_bayes_us.outlining.prompts import checked_box
 from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
 from napari_bayes_us.plugin.docks.case_list import CaseList
-from napari_bayes_us.plugin.docks.forms import Dock, Fold, RunStrip, Status, row
+from napari_bayes_us.plugin.docks.forms import Dock, Fold, Part, RunStrip, Status, row
 from napari_bayes_us.plugin.docks.open_case import OpenCase
 from napari_bayes_us.plugin.docks.proposal_panel import ProposalPanel
 from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
 from napari_bayes_us.plugin.layers import crosshair
-from napari_bayes_us.plugin.layers.conversion import placement
+from napari_bayes_us.plugin.layers.conversion import add_layers, placement
+from napari_bayes_us.plugin.reader import layers_in
 from napari_bayes_us.study import store
 from napari_bayes_us.study.case import Case
 from napari_bayes_us.study.case_table import TABLES
@@ -29,9 +31,13 @@ from napari_bayes_us.study.review import add_masks
 from napari_bayes_us.study.work import Draft
 from napari_bayes_us.study.worklist import Worklist, data_folder
 
+WELCOME = "Open a folder of scans, or a table of cases. Work is saved as you go."
+
 
 class WorklistWidget(Dock):
     """Go through a folder or table of cases. Every change is saved as it is made."""
+
+    follows_cases = True
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__(napari_viewer)
@@ -47,7 +53,7 @@ class WorklistWidget(Dock):
         self._keys.bind(self.viewer)
         self.listen(self.viewer.layers.events.removing, self._layer_leaving)
         self.on_close += [self._keys.release, self._close]
-        self.status.say("Open a folder of scans, or a table of cases. Work is saved as you go.")
+        self.status.say(WELCOME)
         self._refresh()
 
     def _build(self) -> None:
@@ -68,8 +74,13 @@ class WorklistWidget(Dock):
         self.proposals = ProposalPanel(self, self._keys)
         self._where = Status(self)
         self.status.echoes.append(self._where)
-        self._bar = mg.Container(widgets=[self._where, self._lent], labels=False, gui_only=True)
-        self._bar.append(self.proposals.offer)
+        self._bar = Part(self._where, self._lent)
+        self.volume_button = button(
+            "These are slices: open them as one volume",
+            "Leave the worklist, and stack the folder's pictures.",
+            self.open_as_volume,
+        )
+        self._bar.extend([self.volume_button, self.proposals.offer])
         self._bar.margins = (0, 0, 0, 6)
         self.reader = mg.LineEdit(
             label="Reader",
@@ -126,6 +137,17 @@ class WorklistWidget(Dock):
         self.go_to(worklist.bookmark)
         self._annotate_dock().bring_to_front()
 
+    def open_as_volume(self) -> None:
+        source = self._opened().source
+        layers = layers_in(files.open_any(source), legible(source.name))
+        self._put_away()
+        self._annotate_dock().end()
+        self._take_bar_back()
+        self.worklist, self._units = None, ()
+        self.status.say(WELCOME)
+        self._refresh()
+        add_layers(self.viewer, layers)
+
     def reorder(self, cases: list[Case]) -> None:
         """List the same cases in another order. The open one stays open."""
         worklist = self._opened()
@@ -143,7 +165,7 @@ class WorklistWidget(Dock):
         """Save this case and show another. If saving fails, this case stays."""
         worklist = self._opened()
         try:
-            self._put_away()
+            self._put_away(keep_layers=True)
             self.position = worklist.bookmark = position
         finally:
             self._refresh()
@@ -151,6 +173,7 @@ class WorklistWidget(Dock):
         try:
             work = worklist.load(case, sparse=True)
         except EXPECTED as error:
+            self._put_away()
             self.cases.set_status(position, store.FAILED)
             self.status.say(str(error), error=True)
             return
@@ -167,8 +190,11 @@ class WorklistWidget(Dock):
         if units != self._units:  # napari warns of mixed units, even for a moment
             self._units = units
             dock.end()
-        self.current = OpenCase(self.viewer, worklist, case, work, self._saved)
+        dock.pause()
+        earlier, self._remains = self._remains, None
+        self.current = OpenCase(self.viewer, worklist, case, work, self._saved, earlier)
         dock.start(self.current.image)
+        self.volume_button.native.setVisible(False)
         self.viewer.reset_view()
         crosshair.go_to_work(self.viewer, self.current.image, work)
         self._saved("")
@@ -254,7 +280,7 @@ class WorklistWidget(Dock):
         if self.worklist is not None:
             self.go_to(self.position)
 
-    def _put_away(self) -> None:
+    def _put_away(self, keep_layers: bool = False) -> None:
         self.proposals.clear()
         if self._remains is not None:  # the other half of a case whose layer was deleted
             remains, self._remains = self._remains, None
@@ -266,7 +292,11 @@ class WorklistWidget(Dock):
         except EXPECTED as error:
             raise InputError(f"This case could not be saved, so it stays open: {error}") from error
         leaving, self.current = self.current, None
-        leaving.remove()
+        if keep_layers:
+            self._remains = leaving
+            leaving.close()
+        else:
+            leaving.remove()
 
     def _layer_leaving(self, event: Event) -> None:
         layer = self.viewer.layers[event.index]

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 from napari.utils.events import Event
-from qtpy.QtCore import QTimer
 
 from napari_bayes_us.core.boxes import Box, sides, union
 from napari_bayes_us.core.errors import InputError
@@ -23,6 +22,7 @@ from napari_bayes_us.plugin.layers import crosshair
 from napari_bayes_us.plugin.layers.conversion import scan_of
 from napari_bayes_us.plugin.layers.draft import BOX, DAB, DraftLayers
 from napari_bayes_us.plugin.layers.segments import Segments
+from napari_bayes_us.plugin.window import single_shot
 from napari_bayes_us.study import segments
 from napari_bayes_us.study.history import History
 from napari_bayes_us.study.lesions import held
@@ -57,9 +57,7 @@ class Annotator:
         self.layers = layers
         layers.lay_over(self.image)
         # napari announces an edit while it is still making it, so look a moment later.
-        self._soon = QTimer()
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self.collect)
+        self._soon = single_shot(self.collect)
         self._box_edited = False
         self._links = [
             (self.layers.box.events.data, self._box_changed),
@@ -221,8 +219,7 @@ class Annotator:
             here = crosshair.voxel_at(self.viewer, self.image)
             is_within = all(s.start <= at < s.stop for s, at in zip(draft.box, here, strict=True))
             if not (is_within and min(sides(draft.box)) > 1):
-                middle = [(side.start + side.stop - 1) // 2 for side in draft.box]
-                crosshair.move_to(self.viewer, self.image, middle)
+                crosshair.move_to(self.viewer, self.image, crosshair.middle(draft.box))
         elif not before and draft.marks is not None:
             crosshair.move_to(self.viewer, self.image, segments.middle_of(draft.marks))
 

@@ -20,6 +20,8 @@ from napari_bayes_us.plugin.layers import calipers, scan_edits
 from napari_bayes_us.plugin.layers.conversion import scan_of
 from napari_bayes_us.plugin.layers.segments import Segments
 from napari_bayes_us.plugin.links import LINK
+from napari_bayes_us.plugin.window import single_shot
+from napari_bayes_us.plugin.worker import collector_paused
 from napari_bayes_us.study import single
 from napari_bayes_us.study.store import BY_A_PERSON, NO_LESION, CaseStore
 from napari_bayes_us.study.work import Work
@@ -57,9 +59,7 @@ class Autosave:
         self._stored, self._revision = self._state(), work.revision
         self._version = segments.history.version
         self._pending: Future[None] | None = None
-        self._soon, self._poll = QTimer(), QTimer()
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self._save_behind)
+        self._soon, self._poll = single_shot(self._save_behind), QTimer()
         self._poll.timeout.connect(self._check)
         self._show_surface(work.surface)
         self._links = [(image.events.scale, self._save_soon)]
@@ -110,6 +110,7 @@ class Autosave:
         self._pending = _writer.submit(self._write, work.copy(Sparse.of), state, confirmed)
         return self._pending
 
+    @collector_paused()
     def _write(self, work: Work, state: tuple[Any, ...], confirmed: bool) -> None:
         if work.surface != self._surface:
             self.store.note(surface=work.surface)

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from magicgui import widgets as mg
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
+from napari_bayes_us.plugin.docks.forms import Part
 from napari_bayes_us.study import store
 
 _MARKS = {
@@ -18,12 +18,11 @@ _MARKS = {
 }
 
 
-class CaseList(mg.Container):
+class CaseList(Part):
     """It takes no keyboard focus, so letters stay shortcuts."""
 
     def __init__(self, on_click: Callable[[], None]) -> None:
-        super().__init__(labels=False, gui_only=True)
-        self.margins = (0, 0, 0, 0)
+        super().__init__()
         self.statuses: list[str] = []
         self.tree = tree = QTreeWidget()
         tree.setColumnCount(2)

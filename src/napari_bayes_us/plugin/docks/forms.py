@@ -21,6 +21,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, ClassVar, Self, cast
 from weakref import WeakValueDictionary, ref
 
@@ -29,10 +30,11 @@ from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from napari.utils.events import Event, EventEmitter
 from napari.utils.theme import get_theme
-from qtpy.QtCore import QSize, Qt, QTimer
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QShowEvent
 from qtpy.QtWidgets import (
     QDockWidget,
+    QFileDialog,
     QFrame,
     QLabel,
     QLayout,
@@ -45,23 +47,16 @@ from qtpy.QtWidgets import (
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.core.progress import Progress
-from napari_bayes_us.plugin.docks.options_form import OptionsForm, let_shrink
+from napari_bayes_us.plugin.docks.options_form import let_shrink
 from napari_bayes_us.plugin.jobs import EXPECTED, Job
 from napari_bayes_us.plugin.layers.outputs import Outputs
-from napari_bayes_us.plugin.window import drop_frame, guard_canvas, qt_window, unwrapped
-
-__all__ = [
-    "Dock",
-    "Fold",
-    "LayerPicker",
-    "OptionsForm",
-    "OutputDock",
-    "RunStrip",
-    "Status",
-    "hosting",
-    "is_scan",
-    "row",
-]
+from napari_bayes_us.plugin.window import (
+    drop_frame,
+    guard_canvas,
+    qt_window,
+    single_shot,
+    unwrapped,
+)
 
 NO_MARGINS = (0, 0, 0, 0)
 
@@ -81,17 +76,23 @@ class _OneOfEach(ABCMeta):
 _open_docks: "WeakValueDictionary[tuple[type, int], Dock]" = WeakValueDictionary()
 
 
+def docks_of(viewer: ViewerModel) -> "list[Dock]":
+    return [dock for dock in list(_open_docks.values()) if dock.viewer is viewer]
+
+
 class Dock(mg.Container, metaclass=_OneOfEach):
     """A plugin widget. It scrolls on a short screen, and knows when it has been closed.
 
     Attributes:
         purpose: A line for the top, which says what the dock is for.
+        follows_cases: Whether it notices when the worklist puts another scan in the same layer.
         viewer: The viewer, without napari's proxy.
         on_close: Callbacks for when the dock or its window closes.
         closed: Whether it has, and has not been opened again since.
     """
 
     purpose: ClassVar[str] = ""
+    follows_cases: ClassVar[bool] = False
 
     def __init__(self, napari_viewer: ViewerModel) -> None:
         super().__init__()
@@ -101,9 +102,7 @@ class Dock(mg.Container, metaclass=_OneOfEach):
         self.on_close: list[Callable[[], None]] = []
         self._listeners: list[tuple[EventEmitter, Callable[..., object]]] = []
         self._frame: QDockWidget | None = None
-        self._tabbing = QTimer(self.native)
-        self._tabbing.setSingleShot(True)
-        self._tabbing.timeout.connect(self._join_tabs)
+        self._tabbing = single_shot(self._join_tabs, self.native)
         self.margins = (6, 6, 6, 6)
         self.native.layout().setSpacing(4)
         self.native.layout().addStretch()
@@ -124,8 +123,8 @@ class Dock(mg.Container, metaclass=_OneOfEach):
         return dock
 
     def bring_to_front(self) -> None:
-        for dock in list(_open_docks.values()):  # or one opened just before would cover it again
-            if dock.viewer is self.viewer and dock._tabbing.isActive():
+        for dock in docks_of(self.viewer):  # or one opened just before would cover it again
+            if dock._tabbing.isActive():
                 dock._tabbing.stop()
                 dock._join_tabs()
         if self._frame is not None:
@@ -166,7 +165,7 @@ class Dock(mg.Container, metaclass=_OneOfEach):
             return
         if frame.isFloating():
             return
-        for other in (dock._frame for dock in _open_docks.values() if dock.viewer is self.viewer):
+        for other in (dock._frame for dock in docks_of(self.viewer)):
             if other is None or other is frame or other.isFloating():
                 continue
             if window.dockWidgetArea(other) == window.dockWidgetArea(frame):
@@ -301,11 +300,22 @@ class LayerPicker(mg.ComboBox):
         return self.value
 
 
-class Fold(mg.Container):
+class Part(mg.Container):
+    """Controls, or a Qt widget such as a plot, that span a dock without a label or margins."""
+
+    def __init__(self, *widgets: mg.Widget | QWidget, layout: str = "vertical") -> None:
+        super().__init__(layout=layout, labels=False, gui_only=True)
+        self.margins = NO_MARGINS
+        for each in widgets:
+            add = self.native.layout().addWidget if isinstance(each, QWidget) else self.append
+            add(each)
+
+
+class Fold(Part):
     """Controls folded away under a heading. `opened.value` folds and unfolds them."""
 
     def __init__(self, title: str, widgets: Sequence[mg.Widget], tooltip: str = "") -> None:
-        super().__init__(labels=False, gui_only=True)
+        super().__init__()
         self._title = title
         self.opened = mg.PushButton(tooltip=tooltip or f"Show or hide {title.lower()}.")
         self.opened.native.setCheckable(True)
@@ -313,7 +323,7 @@ class Fold(mg.Container):
         self.opened.native.toggled.connect(self._toggle)
         self.body: mg.Container = mg.Container()
         self.body.extend(widgets)
-        self.margins = self.body.margins = NO_MARGINS
+        self.body.margins = NO_MARGINS
         self.body.native.layout().setSpacing(4)
         self.extend([self.opened, self.body])
         self._toggle(False)
@@ -323,14 +333,13 @@ class Fold(mg.Container):
         self.body.native.setVisible(opened)
 
 
-class Status(mg.Container):
+class Status(Part):
     """A line of plain text that wraps, spans the dock and is hidden while empty."""
 
     def __init__(self, dock: Dock) -> None:
         self._line = mg.Label()
-        super().__init__(widgets=[self._line], labels=False, gui_only=True)
+        super().__init__(self._line)
         self._viewer = dock.viewer
-        self.margins = NO_MARGINS
         self.is_error = False
         self.echoes: list[Status] = []  # they repeat it in other docks
         line = self._line.native
@@ -363,7 +372,7 @@ class Status(mg.Container):
             echo.say(text, error)
 
 
-class RunStrip(mg.Container):
+class RunStrip(Part):
     """Run and Stop buttons, a progress bar and a status line, for one job at a time.
 
     Args:
@@ -378,7 +387,7 @@ class RunStrip(mg.Container):
     def __init__(
         self, dock: Dock, make_job: Callable[[], Job], tooltip: str, text: str = "Run"
     ) -> None:
-        super().__init__(labels=False, gui_only=True)
+        super().__init__()
         self.job: Job | None = None
         self._make_job = make_job
         self.run_button = mg.PushButton(text=text, tooltip=tooltip)
@@ -386,7 +395,6 @@ class RunStrip(mg.Container):
         self.bar = mg.ProgressBar(tooltip="Steps done, out of the most that may be needed.")
         self.bar.native.setFormat("%v / %m")
         self.status = Status(dock)
-        self.margins = NO_MARGINS
         self.extend([row(self.run_button, self.stop_button), self.bar, self.status])
         self.run_button.clicked.connect(lambda: self.run())
         self.stop_button.clicked.connect(self.stop)
@@ -438,19 +446,20 @@ class RunStrip(mg.Container):
                 self.status.say("")
 
 
-def row(*widgets: mg.Widget) -> mg.Container:
+def row(*widgets: mg.Widget) -> Part:
     """Controls side by side."""
-    side_by_side = mg.Container(widgets=widgets, layout="horizontal", labels=False, gui_only=True)
-    side_by_side.margins = NO_MARGINS
-    return side_by_side
+    return Part(*widgets, layout="horizontal")
 
 
-def hosting(native: QWidget) -> mg.Container:
-    """A Qt widget, such as a plot, as a part of a dock."""
-    host: mg.Container = mg.Container(labels=False, gui_only=True)
-    host.margins = NO_MARGINS
-    host.native.layout().addWidget(native)
-    return host
+def ask_path(parent: QWidget, title: str, start: str, kinds: dict[str, str]) -> Path | None:
+    """Ask where to save. `kinds` gives the suffix for each entry of the dialog's menu."""
+    typed, kind = QFileDialog.getSaveFileName(parent, title, start, ";;".join(kinds))
+    if not typed or Path(typed).suffix:
+        return Path(typed) if typed else None
+    path = Path(typed + kinds.get(kind, next(iter(kinds.values()))))
+    if path.exists():  # the dialog asked about another name
+        raise InputError(f"{path.name} exists. To replace it, choose it by its full name.")
+    return path
 
 
 def is_scan(layer: Layer) -> bool:

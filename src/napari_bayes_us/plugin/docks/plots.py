@@ -1,9 +1,10 @@
 """Small line charts and tables, drawn by Qt: they cost a millisecond and follow the theme."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
+from napari.utils.theme import get_theme
 from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import (
     QColor,
@@ -16,9 +17,27 @@ from qtpy.QtGui import (
     QPolygonF,
     QTransform,
 )
-from qtpy.QtWidgets import QHeaderView, QSizePolicy, QTableWidget, QTableWidgetItem, QWidget
+from qtpy.QtWidgets import (
+    QHeaderView,
+    QSizePolicy,
+    QTableWidget,
+    QTableWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from napari_bayes_us.measuring.measurement import Measurement
+from napari_bayes_us.plugin.docks.forms import Dock
+
+if TYPE_CHECKING:
+    from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+    from matplotlib.figure import Figure
 
 Align = Qt.AlignmentFlag
+
+
+def _number(value: float) -> str:
+    return Measurement(value).value_text if 1e-3 < abs(value) < 1e7 else f"{value:.2g}"
 
 
 class Line(NamedTuple):
@@ -68,8 +87,8 @@ class Chart(QWidget):
             painter.setPen(QColor(ink.red(), ink.green(), ink.blue(), 70))
             painter.drawRect(frame)
             painter.setPen(ink)
-            painter.drawText(numbers, Align.AlignRight | Align.AlignTop, f"{high:.3g}")
-            painter.drawText(numbers, Align.AlignRight | Align.AlignBottom, f"{low:.3g}")
+            painter.drawText(numbers, Align.AlignRight | Align.AlignTop, _number(high))
+            painter.drawText(numbers, Align.AlignRight | Align.AlignBottom, _number(low))
             painter.drawText(numbers, Align.AlignHCenter | Align.AlignVCenter, self.title)
             if self._x_label:
                 below = QRectF(frame.left(), frame.bottom(), frame.width(), text.height())
@@ -93,6 +112,43 @@ class Chart(QWidget):
                 if len(line.x) <= 16:
                     for index in range(len(line.x)):
                         painter.drawEllipse(on_screen.at(index), 2, 2)
+
+
+class FigureBox(QWidget):
+    """Holds one Matplotlib figure at a time, in the colours of napari's theme."""
+
+    def __init__(self, dock: Dock) -> None:
+        super().__init__()
+        self.canvas: FigureCanvasQTAgg | None = None
+        self._viewer = dock.viewer
+        QVBoxLayout(self).setContentsMargins(0, 0, 0, 0)
+        dock.listen(dock.viewer.events.theme, self._recolour)
+
+    def show_figure(self, figure: "Figure | None", height: int = 0) -> None:
+        if self.canvas is not None:
+            self.canvas.hide()
+            self.canvas.deleteLater()
+        self.canvas = None
+        if figure is not None:
+            from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+
+            self.canvas = FigureCanvasQTAgg(figure)
+            self.canvas.setFixedHeight(height)
+            cast(QVBoxLayout, self.layout()).addWidget(self.canvas)
+            self._recolour()
+
+    def _recolour(self, *_: object) -> None:
+        if self.canvas is None:
+            return
+        theme = get_theme(self._viewer.theme)
+        ink, paper = theme.text.as_hex(), theme.background.as_hex()
+        self.canvas.figure.set_facecolor(paper)
+        for axes in self.canvas.figure.axes:
+            axes.set_facecolor(paper)
+            axes.tick_params(which="both", colors=ink)
+            for part in (axes.title, axes.xaxis.label, axes.yaxis.label, *axes.spines.values()):
+                part.set(color=ink)
+        self.canvas.draw_idle()
 
 
 class Table(QTableWidget):
@@ -127,7 +183,7 @@ class Table(QTableWidget):
             for column, cell in enumerate(cells):
                 self.setItem(row, column, item := QTableWidgetItem(cell))
                 item.setToolTip(tooltips[row] if tooltips else "")
-                if column == 0:
+                if column == 0 and colours[row]:
                     item.setData(Qt.ItemDataRole.DecorationRole, QColor(colours[row]))
         self.resizeRowsToContents()
 

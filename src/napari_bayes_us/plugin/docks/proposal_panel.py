@@ -5,6 +5,7 @@ person takes it.
 """
 
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from magicgui import widgets as mg
@@ -12,11 +13,13 @@ from napari.layers import Labels as LabelsLayer
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
-from napari_bayes_us.plugin.docks.forms import NO_MARGINS, Status, row
+from napari_bayes_us.plugin.docks.forms import Part, Status, row
 from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import layers_of
-from napari_bayes_us.plugin.layers.draft import TEMPORARY, remove_layers
+from napari_bayes_us.plugin.layers.draft import TEMPORARY
+from napari_bayes_us.plugin.window import remove_layers
+from napari_bayes_us.plugin.worker import stop_if_asked
 from napari_bayes_us.study import proposals
 from napari_bayes_us.study.case import Case
 from napari_bayes_us.study.worklist import Worklist
@@ -26,15 +29,15 @@ if TYPE_CHECKING:
     from napari_bayes_us.plugin.worklist_widget import WorklistWidget
 
 
-class ProposalPanel(mg.Container):
+class ProposalPanel(Part):
     """`model` is the newest that has been learnt, and `proposal` is the open case's.
 
     `offer` holds the buttons that take a proposal, for the dock to put where the user is working.
     """
 
     def __init__(self, dock: "WorklistWidget", keys: Shortcuts) -> None:
-        super().__init__(labels=False, gui_only=True)
-        self._dock, self.margins = dock, NO_MARGINS
+        super().__init__()
+        self._dock = dock
         self.model: Model | None = None
         self.proposal: Labels | None = None
         self._layer: LabelsLayer | None = None
@@ -59,10 +62,7 @@ class ProposalPanel(mg.Container):
         self.status = Status(dock)
         self._echo = Status(dock)
         self.status.echoes.append(self._echo)
-        buttons = row(self.accept_button, self.correct_button)
-        self.offer: mg.Container = mg.Container(labels=False, gui_only=True)
-        self.offer.extend([buttons, self._echo])
-        self.offer.margins = NO_MARGINS
+        self.offer = Part(row(self.accept_button, self.correct_button), self._echo)
         self.extend([row(self.wanted, self.order_button), self.status])
         self.wanted.changed.connect(self.case_opened)
         dock.on_close.append(self._cancel)
@@ -137,14 +137,10 @@ class ProposalPanel(mg.Container):
             if self.proposal is None:  # one that is on show must not change under the user's eyes
                 self._propose()
 
-        def check(_: object) -> None:
-            if job.error is not None:
-                raise job.error  # cancelled, so the thread may leave
-
         if self.model is None:
             self.status.say("Learning from the accepted cases…")
-        job = Job(lambda: proposals.learn_from_accepted(worklist, progress=check), on_result=learnt)
-        self._start("learning", job)
+        learn = partial(proposals.learn_from_accepted, worklist, progress=stop_if_asked)
+        self._start("learning", Job(learn, on_result=learnt))
 
     def _is_awaited(self) -> bool:
         current, worklist = self._dock.current, self._worklist

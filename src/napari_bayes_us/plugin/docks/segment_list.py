@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from magicgui import widgets as mg
 from qtpy.QtCore import QSignalBlocker, Qt
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QColorDialog, QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.measuring.measurement import Measurement
+from napari_bayes_us.plugin.docks.forms import Part
 from napari_bayes_us.plugin.layers.segments import Segments
 from napari_bayes_us.study import segments
 
@@ -17,7 +17,7 @@ _TICKS = {True: Qt.CheckState.Checked, False: Qt.CheckState.Unchecked}
 Guard = Callable[[Callable[[], object]], Callable[..., None]]
 
 
-class SegmentList(mg.Container):
+class SegmentList(Part):
     """It takes no keyboard focus, so letters stay shortcuts.
 
     Args:
@@ -26,8 +26,7 @@ class SegmentList(mg.Container):
     """
 
     def __init__(self, guarded: Guard, on_pick: Callable[[int], None]) -> None:
-        super().__init__(labels=False, gui_only=True)
-        self.margins = (0, 0, 0, 0)
+        super().__init__()
         self._guarded, self._on_pick = guarded, on_pick
         self._segments: Segments | None = None
         self._rows: list[int] = []

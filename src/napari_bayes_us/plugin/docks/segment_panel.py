@@ -5,16 +5,15 @@ from functools import partial
 from pathlib import Path
 
 from magicgui import widgets as mg
-from qtpy.QtWidgets import QFileDialog
 
-from napari_bayes_us import saving
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.io import registry
 from napari_bayes_us.measuring.lesions import measure_lesions
-from napari_bayes_us.plugin.docks.forms import NO_MARGINS, row
+from napari_bayes_us.plugin.docks.forms import Part, ask_path, row
 from napari_bayes_us.plugin.docks.segment_list import SegmentList, size_text
 from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
+from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers import crosshair
 from napari_bayes_us.plugin.layers.segments import Segments
 from napari_bayes_us.study import segments, touch_up
@@ -37,7 +36,7 @@ _KINDS = {
 }
 
 
-class SegmentPanel(mg.Container):
+class SegmentPanel(Part):
     """Its buttons act on the segment that is chosen in the list.
 
     Args:
@@ -55,8 +54,7 @@ class SegmentPanel(mg.Container):
         before_saving: Callable[[], None],
         reopen: Callable[[], None],
     ) -> None:
-        super().__init__(labels=False, gui_only=True)
-        self.margins = NO_MARGINS
+        super().__init__()
         self.native.layout().setSpacing(4)
         self._say, self._on_pick, self._before_saving = say, on_pick, before_saving
         self._segments: Segments | None = None
@@ -132,13 +130,22 @@ class SegmentPanel(mg.Container):
         if path is None:
             self.save_as()
             return
-        work = shown.work.standing()
-        if registry.writer_for(Path(path)) is registry.TABLE:
+        work, form = shown.work.standing().copy(), registry.writer_for(Path(path))
+
+        def write_it() -> Path:
+            if form is not registry.TABLE:
+                return write(path, work.mask())
             measured = measure_lesions(work.mask(), outlines=work.outlines, surface=work.skin)
-            written = saving.write(path, [each.row() for each in measured])
+            return write(path, [each.row() for each in measured])
+
+        if work.is_sparse:  # the file has the whole grid, which takes seconds to go through
+            self._say("Saving…")
+            job = Job(write_it)
+            job.shows_errors = False
+            written = job.start().result()
         else:
-            written = saving.write(path, work.mask())
-        if registry.writer_for(written) not in (registry.TABLE, registry.MESH):
+            written = write_it()
+        if form not in (registry.TABLE, registry.MESH):
             shown.file = written  # a table or a surface does not hold the segments
         self._say(f"Saved to {legible(str(written))}.")
 
@@ -147,17 +154,8 @@ class SegmentPanel(mg.Container):
         source = shown.work.scan.source
         usual = source and source.with_name(f"{registry.stem(source)}.seg.nrrd")
         start = str(shown.file or usual or "segments.seg.nrrd")
-        typed, kind = QFileDialog.getSaveFileName(
-            self.native, "Save the segments", start, ";;".join(_KINDS)
-        )
-        if not typed:
-            return
-        path = Path(typed)
-        if not path.suffix:
-            path = path.with_name(path.name + _KINDS.get(kind, ".seg.nrrd"))
-            if path.exists():  # the dialog asked about another name
-                raise InputError(f"{path.name} exists. To replace it, choose it by its full name.")
-        self.save(path)
+        if path := ask_path(self.native, "Save the segments", start, _KINDS):
+            self.save(path)
 
     def _ready(self) -> Segments:
         self._before_saving()

@@ -2,20 +2,19 @@
 
 from pathlib import Path
 
-from magicgui import widgets as mg
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QFileDialog
 
+from napari_bayes_us.plugin.docks.forms import Part
 from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 
 PLUGIN = "napari-bayes-us"
 
 
-class StartPage(mg.Container):
+class StartPage(Part):
     def __init__(self, viewer: ViewerModel, keys: Shortcuts) -> None:
-        super().__init__(labels=False, gui_only=True)
+        super().__init__()
         self._viewer = viewer
-        self.margins = (0, 0, 0, 0)
         self.scan_button = keys.button(
             "Open a scan…", "An image, a volume or a cine loop.", self._ask_scan
         )

@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 from magicgui import widgets as mg
 from napari.layers import Labels as LabelsLayer
-from qtpy.QtCore import Qt, QTimer
+from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QApplication, QFileDialog
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels, distinct
 from napari_bayes_us.io.files import load_model
-from napari_bayes_us.plugin.docks.forms import NO_MARGINS, row
+from napari_bayes_us.plugin.docks.forms import Part, row
 from napari_bayes_us.plugin.jobs import Job
-from napari_bayes_us.plugin.layers import looks
+from napari_bayes_us.plugin.layers import crosshair, looks
 from napari_bayes_us.plugin.layers.conversion import geometry_of
+from napari_bayes_us.plugin.window import single_shot
 from napari_bayes_us.saving import write
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ HOW = (
 )
 
 
-class Teaching(mg.Container):
+class Teaching(Part):
     """The buttons. `source` is the menu that says what the tissues are told by.
 
     Attributes:
@@ -39,8 +40,8 @@ class Teaching(mg.Container):
     """
 
     def __init__(self, dock: "SupervisedWidget") -> None:
-        super().__init__(labels=False, gui_only=True)
-        self._dock, self.margins = dock, NO_MARGINS
+        super().__init__()
+        self._dock = dock
         self.opened: Model | None = None
         self._run: LiveRun | None = None
         self._result: Segmentation | None = None
@@ -62,9 +63,7 @@ class Teaching(mg.Container):
             button.clicked.connect(action)
         self.paint_button, self.open_button, self.save_button, self.doubt_button = made
         self.extend([row(*made[:2]), row(*made[2:])])
-        self._soon = QTimer(self.native)
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self._relearn)
+        self._soon = single_shot(self._relearn, self.native)
         self.source.changed.connect(self._watch)
         dock.scribbles.changed.connect(self._watch)
         dock.image.changed.connect(self._forget)
@@ -126,11 +125,10 @@ class Teaching(mg.Container):
         viewer, image, result = self._dock.viewer, self._dock.image.value, self._result
         if result is None or result.scan.ndim < 3:
             return None
-        lead = viewer.dims.ndim - 3
-        axis = next(each - lead for each in viewer.dims.order if each >= lead)
+        axis = crosshair.slice_axis(viewer)
 
         def go(at: int) -> None:
-            viewer.dims.set_point(lead + axis, image.data_to_world((at,) * 3)[axis])
+            crosshair.go_to_slice(viewer, image, at)
             self._dock.strip.status.say(f"Another stroke would help most here, in slice {at}.")
 
         return Job(lambda: result.most_doubtful_slice(axis), on_result=go).start()

@@ -5,11 +5,12 @@ from napari.components import ViewerModel
 from napari.layers import Image, Shapes
 from napari.utils.events import Event
 
-from napari_bayes_us.measuring.measurement import Measurements
+from napari_bayes_us.measuring.measurement import TITLES, Measurements
 from napari_bayes_us.measuring.skin_surface import grid_points, surface_rows
-from napari_bayes_us.plugin.jobs import unwrapped
+from napari_bayes_us.plugin.layers import crosshair
 from napari_bayes_us.plugin.layers.conversion import geometry_of, scan_of
 from napari_bayes_us.plugin.layers.regions import voxels_of
+from napari_bayes_us.plugin.window import unwrapped
 
 LINES, SURFACE = "Measured lines", "Skin surface"
 OWNER, CORRECTED = "measures", "corrected"
@@ -20,8 +21,6 @@ COLOURS = {
     "deepest_depth": "#ff8ad8",
 }
 SURFACE_COLOUR = "#ff9933"
-# How far along its line each number stands, so that they do not meet in the lesion's middle.
-TEXT_PLACES = {"thickness": 0.3, "diameter": 0.1, "top_depth": 0.8, "deepest_depth": 0.95}
 MOST_PATHS = 48
 
 
@@ -44,42 +43,41 @@ def show_lines(viewer: ViewerModel, image_layer: Image, measurements: Measuremen
             surface.add_paths(paths)
 
     lines = list(measurements.lines.items())
-    texts = [measurements[name].value_text for name, _ in lines]
-    diameter, across = measurements.lines["diameter"], _slice_axes(viewer, image)
+    texts = [f"{TITLES[name]} {measurements[name].value_text}" for name, _ in lines]
+    colours = [COLOURS[name] for name, _ in lines]
+    diameter = measurements.lines["diameter"]
+    across = [crosshair.slice_axis(viewer)] if image.ndim == 3 else []
     if np.ptp(diameter[:, across], axis=0).any():
         # A line that crosses slices shows in 3D alone, so its shadow is drawn too.
         shadow = diameter.copy()
         shadow[:, across] = measurements.lines["thickness"][0, across]
         lines.append(("diameter", shadow))
-        texts.append(f"{measurements['diameter'].value_text} in 3D")
-    # napari writes a shape's text at its middle, so each number gets a speck of its own.
-    specks = [
-        start + np.outer(TEXT_PLACES[name] + np.array([0, 1e-3]), end - start)
-        for name, (start, end) in lines
-    ]
-    colours = [COLOURS[name] for name, _ in lines] * 2
+    # The numbers are the lines of one legend beside the lesion, so that they meet at no zoom.
+    count, ends = len(texts), np.concatenate([ends for _, ends in lines])
+    texts = ["\n" * at + f"  {text}  " + "\n " * (count - 1 - at) for at, text in enumerate(texts)]
+    place, column = (
+        measurements.lines["thickness"].mean(axis=0),
+        viewer.dims.order[-1] - viewer.dims.ndim,
+    )
+    is_right = place[column] < image.level_shapes[0][column] / 2
+    place[column] = ends[:, column].max() if is_right else ends[:, column].min()
+    specks = [np.array([place, place + 1e-3 * np.eye(len(place))[column]])] * count
+    edges = [COLOURS[name] for name, _ in lines]
     layer = _layer(viewer, image, LINES)
     layer.text = None
     _clear(layer)
-    layer.add_lines([ends for _, ends in lines] + specks, edge_color=colours)
+    layer.add_lines([ends for _, ends in lines] + specks, edge_color=edges + colours)
     layer.text = {
         "string": [""] * len(lines) + texts,
-        "color": colours,
+        "color": edges + colours,
         "size": 10,
-        "anchor": "upper_left",
+        "anchor": "upper_left" if is_right else "upper_right",
     }
     layer.editable, layer.visible = False, True
     layer.blending = "translucent_no_depth"  # or in 3D the lesion would hide them
     viewer.layers.selection = selected
-    go_to(viewer, image, measurements.lines["thickness"])
+    crosshair.move_to(viewer, image, measurements.lines["thickness"].mean(axis=0))
     return layer
-
-
-def go_to(viewer: ViewerModel, image: Image, line: np.ndarray) -> None:
-    """Show the slice that holds the middle of `line`."""
-    world, offset = image.data_to_world(line.mean(0).round()), viewer.dims.ndim - image.ndim
-    for axis in _slice_axes(viewer, image):
-        viewer.dims.set_point(axis + offset, world[axis])
 
 
 def own_layer(viewer: ViewerModel, image: Image, role: str) -> Shapes | None:
@@ -138,11 +136,6 @@ def _surface_edited(event: Event) -> None:
 def _clear(layer: Shapes) -> None:
     layer.selected_data = set()
     layer.data = []
-
-
-def _slice_axes(viewer: ViewerModel, image: Image) -> list[int]:
-    offset = viewer.dims.ndim - image.ndim
-    return [axis - offset for axis in viewer.dims.order[:-2] if axis >= offset]
 
 
 def _paths(measurements: Measurements, depth_axis: int) -> list[np.ndarray]:

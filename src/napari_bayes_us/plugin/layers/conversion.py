@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from napari.components import ViewerModel
 from napari.layers import Image, Layer
 from napari.layers import Labels as LabelsLayer
 
@@ -20,7 +21,7 @@ from napari_bayes_us.io.interpret import scan_from
 from napari_bayes_us.io.volume import Volume
 from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin.layers import looks
-from napari_bayes_us.plugin.layers.map_layers import layers_of_maps
+from napari_bayes_us.plugin.layers.map_layers import layers_of_map
 from napari_bayes_us.plugin.links import LINK, Link, link_of, link_scan
 from napari_bayes_us.segmentation.result import Segmentation
 
@@ -36,13 +37,14 @@ def scan_of(layer: Image) -> Scan:
             f"A scan must be 2D or 3D, but {layer.name} has shape {data.shape}. "
             "Split it into single images or volumes."
         )
-    if link is None or link.scan.shape != data.shape[: layer.ndim]:
+    is_other = layer.rgb and link and not _is_copy(layer.data, link.shown)
+    if link is None or is_other or link.scan.shape != data.shape[: layer.ndim]:
         link = link_scan(layer, _foreign_scan(layer))
         link.painted_valid = None
     scan = link.scan
     if link.role != "scan":
         scan = replace(scan, data=data, signal="")
-    elif not layer.rgb and link.shown is not layer.data:
+    elif link.shown is not layer.data:
         if not _is_copy(layer.data, link.shown):  # a script gave the layer other data
             signal = "" if scan.signal == "iq" else scan.signal  # no layer holds complex data
             scan = link.scan = replace(scan, data=data, signal=signal)
@@ -56,6 +58,8 @@ def scan_of(layer: Image) -> Scan:
 
 def _is_copy(data: Array, original: Array) -> bool:
     """As in a duplicated layer, which must keep the RF behind its picture."""
+    if data is original:
+        return True
     if isinstance(data, np.ndarray) and isinstance(original, np.ndarray):
         return np.array_equal(data, original, equal_nan=True)
     return is_lazy(data) and is_lazy(original) and data.name == original.name
@@ -145,6 +149,18 @@ def geometry_of(layer: Layer) -> dict[str, Any]:
     return geometry | {"metadata": {} if link is None else {LINK: Link(link.scan)}}
 
 
+def move_over(layer: Layer, geometry: dict[str, Any]) -> None:
+    """Give a layer the metadata and the place that these keywords would give a new one."""
+    layer.metadata = geometry["metadata"]
+    if layer.units != geometry["units"]:
+        # napari forgets its inverse transform on a new scale, but not on new units.
+        layer.units, layer.scale = geometry["units"], geometry["scale"]
+    for name in geometry.keys() & {*_PLACEMENT} - {"units"}:
+        now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
+        if not np.array_equal(now, geometry[name]):
+            setattr(layer, name, geometry[name])
+
+
 def on_grid(labels: Layer, image: Image) -> Array:
     """The data of a Labels layer on the voxels of an Image layer, through world coordinates."""
     data = full_data(labels)
@@ -157,14 +173,32 @@ def on_grid(labels: Layer, image: Image) -> Array:
     return regrid(data, np.linalg.solve(world, to_world(image)), shape)
 
 
-def layers_of(thing: Result, name: str, over: Image | None = None) -> list[LayerData]:
-    """The layers that show a scan or a result, main one first. Lazy arrays stay lazy.
+def parts_of(thing: Result) -> list[str]:
+    """What can be shown of a result. The first is what is looked at; the rest come on request."""
+    match thing:
+        case Maps():
+            return [*thing]
+        case Lesion():
+            return ["lesion", "probability"]
+        case Segmentation():
+            return ["labels", "uncertainty", *(f"probability {k}" for k in thing.tissues if k)]
+        case Scan() | Labels():
+            return [""]
+    return ["reconstructed", "std", "residual"][: 2 + (thing.residual.shape == thing.scan.shape)]
+
+
+def layers_of(
+    thing: Result, name: str, over: Image | None = None, part: str | None = None
+) -> list[LayerData]:
+    """The layers that show a scan or a part of a result, main one first. Lazy arrays stay lazy.
 
     Args:
         thing: What to show. A result's layers leave out the scan that it came from.
         name: The scan's name; each layer of a result adds its own ending.
         over: An Image layer to lay them over. By default they are placed by the scan's spacing.
+        part: One of `parts_of(thing)`; by default the first.
     """
+    part = part or parts_of(thing)[0]
     item = item_of(thing)
     scan = item.scan if isinstance(item, Labels) else item
     geometry = placement(scan) if over is None else geometry_of(over)
@@ -182,32 +216,28 @@ def layers_of(thing: Result, name: str, over: Image | None = None) -> list[Layer
         data = np.array(mask.labels) if isinstance(mask.labels, np.ndarray) else mask.labels
         return layer(data, ending, "labels", looks.labels(mask), mask=mask)
 
-    def chance(mask: Labels, value: int, ending: str) -> LayerData:
-        look = looks.chance(mask.colour(value))
-        return layer(mask.probability_of(value), ending, "probability", look)
+    match thing, part.split():
+        case Maps(), _:
+            return layers_of_map(thing, part, name, geometry)
+        case Labels(), ["probability", *number]:
+            value = int(number[0]) if number else 1
+            look = looks.chance(thing.colour(value))
+            return [layer(thing.probability_of(value), part, "probability", look)]
+        case Segmentation(), ["uncertainty"]:
+            return [layer(thing.uncertainty, part, part, looks.UNCERTAINTY)]
+        case Labels(), _:
+            more = enumerate(() if part else thing.overlaps, 2)
+            return [labels(thing, part), *(labels(each, f"layer {n}") for n, each in more)]
+        case _, ["std" | "residual"]:
+            values = abs(getattr(thing, part))
+            return [layer(values, part, part, looks.deviation(values))]
+    shown, look = looks.scan(scan)
+    return [layer(shown, part, "scan", look)]
 
-    match thing:
-        case Maps():
-            return layers_of_maps(thing, name, geometry)
-        case Scan():
-            shown, look = looks.scan(thing)
-            return [layer(shown, "", "scan", look)]
-        case Lesion():
-            return [labels(thing, "lesion"), chance(thing, 1, "probability")]
-        case Segmentation():
-            chances = [chance(thing, k, f"probability {k}") for k in thing.tissues if k]
-            doubt = layer(thing.uncertainty, "uncertainty", "uncertainty", looks.UNCERTAINTY)
-            return [labels(thing, "labels"), *chances, doubt]
-        case Labels():
-            more = enumerate(thing.overlaps, 2)
-            return [labels(thing, ""), *(labels(each, f"layer {n}") for n, each in more)]
-    (shown, look), residual = looks.scan(scan), abs(thing.residual)
-    layers = [
-        layer(shown, "reconstructed", "scan", look),
-        layer(thing.std, "std", "std", looks.deviation(thing.std)),
-        layer(residual, "residual", "residual", looks.deviation(residual)),
-    ]
-    return layers if residual.shape == scan.shape else layers[:2]
+
+def add_layers(viewer: ViewerModel, layers: list[LayerData]) -> list[Any]:
+    looks.add_colour_bars(viewer)
+    return [viewer.add_layer(Layer.create(*each)) for each in layers]
 
 
 def mask_of(labels: LabelsLayer, image: Image) -> Labels:

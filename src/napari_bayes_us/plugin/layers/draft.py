@@ -1,18 +1,19 @@
 """The three layers that show an outline in hand: its box, its marks and the outline itself."""
 
-from math import prod
+from math import ceil, prod
 from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Image, Labels, Layer, Shapes
+from napari.layers import Image, Labels, Shapes
 from napari.utils.colormaps import DirectLabelColormap
 
 from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.sparse import Sparse, blank
 from napari_bayes_us.outlining.prompts import checked_box
 from napari_bayes_us.outlining.strokes import LESION, NOT_LESION
-from napari_bayes_us.plugin.layers.conversion import geometry_of, scan_of
+from napari_bayes_us.plugin.layers.conversion import geometry_of, move_over, scan_of
+from napari_bayes_us.plugin.window import remove_layers
 from napari_bayes_us.study.work import Draft
 
 BOX = "box"
@@ -49,24 +50,21 @@ class DraftLayers:
         """Show them blank over a scan. napari takes a second to replace them, so they are kept."""
         data, layers = scan_of(image).data, self._viewer.layers
         shape, size = data.shape, min(data.shape[-2:])
-        self.outline.data, self.marks.data = blank(data), blank(data)
-        self.show_box(None)
         is_filled = len(shape) == 3 and prod(sorted(shape)[1:]) > LARGEST_CONTOUR
-        self._contour = 0 if is_filled else max(1, round(size / 300))
-        self.outline.opacity = 0.4 if is_filled else 1.0
-        self._draw_contour()
-        self.box.current_edge_width = max(1, round(max(shape[-2:]) / 250))  # over a screen pixel
+        # Lines are to cover a screen pixel when the whole scan is in view.
+        self._contour = 0 if is_filled else ceil(max(shape[-2:]) / 500)
+        self.show_box(None)
+        self.box.current_edge_width = max(1, round(max(shape[-2:]) / 250))
         if self.marks.brush_size == self._usual_brush:  # else the user has chosen one
             self.marks.brush_size = self._usual_brush = max(3, round(size / 40))
+        self.outline.visible = False  # until there is one: napari traces even an empty layer
+        self.outline.data, self.marks.data = blank(data), blank(data)
+        self.outline.opacity = 0.4 if is_filled else 1.0
+        self._draw_contour()
         for layer in self.all:
             geometry = geometry_of(image)
-            layer.metadata = geometry.pop("metadata") | {TEMPORARY: True}
-            # Units first: napari forgets its inverse transform on a new scale, but not new units.
-            layer.units, layer.scale = geometry.pop("units"), geometry.pop("scale")
-            for name, value in geometry.items():
-                now = layer.affine.affine_matrix if name == "affine" else getattr(layer, name)
-                if not np.array_equal(now, value):
-                    setattr(layer, name, value)
+            geometry["metadata"][TEMPORARY] = True
+            move_over(layer, geometry)
             if layer not in layers:
                 layers.append(layer)
         if layers.index(self.outline) < len(layers) - len(self.all):
@@ -139,13 +137,6 @@ def _fill(layer: Labels, values: Sparse | None) -> None:
         for box in boxes:
             layer.data[box] = values[box]
         layer.refresh(extent=False)
-
-
-def remove_layers(viewer: ViewerModel, *layers: Layer) -> None:
-    with viewer.layers.batched_update():  # napari collects garbage once, not for each layer
-        for layer in layers:
-            if layer in viewer.layers:
-                viewer.layers.remove(layer)
 
 
 def box_around(corners: np.ndarray) -> Box:

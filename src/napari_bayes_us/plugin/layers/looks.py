@@ -1,20 +1,47 @@
 """Colours and contrast for layers, chosen without reading a whole volume."""
 
+from collections.abc import Callable, Container, Iterable
 from typing import Any
 
 import numpy as np
+from napari.components import ViewerModel
+from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
+from napari.utils.events import Event
 
 from napari_bayes_us.core.labels import PALETTE, Colour, Labels
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.io.voxels import glimpse
+from napari_bayes_us.plugin.links import link_of
 from napari_bayes_us.speckle.calibration import SPECKLE
+from napari_bayes_us.speckle.colour_flow import colour_flow
 
-_OVERLAY = {"rgb": False, "visible": False, "blending": "additive"}
+_OVERLAY = {"rgb": False, "blending": "additive"}
 UNCERTAINTY = _OVERLAY | {"colormap": "inferno", "contrast_limits": (0.0, 0.5)}
+SPARE = 64  # labels that have a colour before they are painted
+_WITH_BAR = ("map:", "probability", "uncertainty", "std", "residual")
+_LEAST_COLOUR = 0.002  # of a picture: less is a logo or a caliper, and the greys are shown
+
+
+def add_colour_bars(viewer: ViewerModel) -> None:
+    """To each map that is added from now on. A reader cannot ask napari for one."""
+    viewer.layers.events.inserted.connect(_add_colour_bar)
+
+
+def _add_colour_bar(event: Event) -> None:
+    if (link := link_of(event.value)) and link.role.startswith(_WITH_BAR):
+        event.value.colorbar.visible = True
+
+
+def _has_flow(colours: Array) -> bool:
+    frames = [colours] if colours.ndim == 3 else colours[:: 1 + len(colours) // 4]
+    return any(colour_flow(np.asarray(x[::3, ::3])).mean() > _LEAST_COLOUR for x in frames)
 
 
 def scan(scan: Scan) -> tuple[Array, dict[str, Any]]:
     """The array to show, and its look. RF and IQ are shown as B-mode, in decibels."""
+    if (colours := scan.colours) is not None and _has_flow(colours):
+        white = 255 if colours.dtype == np.uint8 else _sample(colours).max()
+        return colours, {"rgb": True, "gamma": 1.0, "contrast_limits": (0, white)}
     look = {"rgb": False, "colormap": "gray", "gamma": 1.0}
     if scan.signal in ("rf", "iq"):
         from napari_bayes_us.speckle.bmode import decibels, white_level
@@ -52,23 +79,29 @@ def deviation(std: Array) -> dict[str, Any]:
     return UNCERTAINTY | {"contrast_limits": (0.0, _top(_sample(std)))}
 
 
+def code_of(colour: Colour) -> str:
+    return "#" + bytes(round(255 * part) for part in colour).hex()
+
+
 def chance(colour: Colour) -> dict[str, Any]:
-    name = "#" + bytes(round(255 * part) for part in colour).hex()
+    name = code_of(colour)
     colormap = {"name": f"black to {name}", "colors": ["#000000", name]}
     return _OVERLAY | {"colormap": colormap, "contrast_limits": (0.0, 1.0)}
 
 
+def label_colours(
+    colour: Callable[[int], Colour], labels: Iterable[int], hidden: Container[int] = ()
+) -> DirectLabelColormap:
+    """For these labels, and for further ones that the brush may bring."""
+    shown = {x: (*colour(x), float(x not in hidden)) for x in {*range(1, SPARE + 1), *labels} - {0}}
+    return DirectLabelColormap(color_dict={None: (*PALETTE[0], 1.0), 0: (0, 0, 0, 0), **shown})
+
+
 def labels(mask: Labels) -> dict[str, Any]:
     """The mask's colours, with more for labels yet to be painted, and names for the status bar."""
-    from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
-
     look: dict[str, Any] = {"opacity": 0.5}
     if mask.colours:
-        values = {*range(1, 65), *mask.names, *mask.colours} - {0}
-        colours = {value: (*mask.colour(value), 1.0) for value in values}
-        look["colormap"] = DirectLabelColormap(
-            color_dict={None: (*PALETTE[0], 1.0), 0: (0, 0, 0, 0), **colours}
-        )
+        look["colormap"] = label_colours(mask.colour, {*mask.names, *mask.colours})
     else:
         cycle = [(0, 0, 0, 0), *((*colour, 1.0) for colour in PALETTE)]
         look["colormap"] = CyclicLabelColormap(colors=cycle)

@@ -1,7 +1,5 @@
 """The layers that a live run fills. The next run refills them, unless the user has changed them."""
 
-import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +10,10 @@ from napari.layers import Image, Layer
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.plugin.layers import looks
-from napari_bayes_us.plugin.layers.conversion import LayerData, geometry_of, to_world
+from napari_bayes_us.plugin.layers.conversion import LayerData, add_layers, geometry_of, to_world
+from napari_bayes_us.plugin.window import remove_layers
 
 LABELS = "labels"
-BUSY_SECONDS = 0.027  # napari takes about 0.04 s to add a layer, and half that to redraw
 
 
 @dataclass
@@ -25,6 +23,7 @@ class _Written:
     layer: Layer
     name: str
     data: Array
+    contrast: Any = None
 
     def untouched(self) -> bool:
         now = self.layer.data
@@ -47,7 +46,6 @@ class Outputs:
         self._written: dict[str, _Written] = {}
         self._earlier: tuple[Array, dict[str, Any]] | None = None
         self._live = False
-        self.filling: Any = None  # the job that is still adding a result's layers
         self._grid = _grid(image)
 
     def lie_over(self, image: Image) -> bool:
@@ -77,29 +75,31 @@ class Outputs:
             self._fill(LABELS, labels)
         self._live, self.labels.editable = True, False
 
-    def show_result(self, layers: list[LayerData]) -> Iterator[None]:
-        """Show layers that were made with an empty name, pausing so that the window can redraw."""
-        self._live, self._earlier = False, None
+    def show(self, layers: list[LayerData]) -> list[Any]:
+        """Show layers that were made with an empty name. A contrast that the user set stays."""
         place = geometry_of(self.image)
         del place["metadata"]
-        endings = [keywords["name"] for _, keywords, _ in layers]
-        paused = time.monotonic()
-        for ending, (data, keywords, kind) in zip(endings, layers, strict=True):
-            if time.monotonic() - paused > BUSY_SECONDS:
-                yield
-                paused = time.monotonic()
-            if written := self._reusable(ending):
-                written.layer.metadata = keywords["metadata"]
-                if "features" in keywords:
-                    written.layer.features = keywords["features"]
-                self._fill(ending, data)
-            else:
+        for data, keywords, kind in layers:
+            if (ending := keywords["name"]) == LABELS:
+                self._live, self._earlier = False, None
+            if not (written := self._reusable(ending)):
                 self._add(ending, (data, keywords | place, kind))
-        for ending in self._written.keys() - endings:  # left by a run with more classes
-            if written := self._reusable(ending):
-                self.viewer.layers.remove(written.layer)
-                self.release(written.layer)
-                yield
+                continue
+            written.layer.metadata, written.layer.visible = keywords["metadata"], True
+            if "features" in keywords:
+                written.layer.features = keywords["features"]
+            self._fill(ending, data)
+            if kind == "image" and written.layer.contrast_limits == written.contrast:
+                written.layer.contrast_limits = keywords["contrast_limits"]
+                written.contrast = written.layer.contrast_limits
+        return [self._written[keywords["name"]].layer for _, keywords, _ in layers]
+
+    def keep_only(self, *endings: str) -> None:
+        """Remove the other layers, unless the user has changed them."""
+        others = (self._reusable(ending) for ending in self._written.keys() - endings)
+        for layer in (layers := [written.layer for written in others if written]):
+            self.release(layer)
+        remove_layers(self.viewer, *layers)
 
     def abandon(self) -> None:
         """After a run with no result: put the earlier result back, or say that this is none."""
@@ -133,11 +133,10 @@ class Outputs:
     def _add(self, ending: str, layer_data: LayerData) -> None:
         data, keywords, kind = layer_data
         keywords = keywords | {"name": f"{self.image.name} {ending}"}
-        layer = Layer.create(data.copy() if ending == LABELS else data, keywords, kind)
-        # napari selects each new layer, and has no public way to leave the selection alone.
-        self.viewer.layers._activate_on_insert = ending == LABELS
-        try:
-            self.viewer.add_layer(layer)
-        finally:
-            self.viewer.layers._activate_on_insert = True
-        self._written[ending] = _Written(layer, layer.name, data)
+        main = self.viewer.layers.selection.active
+        copy = data.copy() if ending == LABELS else data
+        (layer,) = add_layers(self.viewer, [(copy, keywords, kind)])
+        if ending != LABELS and main is not None:  # napari selects each new layer
+            self.viewer.layers.selection.active = main
+        contrast = getattr(layer, "contrast_limits", None)
+        self._written[ending] = _Written(layer, layer.name, data, contrast)

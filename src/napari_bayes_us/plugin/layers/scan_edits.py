@@ -49,7 +49,7 @@ def apply(viewer: ViewerModel, image: Image, scan: Scan) -> None:
     link_scan(image, scan)
     turned = scan.signal == "rf" and scan.depth_axis != before.depth_axis
     if (turned or scan.signal != before.signal) and not (image.rgb or image.multiscale):
-        _restyle(image, scan)
+        _restyle(image, before, scan)
     image.events.metadata()
 
 
@@ -78,20 +78,20 @@ def _follows(layer: Any, image: Image) -> bool:
     )
 
 
-def _restyle(image: Image, scan: Scan) -> None:
+def _restyle(image: Image, before: Scan, scan: Scan) -> None:
+    """The contrast stays, unless the values on show change between decibels and the file's."""
     shown, look = looks.scan(scan)
     image.metadata[LINK].shown = image.data = shown
-    image.contrast_limits_range = look["contrast_limits"]
-    for name in ("colormap", "gamma", "contrast_limits"):
-        setattr(image, name, look[name])
+    if (before.signal in ("rf", "iq")) != (scan.signal in ("rf", "iq")):
+        image.contrast_limits_range = image.contrast_limits = look["contrast_limits"]
+        image.gamma = look["gamma"]
 
 
 def replace_data(viewer: ViewerModel, image: Image, scan: Scan) -> Image:
     """Put a layer of another scan from the same file in the place of `image`."""
     layer: Any = Layer.create(*layers_of(scan, image.name)[0])
     layer.metadata[LINK].variables = image.metadata[LINK].variables
-    place = viewer.layers.index(image)
-    viewer.layers.insert(place, layer)
+    viewer.layers.insert(viewer.layers.index(image), layer)
     viewer.layers.remove(image)
     layer.name = image.name
     viewer.reset_view()

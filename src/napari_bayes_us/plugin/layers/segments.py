@@ -14,11 +14,12 @@ from napari.utils.events import Event
 from napari.utils.notifications import show_error
 from qtpy.QtCore import QTimer
 
-from napari_bayes_us.core.labels import PALETTE, Labels
+from napari_bayes_us.core.labels import Labels
+from napari_bayes_us.plugin.layers import looks
 from napari_bayes_us.plugin.layers.accepted import OUTLINES
-from napari_bayes_us.plugin.layers.conversion import geometry_of, names_in, scan_of
-from napari_bayes_us.plugin.layers.draft import remove_layers
+from napari_bayes_us.plugin.layers.conversion import geometry_of, move_over, names_in, scan_of
 from napari_bayes_us.plugin.links import LINK, Link
+from napari_bayes_us.plugin.window import remove_layers, single_shot
 from napari_bayes_us.study import segments
 from napari_bayes_us.study.history import History
 from napari_bayes_us.study.work import Work
@@ -33,6 +34,9 @@ class Segments:
 
     They are followed until the scan or one of them leaves the viewer.
 
+    Args:
+        spare: The first layer of segments that have closed, to use again.
+
     Attributes:
         sizes: The number of voxels of each segment.
         reader: Who is annotating.
@@ -43,7 +47,14 @@ class Segments:
         on_close: Callbacks for just before the layers stop being followed.
     """
 
-    def __init__(self, viewer: ViewerModel, image: Image, work: Work, reader: str = "") -> None:
+    def __init__(
+        self,
+        viewer: ViewerModel,
+        image: Image,
+        work: Work,
+        reader: str = "",
+        spare: LabelsLayer | None = None,
+    ) -> None:
         self.viewer, self.image, self.work, self.reader = viewer, image, work, reader
         self.history, self.sizes = History(work), segments.sizes(work)
         self.layers: list[LabelsLayer] = []
@@ -55,10 +66,10 @@ class Segments:
         self.file: Path | None = None
         self._shown: tuple[Any, ...] = ()
         self._version, self._last_change = 0, time.monotonic()
-        self._soon = QTimer()  # napari announces an edit while it is still making it
-        self._soon.setSingleShot(True)
-        self._soon.timeout.connect(self.notice)
+        # napari announces an edit while it is still making it.
+        self._soon = single_shot(self.notice)
         viewer.layers.events.removing.connect(self._layer_leaving)
+        self._match_layers(spare)
         self._show()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> None:
@@ -142,7 +153,9 @@ class Segments:
             self.sizes = segments.sizes(work)
         used = {label: size for label, size in self.sizes.items() if size}
         self.sizes = dict(sorted((dict.fromkeys(work.names, 0) | used).items()))
-        legend = (dict(work.names), self._colours(), len(self.layers))
+        colours = {x: (t.colour, t.hidden) for x, t in work.traits.items() if t.colour or t.hidden}
+        colours |= {x: (None, False) for x in self.sizes if x > looks.SPARE and x not in colours}
+        legend = (dict(work.names), colours, len(self.layers))
         for layer, values in zip(self.layers, work.layers, strict=True):
             layer.metadata[OUTLINES] = work.outlines
             if layer.data is not values:
@@ -151,19 +164,17 @@ class Segments:
                 with layer.events.features.blocker(self._renamed):
                     layer.features = {"index": [*work.names], "name": [*work.names.values()]}
             if self._shown and legend[1] != self._shown[1]:
-                layer.colormap = DirectLabelColormap(color_dict=legend[1])
+                layer.colormap = self._colormap()
             if repainted:
                 layer.refresh()
         self._shown = legend
         self._soon.stop()
 
-    def _colours(self) -> dict[Any, Any]:
-        work = self.work
-        labels = {*range(1, 65), *self.sizes, *work.traits}  # the brush may bring new ones
-        shown = {x: (*work.colour(x), float(not work.traits_of(x).hidden)) for x in sorted(labels)}
-        return {None: (*PALETTE[0], 1.0), 0: (0, 0, 0, 0), **shown}
+    def _colormap(self) -> DirectLabelColormap:
+        hidden = {label for label, traits in self.work.traits.items() if traits.hidden}
+        return looks.label_colours(self.work.colour, {*self.sizes, *self.work.traits}, hidden)
 
-    def _match_layers(self) -> None:
+    def _match_layers(self, old: LabelsLayer | None = None) -> None:
         shelf, work = self.viewer.layers, self.work
         selected = shelf.selection.active
         while len(self.layers) > len(work.layers):
@@ -172,19 +183,21 @@ class Segments:
         for values in work.layers[len(self.layers) :]:
             caveats = {"notes": work.notes, "tissues": work.tissues, "provenance": work.provenance}
             link = Link(work.scan, "labels", mask=Labels(values, work.scan, **caveats))  # type: ignore[arg-type]
-            layer = LabelsLayer(
-                values,
-                name=f"Lesions {len(self.layers) + 1}" if self.layers else "Lesions",
-                opacity=0.35,
-                colormap=DirectLabelColormap(color_dict=self._colours()),
-                **geometry_of(self.image)
-                | {"metadata": {LINK: link, "derived": True, SEGMENTS: self}},
-            )
+            geometry = geometry_of(self.image)
+            geometry["metadata"] = {LINK: link, "derived": True, SEGMENTS: self}
+            colormap = self._colormap()
+            if old is not None and not self.layers:
+                layer, old.editable = old, False  # which makes napari forget its own undo steps
+                layer.data, layer.visible, layer.editable = values, True, True
+                move_over(layer, geometry)
+                layer.colormap = colormap
+            else:
+                name = f"Lesions {len(self.layers) + 1}" if self.layers else "Lesions"
+                layer = LabelsLayer(values, name=name, opacity=0.35, colormap=colormap, **geometry)
+                shelf.insert(shelf.index(self.layers[-1]) + 1 if self.layers else len(shelf), layer)
             for event, callback in self._links(layer):
                 event.connect(callback)
             self.layers.append(layer)
-            below = self.layers[-2:-1]
-            shelf.insert(shelf.index(below[0]) + 1 if below else len(shelf), layer)
         if self._shown and selected in shelf and shelf.selection.active is not selected:
             shelf.selection.active = selected
 
@@ -216,4 +229,4 @@ class Segments:
             self.close()
         if layer in self.layers:  # the others alone would pass for all the segments
             viewer, others = self.viewer, [each for each in self.layers if each is not layer]
-            QTimer.singleShot(0, lambda: remove_layers(viewer, *others) if others else None)
+            QTimer.singleShot(0, lambda: remove_layers(viewer, *others))

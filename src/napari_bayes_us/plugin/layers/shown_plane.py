@@ -7,18 +7,16 @@ from napari.components import ViewerModel
 from napari.layers import Image
 
 from napari_bayes_us.core.scan import Array
+from napari_bayes_us.plugin.layers.crosshair import slice_axis, voxel_at
 
 Place = tuple[int, int]  # an axis, and an index along it
 
 
 def shown_place(viewer: ViewerModel, image: Image) -> Place | None:
     """Which plane of a 3D image is on screen; None in the 3D view."""
-    dims = viewer.dims
-    across = [axis for axis in range(3) if axis + dims.ndim - 3 not in dims.displayed]
-    if image.ndim != 3 or len(across) != 1:
+    if image.ndim != 3 or viewer.dims.ndisplay == 3:
         return None
-    index = round(image.world_to_data(dims.point)[across[0]])
-    return across[0], int(np.clip(index, 0, image.level_shapes[0][across[0]] - 1))
+    return (axis := slice_axis(viewer)), int(voxel_at(viewer, image)[axis])
 
 
 class ShownPlane:

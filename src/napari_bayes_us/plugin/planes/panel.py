@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 from napari.layers import Labels
-from qtpy.QtCore import QSize, QTimer
+from qtpy.QtCore import QSize
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QHBoxLayout, QWidget
 
@@ -14,12 +14,14 @@ from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin.docks.annotator import Annotator
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import same_place
+from napari_bayes_us.plugin.layers.crosshair import slice_axis
 from napari_bayes_us.plugin.layers.draft import COLOURS
 from napari_bayes_us.plugin.planes.guides import Subject
 from napari_bayes_us.plugin.planes.pictures import Picture, ScanPlanes, labels_picture
 from napari_bayes_us.plugin.planes.plane import Plane
 from napari_bayes_us.plugin.planes.side_view import SideView
 from napari_bayes_us.plugin.planes.space_view import SpaceView, Surface, surface_of
+from napari_bayes_us.plugin.window import single_shot
 from napari_bayes_us.study.work import Work
 
 REST_MS = 200  # the 3D view waits until the crosshair rests
@@ -40,10 +42,8 @@ class PlanesPanel(QWidget):
         layout.setSpacing(3)
         for view in (*self.sides, self.space.native):
             layout.addWidget(view, 1)
-        self._soon, self._at_rest = QTimer(self), QTimer(self)
-        for timer, callback in ((self._soon, self._draw), (self._at_rest, self._draw_space)):
-            timer.setSingleShot(True)
-            timer.timeout.connect(callback)
+        self._soon = single_shot(self._draw, self)
+        self._at_rest = single_shot(self._draw_space, self)
 
     def sizeHint(self) -> QSize:
         return QSize(600, 250)
@@ -72,7 +72,7 @@ class PlanesPanel(QWidget):
     def _draw(self) -> None:
         if (subject := self._subject) is None or not self.isVisible():
             return
-        main, voxel = (subject.main_plane() or Plane(1, 2)).normal, subject.voxel
+        main, voxel = slice_axis(subject.viewer), subject.voxel
         overlays = [
             layer
             for layer in subject.viewer.layers
@@ -94,7 +94,9 @@ class PlanesPanel(QWidget):
             return
         planes = [Plane.across(axis, subject.scan) for axis in range(3)]
         pictures = {plane: self._scan_picture(subject, plane) for plane in planes}
-        ready = {plane: picture.colours for plane, picture in pictures.items() if picture is not None}
+        ready = {
+            plane: picture.colours for plane, picture in pictures.items() if picture is not None
+        }
         self.space.show_planes(subject.scan, subject.voxel, ready)
         if (annotator := self._annotator()) is None:
             self.space.show_surfaces([])

@@ -15,7 +15,7 @@ from napari_bayes_us.plugin.docks.annotator import Annotator
 from napari_bayes_us.plugin.layers import crosshair
 from napari_bayes_us.plugin.planes.guides import CanvasGuides, Subject
 from napari_bayes_us.plugin.planes.panel import PlanesPanel
-from napari_bayes_us.plugin.window import canvas_of, drop_frame, qt_window
+from napari_bayes_us.plugin.window import canvas_of, drop_frame, qt_window, single_shot
 
 _LOOKS = {
     *("set_data", "labels_update", "paint", "metadata", "scale", "inserted", "removed", "moved"),
@@ -41,9 +41,7 @@ class Views:
         self.guides = CanvasGuides(canvas_of(viewer), banner)
         self.panel: PlanesPanel | None = None
         self._frame: QDockWidget | None = None
-        self._fitting = QTimer(self.guides)
-        self._fitting.setSingleShot(True)
-        self._fitting.timeout.connect(lambda: viewer.reset_view())
+        self._fitting = single_shot(lambda: viewer.reset_view(), self.guides)
         self._links = [(viewer.dims.events, self.refresh), (viewer.layers.events, self._changed)]
         self._links += [(viewer.scene.camera.events, self._camera_moved)]
         for events, callback in self._links:
