@@ -49,6 +49,13 @@ class Hands:
         QTest.keyClick(target, combination.key(), combination.keyboardModifiers())
         QApplication.processEvents()
 
+    def type_into(self, menu, text):
+        """Click an editable menu, and type over what it says."""
+        line = menu.native.lineEdit()
+        QTest.mouseClick(line, LEFT)
+        QTest.keyClick(line, Qt.Key.Key_A, Qt.KeyboardModifier.ControlModifier)
+        QTest.keyClicks(line, text)
+
     def click(self, button):
         QApplication.processEvents()
         assert button.native.isVisible() and button.native.isEnabled()

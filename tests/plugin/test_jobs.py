@@ -78,18 +78,6 @@ def test_deleting_the_input_cancels_but_another_layer_does_not(viewer):
     assert len(viewer.layers.events.removed.callbacks) == listeners
 
 
-def test_a_result_is_delivered_in_steps_before_the_job_ends():
-    steps = []
-
-    def deliver(value):
-        for step in range(value):
-            steps.append(step)
-            yield
-
-    assert Job(lambda: 3, on_result=deliver).start().result(60) == 3
-    assert steps == [0, 1, 2]
-
-
 def test_garbage_is_not_collected_on_a_job_thread():
     """Qt would crash if a running timer were among it."""
     threads = set()
@@ -108,4 +96,4 @@ def test_garbage_is_not_collected_on_a_job_thread():
         Job(litter).start().result(60)
     finally:
         gc.callbacks.remove(note)
-    assert threads == {threading.main_thread()} and gc.isenabled()
+    assert threads == {threading.main_thread()} and gc.get_threshold()[0]

@@ -22,7 +22,7 @@ def test_each_label_gets_the_law_that_made_it(viewer):
         dock.strip.run().result(PATIENCE)
         assert dock.table.item(0, 0).text() == title
         assert dock.segment_button.text == f"Segment with {title}"
-    assert dock.canvas.figure.axes[1].get_yscale() == "log"
+    assert dock.figure.canvas.figure.axes[1].get_yscale() == "log"
 
 
 def test_an_absent_label_is_explained_and_leaves_no_old_ranking(viewer, idle):

@@ -7,6 +7,7 @@ import pytest
 import napari_bayes_us as bus
 from napari_bayes_us.plugin.layers.conversion import layers_of, link_of
 from napari_bayes_us.plugin.layers.shown_plane import ShownPlane
+from napari_bayes_us.plugin.scripting import show_the_rest
 
 ENDLESS = {"iterations": 1_000_000, "burn_in": 5, "chains": 1}
 PATIENCE = 120

@@ -38,7 +38,7 @@ def test_shows_what_measure_returns_and_draws_it(case, viewer, idle, tmp_path):
     widget, scan, _, labels = case
     shown = measured(widget, idle)
     assert shown.row() == bus.measure(labels.data, 1, scan).row()
-    assert widget.table.data[1, :2] == ["Thickness", shown["thickness"].value_text]
+    assert widget.table.cells[2][:2] == ["Thickness", shown["thickness"].value_text]
     labels.selected_label = 3
     shown = measured(widget, idle)
     assert shown["area"] == bus.measure(labels.data, 3, scan)["area"]
@@ -64,7 +64,7 @@ def test_an_outline_has_intervals_until_it_is_edited(case, viewer, idle):
         "Whole label": True,
     }
     widget.lesion.value = "Lesion 2"
-    assert widget.table.data[0, 1] == "0.00480 mm²"
+    assert widget.table.cells[1][1] == "0.00480 mm²"
 
 
 def test_a_drawn_surface_is_used_and_kept(case, viewer, idle, qtbot):

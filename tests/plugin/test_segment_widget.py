@@ -202,7 +202,7 @@ def test_the_dock_saves_its_labels_with_any_painting(viewer, tmp_path, monkeypat
     run(dock, iterations=10)
     layer = viewer.layers["skin labels"]
     layer.paint((5, 5), 1)
-    monkeypatch.setattr(QFileDialog, "exec", lambda box: box.selectFile(str(tmp_path / "a")) or 1)
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "a"), ""))
     dock.save_button.native.click()
     np.testing.assert_array_equal(bus.load(tmp_path / "a.seg.nrrd").labels, layer.data)
     viewer.layers.remove(layer)

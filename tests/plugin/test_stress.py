@@ -1,19 +1,24 @@
-"""Two docks at once, with Run, Stop, deleting and closing in random order."""
+"""Docks at work, with Run, Stop, gestures, deleting and closing in random order."""
 
 import gc
 import os
 import random
 import threading
 import weakref
+from functools import partial
 
+import dask.array as da
 import numpy as np
 import psutil
 import pytest
+from hands import SHIFT, Hands
 from qtpy.QtGui import QOpenGLContext
 from qtpy.QtWidgets import QWidget
+from studies import ellipse, picture
 
 import napari_bayes_us as bus
 from napari_bayes_us.plugin import jobs
+from napari_bayes_us.plugin.docks.forms import docks_of
 from napari_bayes_us.plugin.segment_widget import EstimatedBetaWidget, SupervisedWidget
 
 PATIENCE = 120
@@ -109,6 +114,61 @@ def test_rounds_in_a_window_leave_nothing_behind(window, qtbot, idle, monkeypatc
         return window.window.add_dock_widget(dock, tabify=True).destroyOnClose
 
     stress(window, qtbot, idle, WINDOW_ROUNDS, attach, monkeypatch)
+
+
+@pytest.mark.window
+def test_annotating_in_three_planes_leaves_nothing_behind(window, qtbot, idle, monkeypatch):
+    """Gestures, views, layers and the dock come and go while outlines and surfaces are made."""
+    crashes, arrays, rng, hands = [], [], random.Random(0), Hands(window)
+    monkeypatch.setattr(jobs.notification_manager, "receive_error", lambda *e: crashes.append(e))
+    tumour = ellipse((10, 24, 30), (6, 11, 14), (20, 48, 60))
+    gc.freeze()
+
+    def one_round(number):
+        data = picture(number, tumour)
+        dock = bus.annotate(window, bus.Scan(da.from_array(data, 16) if number % 2 else data))
+        qtbot.wait(60)
+        dock.annotator.draw_box(np.s_[2:19, 9:40, 12:49])
+
+        def in_side(action):
+            if dock.views and dock.views.shows_planes and dock.views.guides.subject:
+                hands.side = rng.choice(dock.views.panel.sides)
+                action()
+
+        steps = [
+            *(partial(hands.press, key) for key in ("Return", "Ctrl+Z", "U", "O")),
+            lambda: in_side(lambda: hands.drag((10, 24))),
+            lambda: in_side(lambda: hands.move_to((12, 20), SHIFT)),
+            lambda: in_side(lambda: hands.side.enlarge()),
+            dock.panel.buttons["Grow"].native.click,
+            dock.planes_button.native.click,
+            lambda: setattr(window.dims, "ndisplay", 3),
+        ]
+        endings = [
+            lambda: window.layers.remove(rng.choice([*window.layers])),
+            dock.native.parentWidget().destroyOnClose,
+        ]
+        for step in [*rng.sample(steps, len(steps)), *rng.sample(endings, rng.choice((1, 2)))]:
+            qtbot.wait(rng.choice((1, 5, 50, 210)))
+            arrays.extend(weakref.ref(x.data) for x in window.layers if hasattr(x.data, "shape"))
+            step()
+            hands.side = None
+        window.layers.clear()
+        window.dims.ndisplay = 2
+
+    monkeypatch.setattr("napari_bayes_us.core.sparse.LARGEST_IN_MEMORY", 0)
+    for number in range(WINDOW_ROUNDS):
+        one_round(number)
+    idle()
+    qtbot.waitUntil(lambda: not ours(), timeout=PATIENCE * 1000)
+    for dock in docks_of(window):
+        dock.native.parentWidget().destroyOnClose()
+    dock = None
+    qtbot.wait(20)
+    window.layers.remove(window.add_image(np.eye(3)))  # napari keeps the last selected layer
+    gc.collect()
+    gc.collect()
+    assert not crashes and not [array for array in arrays if array() is not None]
 
 
 @pytest.mark.window

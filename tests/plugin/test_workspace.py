@@ -1,9 +1,12 @@
 """Annotate from start to finish: autosave, the list, the planes and scripts."""
 
+import shutil
+import tracemalloc
 from dataclasses import replace
 from itertools import combinations
 
 import dask.array as da
+import imageio.v3 as iio
 import npe2
 import numpy as np
 import pytest
@@ -11,14 +14,19 @@ from hands import LEFT, SHIFT, Hands
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtTest import QTest
 from qtpy.QtWidgets import QDockWidget, QFileDialog
+from scipy import ndimage
 from studies import BOX, FIRST, SECOND, dice, ellipse, make_study, picture
 
 import napari_bayes_us as bus
+from napari_bayes_us.core.boxes import bounds, grown
+from napari_bayes_us.core.sparse import Sparse
 from napari_bayes_us.plugin.docks.segment_list import LOCKED, NAME, SHOWN, SIZE
 from napari_bayes_us.plugin.layers import scan_edits
+from napari_bayes_us.plugin.layers.conversion import scan_of
 from napari_bayes_us.plugin.planes.pictures import ScanPlanes
 from napari_bayes_us.plugin.planes.plane import Plane, letters
 from napari_bayes_us.plugin.window import canvas_of, qt_window
+from napari_bayes_us.speckle.field_of_view import field_of_view
 from napari_bayes_us.study import single
 from napari_bayes_us.study.store import CaseStore
 
@@ -160,6 +168,171 @@ def test_a_lazy_volume_is_read_only_where_a_plane_cuts_it(viewer, idle):
     assert (planes.picture(*place).colours == 255).all() and {at[1] for at in read} == {3}
 
 
+def test_a_lazy_volume_of_four_gigabytes_is_annotated_in_little_memory(viewer, idle, qapp):
+    """Two lesions of one segment lie in opposite corners, so no one box around them is small."""
+    read, block = set(), picture(1, ellipse((32, 64, 64), (14, 18, 22), (64, 128, 128)))
+
+    def chunk(block_id):
+        read.add(block_id)
+        return block
+
+    chunks = [(side,) * count for side, count in zip(block.shape, (24, 12, 14), strict=True)]
+    scan = bus.Scan(da.map_blocks(chunk, chunks=chunks, meta=block[:0, :0, :0]), "display", 0.1)
+    centres = [(96, 192, 192), (1440, 1344, 1600)]
+    dock = bus.annotate(viewer, scan)
+    assert {at[0] for at in read} <= {0, 11, 12}  # napari starts on the first plane
+    tracemalloc.start()
+    for centre in centres:
+        dock.annotator.draw_box(tuple(slice(at - 28, at + 28) for at in centre))
+        viewer.dims.set_current_step(0, centre[0])
+        viewer.layers["Marks"].paint(centre, 1)
+        dock.accept()
+    dock.panel.buttons["Grow"].native.click()
+    size = dock.annotator.segments.sizes[1]
+    dock.panel.buttons["Keep largest"].native.click()
+    assert dock.annotator.segments.sizes[1] == pytest.approx(size / 2, rel=0.1)
+    dock.annotator.undo()
+    viewer.layers.clear()
+    back = bus.annotate(viewer, scan).segments()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert scan.data.nbytes > 4e9 and peak < 4e8 and len({at[0] for at in read}) < 12
+    assert Sparse.of(back.labels).count() == size
+    for centre in centres:
+        around = tuple(slice(at - 32, at + 32) for at in centre)
+        truth = ellipse((32,) * 3, (15, 19, 23), (64,) * 3)
+        assert dice(np.asarray(back.labels[around]) == 1, truth) > 0.75
+
+
+def test_a_large_scan_saves_for_slicer_and_its_study_opens_as_plain_arrays(
+    viewer, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("napari_bayes_us.core.sparse.LARGEST_IN_MEMORY", 0)
+    scan = bus.Scan(da.from_array(picture(1, TUMOUR), 30), "display", 0.1)
+    core = ellipse((18, 30, 40), (3, 4, 5), TUMOUR.shape)
+    dock = bus.annotate(viewer, bus.Lesion(scan, TUMOUR, 0.9 * TUMOUR))
+    dock.add(bus.Labels(core, scan, {1: "core"}))
+    assert isinstance(viewer.layers["Lesions"].data, Sparse)
+    dock.save(path := tmp_path / "a.seg.nrrd")
+    assert np.array_equal([*by_name(bus.load(path)).values()], [TUMOUR, core])
+    work = single.store_for(scan).load(scan)
+    assert np.array_equal(work.layers, [TUMOUR, 2 * core])
+    assert np.array_equal(work.outlines[0].probability, 0.9 * TUMOUR)
+
+
+def test_colour_flow_is_shown_in_colour_and_is_no_tissue(viewer, tmp_path):
+    colours = np.dstack([picture(0)] * 3)
+    iio.imwrite(tmp_path / "grey.png", colours)
+    colours[FIRST] = (220, 40, 20)
+    iio.imwrite(tmp_path / "flow.png", colours)
+    grey, flow = (bus.show(viewer, bus.read(tmp_path / f"{x}.png"))[0] for x in ("grey", "flow"))
+    assert not grey.rgb and flow.rgb and np.array_equal(flow.data, colours)
+    scan = scan_of(flow)
+    assert scan.ndim == 2 and not field_of_view(scan)[FIRST].any() and field_of_view(scan).any()
+    assert not bus.segment(flow, 2, iterations=10).labels[FIRST].any()
+    assert not bus.show(viewer, replace(scan, data=scan.data // 2))[0].rgb
+    assert bus.annotate(viewer, flow).segments().shape == FIRST.shape
+
+
+def test_a_changed_setting_keeps_the_contrast(viewer, scan):
+    (image,) = bus.show(viewer, scan)
+    image.contrast_limits, image.gamma = (40, 200), 0.8
+    for change in ({"spacing": 0.2}, {"signal": "envelope"}, {"depth_axis": 1}):
+        scan_edits.apply(viewer, image, replace(scan_of(image), **change))
+        assert (image.contrast_limits, image.gamma) == ([40, 200], 0.8)
+
+
+def is_legible(dock):
+    """Whether the list's text stands out from its ground, and the dock needs no scrolling."""
+    tree = dock.panel.list.tree
+    shot = tree.viewport().grab(tree.visualRect(tree.model().index(0, SIZE))).toImage()
+    greys = [shot.pixelColor(x, shot.height() // 2).lightness() for x in range(shot.width())]
+    return np.ptp(greys) > 90 and not dock.panel.save_button.native.visibleRegion().isEmpty()
+
+
+@pytest.mark.window
+def test_the_brain_tumour_takes_ten_actions_and_survives_a_kill(
+    window, open_dock, idle, data, tmp_path, user_data, monkeypatch, qtbot
+):
+    path = shutil.copy(data / "test_only/brain_3d.nii.gz", tmp_path)
+    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (path, ""))
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda _, __, usual, ___: (usual, ""))
+    dock, hands = open_dock("Annotate"), Hands(window)
+
+    def in_side(number, action, *arguments):
+        hands.side = dock.views.panel.sides[number]
+        action(*arguments)
+        hands.side = None
+
+    actions = [
+        lambda: (hands.click(dock.start_page.scan_button), qtbot.wait(200)),
+        lambda: in_side(0, hands.point_at, (172, 118), SHIFT),
+        lambda: hands.box(np.s_[78:138, 92:142]),
+        lambda: hands.drag((106, 118)),
+        lambda: hands.press("X"),
+        lambda: in_side(0, hands.drag, (172, 132)),
+        lambda: hands.press("Return"),
+        lambda: hands.press("Ctrl+S"),
+    ]
+    for action in actions:
+        action()
+        idle()
+    saved = bus.load(tmp_path / "brain_3d.seg.nrrd", bus.read(path))
+    assert saved.labels[172, 106, 118] and not saved.labels[172, 106, 132]
+    size = float(dock.panel.list.tree.topLevelItem(0).text(SIZE).removesuffix(" mm³"))
+    assert size == pytest.approx(saved.labels.sum() * saved.scan.voxel_size, rel=0.01)
+    assert is_legible(dock)
+
+    store = single.store_for(saved.scan)
+    qtbot.waitUntil(lambda: store.record().get("status") == "done", timeout=60_000)
+    killed = shutil.copytree(user_data, tmp_path / "as a kill would leave it")
+    window.layers.clear()
+    shutil.rmtree(user_data)
+    killed.rename(user_data)
+    window.theme = "light"
+    actions[0]()
+    assert np.array_equal(dock.segments().labels, saved.labels) and is_legible(dock)
+    assert saved.labels[tuple(dock.views.guides.subject.voxel)]
+
+
+@pytest.mark.window
+def test_a_heart_gets_its_three_parts_in_the_light_theme(window, data, tmp_path, idle, monkeypatch):
+    monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "heart"), ""))
+    window.theme, truth = "light", iio.imread(data / "test_only/heart/000_mask.png")
+    dock, hands = bus.annotate(window, bus.read(data / "test_only/heart/000.png")), Hands(window)
+    QTest.qWait(100)
+    for name, labels in {"ventricle": [1], "myocardium": [1, 2], "atrium": [3]}.items():
+        hands.box(grown(bounds(np.isin(truth, labels)), 2, truth.shape))
+        wall = ndimage.distance_transform_edt(truth == labels[-1])
+        for half in np.array_split(np.arange(truth.shape[1]), 2) if len(labels) > 1 else ():
+            at = np.unravel_index(wall[:, half].argmax(), (len(wall), len(half)))
+            hands.drag((at[0], half[at[1]]))
+        idle()
+        hands.type_into(dock.label_name, name)
+        hands.click(dock.accept_button)
+        if name == "myocardium":
+            hands.click(dock.panel.buttons["Cut out"])
+    hands.press("Ctrl+S")
+    back, made = by_name(bus.load(tmp_path / "heart.seg.nrrd")), by_name(dock.segments())
+    assert sorted(back) == ["atrium", "myocardium", "ventricle"] and is_legible(dock)
+    assert all(np.array_equal(back[name], made[name]) for name in made)
+    for label, name in enumerate(("ventricle", "myocardium", "atrium"), 1):
+        assert dice(back[name], truth == label) > 0.4
+
+
+@pytest.mark.window
+def test_dropped_pictures_of_one_size_are_a_study_unless_the_user_says_not(window, tmp_path, qtbot):
+    window.open(make_study(tmp_path / "scans"), plugin="napari-bayes-us")
+    qtbot.wait(20)
+    hands, dock = Hands(window), window.window.dock_widgets["Worklist (Bayesian ultrasound)"]
+    assert len(dock.worklist) == 3 and window.dims.ndim == 2
+    hands.click(dock.volume_button)
+    qtbot.waitUntil(lambda: "Lesions" in window.layers)
+    assert [x.data.shape for x in window.layers if x.name in ("scans", "Lesions")] == [
+        (3, 120, 200)
+    ] * 2
+
+
 @pytest.mark.window
 def test_a_newcomer_does_a_volume_in_one_dock(
     window, open_dock, idle, tmp_path, monkeypatch, qtbot
@@ -220,12 +393,12 @@ def test_a_newcomer_does_a_volume_in_one_dock(
     # The views come and go with the scan and the dock, in the middle of their work.
     for leave in (window.layers.clear, dock.native.parentWidget().destroyOnClose):
         dock.panel.buttons["Grow"].native.click()
-        grown = dock.segments().labels
+        larger = dock.segments().labels
         qtbot.wait(210)
         leave()
         window.layers.clear()
         dock = bus.annotate(window, bus.read(path))
-        assert dock.views.shows_planes and np.array_equal(dock.segments().labels, grown)
+        assert dock.views.shows_planes and np.array_equal(dock.segments().labels, larger)
 
 
 @pytest.mark.window
@@ -240,7 +413,7 @@ def test_a_dropped_study_opens_in_tabs_and_a_part_nests(window, open_dock, tmp_p
     assert canvas_of(window) is hands.canvas.native  # napari's private names are still there
     hands.box(BOX)
     hands.press("Return")
-    dock.label_name.native.setCurrentText("cyst")
+    hands.type_into(dock.label_name, "cyst")
     window.layers["Marks"].data[CYST] = 1
     hands.box((slice(45, 66), slice(48, 73)))
     hands.press("Return")

@@ -29,8 +29,9 @@ from qtpy.QtWidgets import QMainWindow
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.progress import Progress
+from napari_bayes_us.plugin import collector
 from napari_bayes_us.plugin.window import qt_window, unwrapped
-from napari_bayes_us.plugin.worker import Worker, collect
+from napari_bayes_us.plugin.worker import Worker
 
 POLL_MS = 10
 FRAME_SECONDS = 0.1
@@ -165,7 +166,7 @@ class Job:
             return
         self._polling = True
         try:
-            collect()
+            collector.collect()
             if self._window is not None and not isalive(self._window):
                 self.cancel("Stopped, because the window was closed.")
             elif self._worker.is_alive():

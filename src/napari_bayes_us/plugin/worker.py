@@ -1,43 +1,15 @@
 """The half of a job that runs off the UI thread. It knows nothing of Qt."""
 
-import gc
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
 from typing import Any
 
 from napari_bayes_us.core.progress import Progress
+from napari_bayes_us.plugin import collector
 
 FRAME_SHARE = 0.2  # the most of its time that a worker spends on making frames
-_lock, _pausing = threading.Lock(), set[int]()
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Keep Python's garbage collector off this thread. Meanwhile the UI thread should `collect`.
-
-    It runs on whichever thread happens to allocate, and Qt crashes if that destroys a running timer
-    of the UI thread, such as those of a layer or a dock that has just gone.
-    """
-    with _lock:
-        if _pausing or gc.isenabled():
-            _pausing.add(threading.get_ident())
-            gc.disable()
-    try:
-        yield
-    finally:
-        with _lock:
-            if _pausing == {threading.get_ident()}:
-                gc.enable()
-            _pausing.discard(threading.get_ident())
-
-
-def collect() -> None:
-    """Only young objects, since a full collection in napari stalls for a third of a second."""
-    if _pausing and gc.get_count()[0] > gc.get_threshold()[0]:
-        gc.collect(1)
 
 
 def stop_if_asked(_: Progress) -> None:
@@ -68,7 +40,10 @@ class Worker(threading.Thread):
         self.stopping.set()
         self.newest.clear()
 
-    @collector_paused()
+    def start(self) -> None:
+        collector.pause()
+        super().start()
+
     def run(self) -> None:
         work, frame, finish = self._steps.pop()
         try:
@@ -83,6 +58,8 @@ class Worker(threading.Thread):
                     outcome.close()
         except BaseException as error:
             self.error = error
+        finally:
+            collector.resume()
 
     def _follow(
         self, states: Iterator[Any], frame: Callable[[Any], Any], finish: Callable[[Any], Any]

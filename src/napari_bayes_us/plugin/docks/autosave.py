@@ -15,13 +15,13 @@ from qtpy.QtCore import QTimer
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.core.sparse import Sparse
+from napari_bayes_us.plugin import collector
 from napari_bayes_us.plugin.jobs import EXPECTED
 from napari_bayes_us.plugin.layers import calipers, scan_edits
 from napari_bayes_us.plugin.layers.conversion import scan_of
 from napari_bayes_us.plugin.layers.segments import Segments
 from napari_bayes_us.plugin.links import LINK
 from napari_bayes_us.plugin.window import single_shot
-from napari_bayes_us.plugin.worker import collector_paused
 from napari_bayes_us.study import single
 from napari_bayes_us.study.store import BY_A_PERSON, NO_LESION, CaseStore
 from napari_bayes_us.study.work import Work
@@ -107,10 +107,12 @@ class Autosave:
             self.segments.count_time()
         state, work = self._state(), self.segments.work
         self._version, work.surface = self.segments.history.version, self._drawn_surface()
-        self._pending = _writer.submit(self._write, work.copy(Sparse.of), state, confirmed)
+        copy = work.copy(Sparse.of)
+        collector.pause()
+        self._pending = _writer.submit(self._write, copy, state, confirmed)
+        self._pending.add_done_callback(lambda _: collector.resume())
         return self._pending
 
-    @collector_paused()
     def _write(self, work: Work, state: tuple[Any, ...], confirmed: bool) -> None:
         if work.surface != self._surface:
             self.store.note(surface=work.surface)
@@ -148,6 +150,7 @@ class Autosave:
             self._report("" if error is None else str(error) or type(error).__name__)
 
     def _report(self, problem: str) -> None:
+        collector.collect()
         self.segments.unsaved = problem and f"NOT SAVED: {problem}"
         with suppress(RuntimeError):  # the window has gone, and Qt's side of the controls too
             if problem:

@@ -16,6 +16,7 @@ from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers import crosshair
 from napari_bayes_us.plugin.layers.segments import Segments
+from napari_bayes_us.saving import write
 from napari_bayes_us.study import segments, touch_up
 from napari_bayes_us.study.work import Work
 
