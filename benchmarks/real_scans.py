@@ -24,6 +24,8 @@ ORGANS = {
     "liver": ("train/liver", "_mask"),
     "carotid": ("train/carotid", "_mask"),
     "breast, another scanner": ("train/breast_busbra", "_mask"),
+    "nerve": ("train/nerve_vessel", "_mask"),
+    "fetal head": ("train/fetal_head", "_mask"),
 }
 RF = ("MouseLiverRF.mha", "EyeRoundOverChuck_5.0MHz_20V.mha")
 VOLUMES = ("test_only/brain_3d.nii.gz", "scans/SpinePhantomFreehandReconstructed.mha")

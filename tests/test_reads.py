@@ -61,3 +61,17 @@ def test_a_scan_that_does_not_fit_is_sampled_and_then_tiled(signal, monkeypatch)
     # which weighs less in a larger scan.
     assert passes(scan.data, reconstruct) < {"rf": 6, "display": 9}[signal]
     assert passes(scan.data, maps) <= 1 + 18 / 80
+
+
+@pytest.mark.parametrize("signal", ["rf", "display"])
+@pytest.mark.parametrize("memory", [None, "3MB"])
+def test_a_segmentation_reads_once_however_many_rounds_it_takes(signal, memory):
+    scan, _ = skin(signal, 32)
+    options = {"iterations": 23, "burn_in": 2, "chains": 1}
+
+    def segment(data):
+        found = bus.segment(replace(scan, data=data), memory=memory, **options)
+        assert isinstance(found.labels, da.Array)
+        np.testing.assert_array_equal(found.uncertainty, bus.segment(scan, **options).uncertainty)
+
+    assert passes(scan.data, segment) == 1

@@ -1,13 +1,17 @@
 """Tissue whose brightness wanders, as in a patient: the shading, the rounds and their stopping."""
 
+from types import SimpleNamespace
+
 import dask.array as da
 import numpy as np
 import pytest
 import scenes
 from real_scans import best_piece, blur_and_otsu, judged, lesion_cases
-from scipy import ndimage
+from scipy import ndimage, stats
 
 import napari_bayes_us as bus
+from napari_bayes_us.evidence.codebook import BINS, CODES, Codebook
+from napari_bayes_us.evidence.likelihood import Likelihood
 from napari_bayes_us.segmentation.diagnostics import rounds_agree
 
 SHAPE = (150, 180)
@@ -71,3 +75,16 @@ def test_real_lesions(data):
     dice, otsu, converged, unstable, _ = np.mean([judged(*case) for case in cases], axis=0)
     assert dice > otsu
     assert (converged, unstable) == (1, 0)
+
+
+def test_a_code_that_only_a_later_chain_has_is_weighed():
+    likelihood = Likelihood("rayleigh", Codebook(-3, 3, np.linspace(-3, 3, BINS + 1)), 1, 1, 0)
+    histogram = np.zeros((2, 2, CODES), np.int64)
+    histogram[0, 0, 100] = histogram[1, 1, 140] = 1
+    parameters = np.stack([likelihood.centred_on(np.array([-1.0, 1.0]))] * 2)
+    moved = likelihood.update(
+        parameters, SimpleNamespace(histogram=histogram), np.random.default_rng()
+    )
+    ends, sigmas = np.exp(likelihood.codebook.edges[140:142]), likelihood.named(parameters)["sigma"]
+    expected = np.diff(stats.rayleigh.cdf(ends, scale=sigmas[1, :, None]))[:, 0]
+    np.testing.assert_allclose(moved.weights[1, 140], expected, rtol=0.02)

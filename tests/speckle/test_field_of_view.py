@@ -25,6 +25,16 @@ def test_fan_is_kept_with_its_black_lesions_and_without_burnt_in_text():
     np.testing.assert_array_equal(lazy, np.stack([found.T, 0 * found.T, found.T]))
 
 
+def test_a_sweep_on_black_keeps_its_cyst_and_loses_a_note_on_any_one_slice():
+    volume = np.stack([b_mode(seed=seed) * fan(60) for seed in range(4)])
+    volume[:, 180:220, 220:260] = volume[3] = 0
+    for n, (place, grey) in enumerate([((12, 10), 90), ((150, 150), 255), ((12, 10), 90)], 1):
+        volume[n], ink = lettered(volume[n], place, 14, grey, "DOE^JANE")
+        area = field_of_view(bus.Scan(volume, "display"))
+        assert not area[n][ink].any()
+    assert (area[0] != fan(60)).mean() < 0.002
+
+
 def test_black_lesion_through_every_slice_is_tissue():
     image = np.random.default_rng(0).integers(1, 200, (3, 60, 80)).astype(np.uint8)
     image[:, 20:40, :30] = 0

@@ -10,7 +10,7 @@ Each primitive below emits the code of a call. Its decorator maps argument types
 import operator
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -19,7 +19,8 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 
 from napari_bayes_us.core.jit import inlined
 
-Lanes = Pointer = Any
+Lanes: TypeAlias = Any
+Pointer: TypeAlias = Any
 _ROOT_HALF = int(np.sqrt(0.5).view(np.int64))
 _INDEX = ir.IntType(32)
 

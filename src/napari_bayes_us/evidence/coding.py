@@ -14,6 +14,8 @@ from napari_bayes_us.evidence.gain import Gain
 from napari_bayes_us.evidence.grid import Grid
 from napari_bayes_us.potts.plan import Load, Sites
 
+Part = tuple[int, int, list[Cells]]  # planes, from and to, and their cells under each shift
+
 
 @dataclass(frozen=True, eq=False)
 class SiteReader:
@@ -37,51 +39,30 @@ class SiteReader:
     shift: Shape
 
     def loader(self, echoes: Echoes, start: int, stop: int) -> Load:
-        box = self._with_margin(self.grid.voxels(start, stop))
-        return partial(self._read, echoes[box].map(culled), box, start, stop)
+        grid = self.grid
+        box = grid.voxels(start, stop)
+        held = _with_margin(grid, box, [self.shift])
+        return partial(self._read, echoes[held].map(culled), held, start, stop)
 
     def loader_of(self, cells: Cells, start: int, stop: int) -> Load:
-        """From the `cells` of the whole grid."""
+        """From the cells of the whole grid."""
         planes = along(self.grid.lead, slice(start, stop))
         marks = None if cells.marks is None else cells.marks[planes]
         part = Cells(cells.level[planes], cells.kind[planes], marks)
-        return partial(self._sites, [(start, stop, part)], start, stop, marks is not None)
-
-    def cells(self, echoes: Echoes) -> Cells:
-        grid = self.grid
-        parts = [each[2] for each in self._pooled(echoes[grid.box], grid.box, grid.box)]
-        levels, kinds, marks = zip(*parts, strict=True)
-        joined = partial(np.concatenate, axis=grid.lead)
-        return Cells(joined(levels), joined(kinds), None if marks[0] is None else joined(marks))
-
-    def _with_margin(self, box: Box) -> Box:
-        lead = self.grid.lead
-        side, ends, margin = box[lead], self.grid.box[lead], abs(self.shift[lead])
-        return with_side(
-            box, lead, max(side.start - margin, ends.start), min(side.stop + margin, ends.stop)
-        )
-
-    def _pooled(self, echoes: Echoes, held: Box, box: Box) -> Iterator[tuple[int, int, Cells]]:
-        """The cells of `box`, with their planes, from the `echoes` of the box `held`."""
-        for read in self.grid.slabs(self.read_voxels, box):
-            wider = self._with_margin(read)
-            loaded = echoes[within(wider, held)].loaded().displaced(self.shift)
-            for part in self.grid.slabs(IN_CACHE, read):
-                yield *self.grid.planes(part), loaded[within(part, wider)].cells(self.grid.cell)
+        return partial(self._sites, [(start, stop, [part])], start, stop, marks is not None)
 
     def _read(self, echoes: Echoes, held: Box, start: int, stop: int) -> Sites:
-        parts = self._pooled(echoes, held, self.grid.voxels(start, stop))
+        grid, shifts = self.grid, [self.shift]
+        parts = pooled(grid, echoes, held, grid.voxels(start, stop), shifts, self.read_voxels)
         return self._sites(parts, start, stop, echoes.scribbles is not None)
 
-    def _sites(
-        self, parts: Iterable[tuple[int, int, Cells]], start: int, stop: int, scribbled: bool
-    ) -> Sites:
+    def _sites(self, parts: Iterable[Part], start: int, stop: int, scribbled: bool) -> Sites:
         grid = self.grid
         shape = (stop - start, *grid.led(grid.shape)[1:])
         codes = np.empty((len(self.gains), *shape), np.uint16)
         labels = np.empty((len(self.starts), *shape), np.uint8)
         pinned = np.empty(shape, bool) if scribbled else None
-        for low, high, cells in parts:
+        for low, high, (cells,) in parts:
             planes, centres = slice(low - start, high - start), self._centres(low, high)
             for own, gain in zip(codes, self.gains, strict=True):
                 coded = self.codebook.encode(cells.level - gain.at(*centres), cells.kind)
@@ -99,6 +80,23 @@ class SiteReader:
         cells = [np.arange(length) for length in self.grid.shape]
         cells[self.grid.lead] = np.arange(start, stop)
         return self.grid.centres(cells)
+
+
+def pooled(
+    grid: Grid, echoes: Echoes, held: Box, box: Box, shifts: list[Shape], read_voxels: int
+) -> Iterator[Part]:
+    """The cells of `box`, from the `echoes` of the box `held`."""
+    for read in grid.slabs(read_voxels, box):
+        wider = _with_margin(grid, read, shifts)
+        loaded = echoes[within(wider, held)].loaded()
+        for part in grid.slabs(IN_CACHE * grid.volume, read):
+            yield *grid.planes(part), loaded.cells(grid.cell, shifts, within(part, wider))
+
+
+def _with_margin(grid: Grid, box: Box, shifts: list[Shape]) -> Box:
+    side, ends, margin = box[grid.lead], grid.box[grid.lead], max(abs(s[grid.lead]) for s in shifts)
+    start, stop = max(side.start - margin, ends.start), min(side.stop + margin, ends.stop)
+    return with_side(box, grid.lead, start, stop)
 
 
 def nearest_labels(

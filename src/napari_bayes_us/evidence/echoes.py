@@ -1,14 +1,26 @@
 """A scan's voxels with their masks and scribbles, checked, and pooled into cells."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import partial
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from napari_bayes_us.core.boxes import Box, Shape, bounds, box_mask, whole
+from napari_bayes_us.core.boxes import (
+    IN_CACHE,
+    Box,
+    Shape,
+    bounds,
+    box_mask,
+    grown,
+    slabs,
+    whole,
+    within,
+)
+from napari_bayes_us.core.cluster import computed
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.evidence.grid import pool
@@ -17,6 +29,8 @@ from napari_bayes_us.speckle.display import GreyMap
 from napari_bayes_us.speckle.echoes import require_non_negative
 from napari_bayes_us.speckle.envelope import envelope
 from napari_bayes_us.speckle.field_of_view import field_of_view
+
+_ECHO, _LOW, _HIGH = 1, 2, 4  # what a voxel holds: an echo, which may be clipped either way
 
 
 class Kind(IntEnum):
@@ -35,6 +49,12 @@ class Cells(NamedTuple):
     kind: np.ndarray  # uint8 `Kind`
     marks: np.ndarray | None  # the scribbled class, or 0
 
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"], axis: int) -> "Cells":
+        level, kind, marks = zip(*parts, strict=True)
+        join = partial(np.concatenate, axis=axis)
+        return cls(join(level), join(kind), None if marks[0] is None else join(marks))
+
 
 @dataclass(frozen=True)
 class Echoes:
@@ -52,7 +72,7 @@ class Echoes:
     def of(cls, scan: Scan, roi: Array | Box | None, scribbles: Array | None) -> "Echoes":
         region = field_of_view(scan)
         if roi is not None:
-            chosen = _region(roi, scan.shape)
+            chosen = region_of(roi, scan.shape)
             region = chosen if region is None else chosen & region
         if scribbles is not None:
             scribbles = _scribbles(scribbles, scan.shape)
@@ -66,7 +86,8 @@ class Echoes:
         return self.map(lambda array: array[box])
 
     def loaded(self) -> "Echoes":
-        return self.map(np.asarray)
+        values, region, marks = computed(self.values, self.region, self.scribbles)
+        return replace(self, values=values, region=region, scribbles=marks)
 
     def bounding_box(self) -> Box:
         box = whole(self.values.shape) if self.region is None else bounds(self.region)
@@ -76,21 +97,6 @@ class Echoes:
                 "that covers some tissue, or check the scan's validity mask."
             )
         return box
-
-    def displaced(self, shift: Shape) -> "Echoes":
-        """Of loaded echoes: each voxel takes the value `shift` further on, if that is tissue too.
-
-        That moves the cells' boundaries, and leaves the same cells inside.
-        """
-        if not any(shift):
-            return self
-        to, source = (
-            tuple(slice(max(0, s), min(0, s) or None) for s in np.multiply(sign, shift).tolist())
-            for sign in (-1, 1)
-        )
-        values, inside = self.values.copy(), self.inside()
-        np.copyto(values[to], self.values[source], where=inside[to] & inside[source])
-        return replace(self, values=values)
 
     def inside(self) -> np.ndarray:
         """The voxels that get a label. Integers are all finite, so they are not read."""
@@ -113,34 +119,69 @@ class Echoes:
         scaled = np.divide(values, self.unit, dtype=np.result_type(values, np.float32))
         return np.clip(scaled, 1e-17, 1e17).astype(np.float32, copy=False) * inside, inside
 
-    def cells(self, cell: Shape) -> Cells:
-        """Of loaded echoes: each cell's level and what it says."""
-        inside, volume = self.inside(), int(np.prod(cell))
-        count = partial(pool, cell=cell, dtype=np.uint16)
-        amplitude, echoing = self.amplitudes()
-        present, counted = count(inside), count(echoing)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            power = pool(np.square(amplitude), cell) / counted
-            if any(self.slope_scales):
-                both = power_with_slopes(power, amplitude, cell, self.slope_scales)
-                power = np.where(counted == volume, both, power)
-            level = 0.5 * np.log(power, dtype=np.float32)
-        low = high = None
+    def cells(
+        self, cell: Shape, shifts: Sequence[Shape] = (), box: Box | None = None
+    ) -> list[Cells]:
+        """Of loaded echoes: the cells of a `box`, for each of some `shifts` or else for none.
+
+        Under a shift each voxel takes the value that much further on, if that is tissue too. That
+        moves the cells' boundaries, and leaves the same cells inside.
+        """
+        shape, shifts = self.values.shape, shifts or [(0,) * len(cell)]
+        parts = []
+        for slab in slabs(box or whole(shape), 0, 2 * IN_CACHE, cell[0]):
+            wider = grown(slab, np.abs(shifts).max(axis=0), shape)
+            parts.append(self[wider]._cells(cell, shifts, within(slab, wider)))
+        return [Cells.joined(each, 0) for each in zip(*parts, strict=True)]
+
+    def _cells(self, cell: Shape, shifts: Sequence[Shape], box: Box) -> list[Cells]:
+        inside, (amplitude, echoing) = self.inside(), self.amplitudes()
+        volume, count = prod(cell), partial(pool, cell=cell, dtype=np.uint16)
+        flags = echoing * np.uint8(_ECHO)
         if self.grey is not None:
-            low, high = self.values <= self.grey.black, self.values >= self.grey.white
+            flags += (echoing & (self.values <= self.grey.black)) * np.uint8(_LOW)
+            flags += (echoing & (self.values >= self.grey.white)) * np.uint8(_HIGH)
         elif self.whole_numbers:
-            low = self.values == 0
-        kind = np.zeros(level.shape, np.uint8)
-        if low is not None:
-            kind[count(low & inside) > counted / np.float32(2)] = Kind.AT_MOST
-        if high is not None:  # the brightest voxels carry the power, so fewer of them matter
-            kind[count(high & inside) > counted / np.float32(4)] = Kind.AT_LEAST
-        kind[counted < volume / 3] = Kind.SILENT
-        kind[present < volume / 3] = Kind.SLIVER
-        kind[present == 0] = Kind.OUTSIDE
-        level[kind >= Kind.SILENT] = 0
-        marks = None if self.scribbles is None else pooled_marks(self.scribbles * inside, cell)
-        return Cells(level, kind, marks)
+            flags += (echoing & (self.values == 0)) * np.uint8(_LOW)
+        present, plain, found = count(inside[box]), np.array_equal(flags, inside), []
+        marks = (
+            None if self.scribbles is None else pooled_marks((self.scribbles * inside)[box], cell)
+        )
+        for shift in shifts:
+            moved, kind = (
+                _displaced(amplitude, inside, shift)[box],
+                np.zeros(present.shape, np.uint8),
+            )
+            counted = present
+            if not plain:
+                said = _displaced(flags, inside, shift)[box]
+                counted = count(said != 0)
+                kind[count(said & _LOW != 0) > counted / np.float32(2)] = Kind.AT_MOST
+                # The brightest voxels carry the power, so fewer of them matter.
+                kind[count(said & _HIGH != 0) > counted / np.float32(4)] = Kind.AT_LEAST
+            with np.errstate(divide="ignore", invalid="ignore"):
+                power = pool(np.square(moved), cell) / counted
+                if any(self.slope_scales):
+                    both = power_with_slopes(power, moved, cell, self.slope_scales)
+                    power = np.where(counted == volume, both, power)
+                level = 0.5 * np.log(power, dtype=np.float32)
+            kind[counted < volume / 3] = Kind.SILENT
+            kind[present < volume / 3] = Kind.SLIVER
+            kind[present == 0] = Kind.OUTSIDE
+            level[kind >= Kind.SILENT] = 0
+            found.append(Cells(level, kind, marks))
+        return found
+
+
+def _displaced(values: np.ndarray, inside: np.ndarray, shift: Shape) -> np.ndarray:
+    if not any(shift):
+        return values
+    to, source = (
+        tuple(slice(max(0, sign * s), min(0, sign * s) or None) for s in shift) for sign in (-1, 1)
+    )
+    moved = values.copy()
+    np.copyto(moved[to], values[source], where=inside[to] & inside[source])
+    return moved
 
 
 def pooled_marks(scribbles: np.ndarray, cell: Shape) -> np.ndarray:
@@ -160,7 +201,7 @@ def _on_grid(array: Array, name: str, shape: Shape) -> Array:
     return array
 
 
-def _region(roi: Array | Box, shape: Shape) -> Array:
+def region_of(roi: Array | Box, shape: Shape) -> Array:
     if isinstance(roi, tuple) and all(isinstance(side, slice) for side in roi):
         return box_mask(roi, shape)
     return _on_grid(roi, "the region of interest", shape) != 0

@@ -63,10 +63,10 @@ def pool(
     """`values` combined over each cell, in `dtype` if there is anything to combine."""
     for axis, size in enumerate(cell):
         if size > 1:
-            along = np.moveaxis(values, axis, 0)
+            along = values.swapaxes(0, axis)
             pooled = along[::size].astype(dtype or values.dtype, order="K")
             for offset in range(1, size):
                 part = along[offset::size]
                 combine(pooled[: len(part)], part, out=pooled[: len(part)])
-            values = np.moveaxis(pooled, 0, axis)
+            values = pooled.swapaxes(0, axis)
     return values

@@ -50,6 +50,8 @@ class LogOdds:
 
 
 class _GivenSites(VoxelModel):
+    infers_beta = False  # it only smooths a classifier's labels
+
     @property
     def blur(self) -> float:
         return 0.8  # cells: enough to hide their corners

@@ -99,17 +99,17 @@ def survey(scan: Scan, echoes: Echoes, independent: bool, dynamic_range: float |
         widths = tuple(min(width / 2, CELLS.despeckled_width) for width in widths)
     grid = Grid(box, _cell(widths, cropped.values.shape, scan.time_axis))
     strides, thinned = _sampled(echoes, grid)
-    sample, uneven = thinned.cells(grid.cell), 0.0
+    (sample,), uneven = thinned.cells(grid.cell), 0.0
     space = [axis for axis in range(scan.ndim) if axis != scan.time_axis and grid.shape[axis] > 1]
     if any(widths):
         uneven = unevenness(thinned, sample, grid.cell, space, unsmoothed)
     if (resized := _resized(grid, space, uneven, finest)) != grid:
         grid, (strides, thinned) = resized, _sampled(echoes, resized)
-        sample = thinned.cells(grid.cell)
+        (sample,) = thinned.cells(grid.cell)
     if unsmoothed == 1 and uneven < 0.5 and grid.volume > 1:
         scales = fit_slope_scales(thinned.amplitudes()[0], grid.cell)
         echoes, thinned = (replace(each, slope_scales=scales) for each in (echoes, thinned))
-        sample = thinned.cells(grid.cell)
+        (sample,) = thinned.cells(grid.cell)
     _require_contrast(sample)
     if echoes.scribbles is not None:
         sample = sample._replace(marks=_nearest_marks(echoes.scribbles, grid, strides, sample))
@@ -124,7 +124,7 @@ def survey(scan: Scan, echoes: Echoes, independent: bool, dynamic_range: float |
 
 def _sampled(echoes: Echoes, grid: Grid) -> tuple[Shape, Echoes]:
     strides = _strides(grid)
-    return strides, echoes[grid.box].map(lambda array: _thinned(array, grid, strides))
+    return strides, echoes[grid.box].map(lambda array: _thinned(array, grid, strides)).loaded()
 
 
 def _resized(grid: Grid, space: list[int], uneven: float, finest: float) -> Grid:
@@ -162,14 +162,14 @@ def _picked(cells: int, stride: int) -> np.ndarray:
     return np.minimum(np.arange(0, cells, stride) + stride // 2, cells - 1)
 
 
-def _thinned(array: Array, grid: Grid, strides: Shape) -> np.ndarray:
+def _thinned(array: Array, grid: Grid, strides: Shape) -> Array:
     """The voxels of every `strides`-th cell."""
     for axis in np.argsort(strides, kind="stable")[::-1]:
         if strides[axis] > 1:
             size = grid.cell[axis]
             voxels = _picked(grid.shape[axis], strides[axis])[:, None] * size + np.arange(size)
             array = array[(slice(None),) * axis + (voxels[voxels < array.shape[axis]],)]
-    return np.asarray(array)
+    return array
 
 
 def _nearest_marks(scribbles: Array, grid: Grid, strides: Shape, sample: Cells) -> np.ndarray:

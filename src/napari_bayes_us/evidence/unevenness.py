@@ -27,7 +27,7 @@ def unevenness(
     samples, count = [sample], np.count_nonzero(sample.kind == Kind.MEASURED)
     if sample.level.size < FEW_CELLS:
         thirds = ((0, n // 3, -(n // 3)) if a in plane else (0,) for a, n in enumerate(cell))
-        samples = [echoes.displaced(shift).cells(cell) for shift in sorted({*product(*thirds)})]
+        samples = echoes.cells(cell, sorted({*product(*thirds)}))
     ratio = np.mean([_ratios(each, plane) for each in samples], axis=0).min()
     if np.isnan(ratio):
         return 1 - unsmoothed

@@ -73,7 +73,7 @@ def _flip(
         for k in range(classes if root == site else 0):  # the best after Gumbel noise is a draw
             noise = np.log(-np.log(_uniform(key, 3 * sites + site * classes + k)))
             if fits[root * classes + k] - noise > best:
-                new, best = k + 1, fits[root * classes + k] - noise
+                new, best = np.int64(k + 1), fits[root * classes + k] - noise
         flat(histogram)[label_at[place] * (frozen + 1) + code_at[place]] -= 1
         flat(histogram)[new * (frozen + 1) + code_at[place]] += 1
         label_at[place] = new

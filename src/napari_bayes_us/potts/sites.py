@@ -56,9 +56,8 @@ def random_bits(block_key: np.uint64, first: int) -> Lanes:
 @inlined
 def colour_span(size: int, colour: int, span: Span) -> Span:
     """The places of a colour's sites among some flat positions. A colour has `size` sites."""
-    return colour * size + ((span[0] - colour + 1) >> 1), colour * size + (
-        (span[1] - colour + 1) >> 1
-    )
+    before = 2 * colour * size - colour + 1
+    return (before + span[0]) >> 1, (before + span[1]) >> 1
 
 
 @inlined

@@ -57,7 +57,7 @@ def add_to_tally(tally: np.ndarray, labels: np.ndarray, first: int) -> None:
                 store(counts, at, sums)
         for site in range(whole, sites):
             for chain in range(chains):
-                k = np.int64(label_at[(2 * chain + colour) * size + first + site]) - 1
+                k = label_at[(2 * chain + colour) * size + first + site] - 1
                 if 0 <= k < classes:
                     counts[(2 * k + colour) * sites + site] += 1
 
@@ -67,11 +67,11 @@ def disagreements(tally: np.ndarray, draws: int) -> int:
     """Summed over the sites: the chance that two of a site's tallied `draws` differ."""
     counts, sites, differing = flat(tally), 2 * tally.shape[2], 0
     for site in range(sites):
-        rest, alike = draws, 0
+        rest, alike = np.int64(draws), np.int64(0)
         for k in range(len(tally)):
             count = np.int64(counts[k * sites + site])
             rest, alike = rest - count, alike + count * count
-        differing += np.int64(FIXED_POINT * (1 - (alike + rest * rest) / (draws * draws)))
+        differing += int(FIXED_POINT * (1 - (alike + rest * rest) / (draws * draws)))
     return differing
 
 
@@ -126,20 +126,15 @@ def conditionals(
                 set_pulls(pulls, words, boosts)
             every = mean = square = own_odds = own_agree = repeated(0.0, WEIGHED)
             for label in range(1, classes + 1):
-                odds, agreement = (
-                    odds_of(label, flat(weights), rows, classes, around, pulls),
-                    words * 0,
-                )
+                odds = odds_of(label, flat(weights), rows, classes, around, pulls)
+                agreement = repeated(0, WEIGHED)
                 for n in range(6):
-                    agreement += where(
-                        load(around, n * WEIGHED, WEIGHED) == label, words >> 8 * n & 255, 0
-                    )
+                    like = load(around, n * WEIGHED, WEIGHED) == label
+                    agreement += where(like, words >> 8 * n & 255, 0)
                 agree = cast(agreement, np.float64) * (1 / COUPLING_UNIT)
-                every, mean, square = (
-                    every + odds,
-                    mean + odds * agree,
-                    square + odds * agree * agree,
-                )
+                every += odds
+                mean += odds * agree
+                square += odds * agree * agree
                 own_odds = where(own == label, odds, own_odds)
                 own_agree = where(own == label, agree, own_agree)
             mean /= every

@@ -115,7 +115,7 @@ class Chains:
             self.betas = moves.move(*state)
             return
         self.betas, far = moves.approach(*state)
-        if far and self.evidence.model.infers_beta:
+        if far and not self.evidence.settling:
             self.prolong_burn_in(15)
 
     def trace(self, first: int, stop: int) -> dict[str, np.ndarray]:

@@ -1,7 +1,7 @@
 """Cheap first labels and gains, by k-means on the smoothed levels."""
 
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -44,15 +44,16 @@ class Clusterer:
         self.gains = GainModel(self.depths) if survey.beam and len(self.depths) >= 8 else None
         self.flat = np.zeros(DEGREE + len(survey.shading.powers))
         self.blur_width = 1.0 if sum(n > 3 for n in sample.level.shape) == 3 else 1.8
+        self._coverage: dict[float, np.ndarray] = {}  # the blurred `usable`, by width
         self.smooth = self.smoothed(sample.level, self.blur_width)
 
     def smoothed(self, values: np.ndarray, blur_width: float) -> np.ndarray:
-        def blur(array: np.ndarray) -> np.ndarray:
-            return ndimage.gaussian_filter(array, blur_width, output=np.float32, truncate=2.5)
-
+        blur = partial(ndimage.gaussian_filter, sigma=blur_width, output=np.float32, truncate=2.5)
         if self.usable.all():
             return blur(values)
-        return blur(values * self.usable) / np.maximum(blur(self.usable.astype(np.float32)), 1e-6)
+        if blur_width not in self._coverage:
+            self._coverage[blur_width] = np.maximum(blur(self.usable.astype(np.float32)), 1e-6)
+        return blur(values * self.usable) / self._coverage[blur_width]
 
     def gain_at(self, gain: np.ndarray, rows: np.ndarray) -> np.ndarray | np.float32:
         if self.gains is None:

@@ -31,12 +31,11 @@ class Storage:
     read_voxels: int
 
     @classmethod
-    def plan(cls, evidence: Evidence, budget: int) -> tuple["Storage", int]:
-        """The storage that fits, and what it leaves of the budget for the lattice."""
+    def plan(cls, evidence: Evidence, unread: bool, budget: int) -> tuple["Storage", int]:
+        """The storage that fits a scan, `unread` if lazy, and what it leaves for the lattice."""
         values, plan = evidence.echoes.values, evidence.plan
         needed = prod(values.shape) + 2 * (plan.classes - 1) * prod(plan.layout.shape)
         on_disk = needed > budget // 3
-        unread = not isinstance(values, np.ndarray)
         read_voxels = min(1 << 26, budget // (24 * values.dtype.itemsize)) if unread else SLAB
         left = budget - (0 if on_disk else needed) - (budget // 4 if unread else 0)
         return cls(on_disk or unread, needed * on_disk, read_voxels), left
@@ -123,10 +122,17 @@ def _classes_in_box(upsampler: Upsampler, box: Box) -> np.ndarray:
     return upsampler.probabilities(box[1:])[box[0]]
 
 
-def probabilities(upsampler: Upsampler, labels: Spool | np.ndarray, lazy: bool) -> Array:
-    shape = (len(upsampler.levels), *upsampler.echoes.values.shape)
-    # The labels stand in for the scan and its masks, which the user may since have changed.
-    upsampler = replace(upsampler, echoes=replace(upsampler.echoes, values=labels, region=labels))
+def later_probabilities(
+    upsampler: Upsampler, labels: Spool | np.ndarray, lazy: bool
+) -> Callable[[], Array]:
+    """The labels stand in for the scan and its masks, which may be copies, or may change."""
+    shape = upsampler.echoes.values.shape
+    echoes = replace(upsampler.echoes, values=labels, region=labels)
+    return partial(_probabilities, replace(upsampler, echoes=echoes), shape, lazy)
+
+
+def _probabilities(upsampler: Upsampler, scan_shape: Shape, lazy: bool) -> Array:
+    shape = (len(upsampler.levels), *scan_shape)
     if lazy:
         chunks = (shape[0], *_chunks(shape[1:]))
         return lazy_array(partial(_classes_in_box, upsampler), shape, np.float32, chunks)

@@ -15,7 +15,7 @@ def table_cells(result: Segmentation) -> list[list[str]]:
     """A header, then for each class its share of the labelled voxels and its parameters."""
     names = [name for name, draws in result.draws.items() if draws.ndim == 3]
     labelled = max(sum(result.voxels), 1)
-    cells = [["Class", "Share", *map(symbol, names)]]
+    cells = [["Class", "Share", *("Voxels" if name == "size" else symbol(name) for name in names)]]
     for row, voxels in zip(result.table(), result.voxels, strict=True):
         estimates = [_estimate(float(row[name]), float(row[f"{name}_sd"])) for name in names]
         cells.append([str(row["class"]), f"{voxels / labelled:.1%}", *estimates])
@@ -23,7 +23,13 @@ def table_cells(result: Segmentation) -> list[list[str]]:
 
 
 def _estimate(mean: float, deviation: float) -> str:
-    return f"{mean:#.4g} ± {deviation:.2g}".replace(". ", " ") if np.isfinite(mean) else "–"
+    """Both to the deviation's second digit, or to the mean's fifth if that comes first."""
+    if not np.isfinite(mean):
+        return "–"
+    places = 1 - int(np.floor(np.log10(max(deviation, abs(mean) / 1000) or 1)))
+    if places > 6:
+        return f"{mean:.4g} ± {deviation:.2g}"
+    return " ± ".join(f"{round(each, places):.{max(places, 0)}f}" for each in (mean, deviation))
 
 
 def findings(result: Segmentation) -> list[str]:

@@ -45,6 +45,7 @@ class Segmentation(Labels):
         dynamic_range: Decibels from black to white, for a display image.
         class_evidence: With `classes="auto"`, each candidate's log evidence less the best one's.
         restarts: How often a chain in a worse mode was restarted during burn-in.
+        runs: How many short runs were pooled; 0 where each chain ran on unbroken.
         version: The release of this package that ran it.
         scribbles: The marks that pinned voxels to a class.
         model: The `digest` of the learnt model that gave the evidence, if one did.
@@ -74,6 +75,7 @@ class Segmentation(Labels):
     dynamic_range: float | None = None
     class_evidence: dict[int, float] = field(default_factory=dict)
     restarts: int = 0
+    runs: int = 0
     size_deviations: tuple[float, ...] = field(default=(), repr=False)
     version: str = field(default=__version__, repr=False)
     model: str = field(default="", repr=False)
@@ -149,9 +151,12 @@ class Segmentation(Labels):
             "stopped": "Stopped after {} iterations",
         }[self.status].format(self.iterations)
         laws = [name for name in self.rhat if name != "beta" and np.isfinite(self.rhat[name])]
+        if self.runs and self.converged:
+            ending += f": {self.runs} separate runs pin down the labels, sizes and laws"
         if laws:
             rhat, ess = max(self.rhat[n] for n in laws), min(self.ess[n] for n in laws)
-            ending += f" (R-hat {rhat:.2f}, {ess:.0f} effective draws)"
+            remark = "as runs differ by design" if self.runs else f"{ess:.0f} effective draws"
+            ending += f" (R-hat {rhat:.2f}, {remark})"
         sizes = zip(self.tissues, self.voxels, strict=True)
         empty = [f"Class {k} is empty." for k, size in sizes if not size]
         advice = [ADVICE] if self.status == "capped" else []
@@ -183,6 +188,7 @@ class Segmentation(Labels):
             "speckle_size",
             "class_evidence",
             "cautions",
+            "runs",
         )
         values = {name: getattr(self, name) for name in names}
         return arrays, values | {"options": self.provenance.options}
@@ -209,6 +215,7 @@ class Segmentation(Labels):
             voxels=tuple(values["voxels"]),
             size_deviations=tuple(values.get("size_deviations", ())),
             speckle_size=tuple(values["speckle_size"]),
+            runs=values.get("runs", 0),
             model=values["options"].get("model", ""),
             cautions=tuple(values.get("cautions", ())),
             version=plain.provenance.model_version,

@@ -9,8 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from napari_bayes_us.core.boxes import Shape
+from napari_bayes_us.core.threads import serial_blas
 from napari_bayes_us.evidence.calibration import CELLS
+from napari_bayes_us.evidence.coding import pooled
 from napari_bayes_us.evidence.echoes import Cells
 from napari_bayes_us.evidence.interface import Findings
 from napari_bayes_us.evidence.site_model import NEGLIGIBLE
@@ -37,7 +38,9 @@ class BaggedEvidence(SpeckleEvidence):
         self.seed = int(search.rng.integers(2**63))
         self.in_sample = max(search.survey.strides) == 1
         self.settling = 4 if self.in_sample else 15  # labels from a sparser sample are blocky
-        self.pooled: dict[Shape, Cells] = {(0,) * len(search.survey.strides): search.survey.sample}
+        quarters = (np.array(search.model.grid.cell) + 1) // 4
+        self.shifts = [tuple((signs[-len(quarters) :] * quarters).tolist()) for signs in PLACEMENTS]
+        self.pooled = {self.shifts[0]: search.survey.sample}
         starts = self._starts(0)
         gains = [search.clusterer.gain(start.gain) for start in starts]
         super().__init__(
@@ -46,10 +49,9 @@ class BaggedEvidence(SpeckleEvidence):
         self.round_gains = self.gain_db()[None]
 
     def renew(self, number: int) -> None:
-        starts, cell = self._starts(number), self.model.grid.cell
+        starts = self._starts(number)
         self.start_from([self.search.clusterer.gain(start.gain) for start in starts], starts)
-        signs = PLACEMENTS[number % len(PLACEMENTS)][-len(cell) :]
-        self.shift = tuple(sign * ((size + 1) // 4) for sign, size in zip(signs, cell, strict=True))
+        self.shift = self.shifts[number % len(self.shifts)]
         self.round_gains = np.concatenate([self.round_gains[:number], [self.gain_db()]])
 
     def findings_so_far(self) -> Findings:
@@ -59,8 +61,11 @@ class BaggedEvidence(SpeckleEvidence):
         reader = self.reader(read_voxels)
         if not self.in_sample:
             return reader.loader(self.echoes, start, stop)
-        if self.shift not in self.pooled:  # few enough to keep, which saves reading the scan again
-            self.pooled[self.shift] = reader.cells(self.echoes)
+        if self.shift not in self.pooled:  # few enough to keep, so one reading serves every round
+            grid, shifts = self.model.grid, sorted({*self.shifts} - {*self.pooled})
+            parts = pooled(grid, self.echoes[grid.box], grid.box, grid.box, shifts, read_voxels)
+            for shift, *cells in zip(shifts, *(part[2] for part in parts), strict=True):
+                self.pooled[shift] = Cells.joined(cells, grid.lead)
         return reader.loader_of(self.pooled[self.shift], start, stop)
 
     @cached_property
@@ -105,6 +110,7 @@ class BaggedEvidence(SpeckleEvidence):
         scores = np.array([np.bincount(blocks, self.search.shares(m).ravel()) for m in self.modes])
         return scores - scores[0]
 
+    @serial_blas
     def _starts(self, number: int) -> list[Start]:
         search, classes = self.search, len(self.modes[0].parameters)
         search.rng = rng = np.random.default_rng([self.seed, number])

@@ -10,11 +10,13 @@ from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.budget import cores, memory_budget
 from napari_bayes_us.core.cluster import active_client
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.core.scan import Array, Scan, is_lazy
+from napari_bayes_us.core.threads import serial_blas
 from napari_bayes_us.evidence.cell_model import CellModel
 from napari_bayes_us.evidence.echoes import Echoes
 from napari_bayes_us.evidence.interface import Evidence, class_order
 from napari_bayes_us.evidence.log_odds import LogOdds, LogOddsEvidence
+from napari_bayes_us.evidence.reading import read_once
 from napari_bayes_us.evidence.site_model import NEGLIGIBLE, Counts
 from napari_bayes_us.evidence.survey import survey
 from napari_bayes_us.potts.lattice import Chunking, Lattice
@@ -37,6 +39,7 @@ class Run:
     evidence: Evidence  # once `find_start` has yielded
     chains: Chains  # once `build` has ended
 
+    @serial_blas
     def __init__(
         self, scan: Scan, roi: Array | Box | None, scribbles: Array | None, options: SegmentOptions,
         log_odds: LogOdds | None = None,
@@ -45,7 +48,10 @@ class Run:
         self.rng = np.random.default_rng(options.seed)
         self.client, self.budget = active_client(), memory_budget(options.memory)
         self.lattice: Lattice | None = None
-        echoes = Echoes.of(scan, roi, scribbles)
+        if log_odds is None:
+            scan, echoes = read_once(scan, roi, scribbles, self.budget)
+        else:
+            echoes = Echoes.of(scan, roi, scribbles)
         scribbled = _scribbled_classes(echoes.scribbles, options.classes)
         if log_odds is None:
             found = survey(scan, echoes, options.speckle == "independent", options.dynamic_range)
@@ -58,7 +64,9 @@ class Run:
 
     def plan(self) -> tuple[Plan, Chunking]:
         """Refuses a job that does not fit."""
-        self.storage, budget = outputs.Storage.plan(self.evidence, self.budget)
+        self.storage, budget = outputs.Storage.plan(
+            self.evidence, is_lazy(self.scan.data), self.budget
+        )
         kept = self.schedule.most - self.schedule.burn_in
         plan = replace(self.evidence.plan, chains=self.options.chains, kept=kept)
         chunking = Chunking.of(plan, self.options.workers or cores(), budget, self.client)
@@ -67,7 +75,8 @@ class Run:
 
     def find_start(self) -> Iterator[tuple[Callable[[], Array], Callable[[], Segmentation]]]:
         """Search for the mode to start in, yielding ways to the best labels and result so far."""
-        for number, evidence in enumerate(self._candidates):
+        search_on = serial_blas(lambda: next(self._candidates, None))
+        for number, evidence in enumerate(iter(search_on, None)):
             self.evidence, parameters = evidence, evidence.parameters[0].copy()
             if number == 0:
                 self.plan()
@@ -128,7 +137,10 @@ class Run:
             self.diagnose(),
             chains.size_trace[first : chains.iteration],
         )
-        return replace(result, status=status, iterations=chains.iteration, restarts=chains.restarts)
+        runs = self.options.chains * (chains.round + 1) if evidence.settling else 0
+        return replace(
+            result, status=status, iterations=chains.iteration, restarts=chains.restarts, runs=runs
+        )
 
     def _result(
         self, evidence: Evidence, counts: Counts, levels: np.ndarray, draws: dict[str, np.ndarray],
@@ -145,7 +157,7 @@ class Run:
         return Segmentation(
             scan=self.scan,
             labels=outputs.finished_labels(labels, shape, storage.lazy),
-            make_probabilities=partial(outputs.probabilities, upsampler, labels, storage.lazy),
+            make_probabilities=outputs.later_probabilities(upsampler, labels, storage.lazy),
             draws={name: d[..., order] if d.ndim == 3 else d for name, d in draws.items()},
             options=self.options,
             status="stopped",

@@ -11,7 +11,7 @@ from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.speckle.calibration import SCREEN
 from napari_bayes_us.speckle.colour_flow import colour_flow
-from napari_bayes_us.speckle.screen import grey_levels, may_show_text, tissue_on
+from napari_bayes_us.speckle.screen import grey_levels, lone_patch, may_show_text, tissue_on
 
 SAMPLED_SLICES, SAMPLED_FRAMES = 9, 32
 NARROWEST_SCREEN = 128  # pixels
@@ -37,7 +37,7 @@ def tissue_in(scan: Scan, box: Box) -> np.ndarray:
     area = (
         np.ones(slices.shape, bool)
         if min(slices.shape[1:]) < 4 * SCREEN.solid
-        else _each(_tissue, slices, 2)
+        else _each(_tissue_of_slice, slices, 2)
     )
     return np.moveaxis(area[upright], (-2, -1), plane)[
         tuple(side if axis in plane else slice(None) for axis, side in enumerate(box))
@@ -113,14 +113,19 @@ def _outline(slices: Array, is_loop: bool) -> Array | None:
         if area.all():
             return None
         return np.broadcast_to(area, slices.shape) if is_loop else area
-    if all(_tissue(each).all() for each in sample):
+    if all(_tissue_of_slice(each).all() for each in sample):
         return None
-    area = _each(_tissue, slices, 2)
+    area = _each(_tissue_of_slice, slices, 2)
     return None if isinstance(area, np.ndarray) and area.all() else area
 
 
 def _tissue(picture: np.ndarray) -> np.ndarray:
     return tissue_on(grey_levels(picture))
+
+
+def _tissue_of_slice(picture: np.ndarray) -> np.ndarray:
+    patch = lone_patch(picture)
+    return _tissue(picture) if patch is None else patch
 
 
 def _sampled(data: Array, count: int = SAMPLED_SLICES) -> Array:

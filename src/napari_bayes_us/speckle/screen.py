@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from scipy import ndimage
 
-from napari_bayes_us.core.boxes import bounds
+from napari_bayes_us.core.boxes import bounds, grown
 from napari_bayes_us.speckle.calibration import SCREEN
 
 
@@ -34,6 +34,25 @@ def tissue_on(grey: np.ndarray) -> np.ndarray:
     tissue, box = np.zeros(grey.shape, bool), np.s_[top:bottom, left:right]
     tissue[box] = _panes(np.ascontiguousarray(grey[box]), words[box])
     return tissue & ~words
+
+
+def lone_patch(picture: np.ndarray) -> np.ndarray | None:
+    """The tissue, found quickly, if all that is not black is one solid patch without words.
+
+    A slice through a compounded sweep is like that, and a screen never is.
+    """
+    area = picture != 0
+    if any(edge.any() for edge in _edges(area, 1)):
+        return None
+    if not area.any():
+        return area
+    box = grown(bounds(area), 1, area.shape)
+    patch = area[box] | _enclosed(area[box])
+    solid = np.count_nonzero(area[box]) > SCREEN.solid_share * np.count_nonzero(patch)
+    if not solid or ndimage.label(_grown(patch, 1))[1] > 1:
+        return None
+    area[box] = patch
+    return None if _words(grey_levels(picture[box])).any() else area
 
 
 def may_show_text(grey: np.ndarray) -> bool:
