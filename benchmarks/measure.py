@@ -45,7 +45,7 @@ def segmentations():
 
 def outlines():
     """How often each size's interval holds that of the true mask, and its median width."""
-    from outline import clicks, some
+    from outline import MOST, clicks, some
     from outline_cases import heart, held_out, prostates, revolved
 
     def images(organs):
@@ -64,7 +64,7 @@ def outlines():
 
     groups = {
         2: {"Held-out patients": images(held_out()), "Heart": images(heart())},
-        3: {"Prostates": some(prostates() * 4), "Revolved": map(revolved, some(range(24)))},
+        3: {"Prostates": some(prostates() * 4), "Revolved": map(revolved, range(min(MOST, 24)))},
     }
     for ndim, group in groups.items():
         print_table(["Held (width)", "Count", *SHAPES[ndim]], (row(*x) for x in group.items()))

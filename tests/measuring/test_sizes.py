@@ -136,3 +136,12 @@ def test_many_labels_share_one_look_at_the_scan_and_measure_as_they_do_alone(mon
     together = bus.measure_lesions(bus.Labels(labels, scan))
     assert [each.measurements.row() for each in together] == alone
     assert len(looks) == 1
+
+
+def test_the_interval_of_sphericity_allows_for_lobes_that_the_outline_smoothed_away():
+    y, x = np.ogrid[-60:60, -60:60]
+    radius, angle = np.hypot(y, x), np.arctan2(y, x)
+    chance = np.clip((40 - radius) / 12 + 0.5, 0, 1)
+    lesion = bus.Lesion(bus.Scan(1 + radius, "envelope"), chance > 0.5, chance)
+    lobed = bus.measure(radius < 40 + 3 * np.sin(6 * angle))["sphericity"].value
+    assert 0.85 < bus.measure(lesion)["sphericity"].low < lobed < 0.97

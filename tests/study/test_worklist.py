@@ -13,7 +13,6 @@ from studies import BOX, BOX_TEXT, FIRST, SECOND, make_study, picture
 
 import napari_bayes_us as bus
 from napari_bayes_us.cli import main
-from napari_bayes_us.measuring.lesions import lesions_in
 from napari_bayes_us.study.work import Draft, Work
 
 
@@ -147,12 +146,16 @@ def test_refusals(study, tmp_path):
 def test_an_outline_keeps_its_identity_only_while_unedited():
     lesion = bus.Lesion(bus.Scan(picture(0)), FIRST, FIRST.astype(np.float32))
     labels = (FIRST | SECOND).astype(np.uint8)
-    first, second = lesions_in(labels, 1, [lesion])
-    assert first is lesion and np.array_equal(second, SECOND)
+
+    def has_intervals(labels):
+        found = bus.measure_lesions(bus.Labels(labels, lesion.scan), outlines=[lesion])
+        return [each.measurements["area"].low is not None for each in found]
+
+    assert has_intervals(labels) == [True, False]
     for voxel, value in [((55, 60), 0), ((55, 87), 1)]:
         edited = labels.copy()
         edited[voxel] = value
-        assert [type(each) for each in lesions_in(edited, 1, [lesion])] == [np.ndarray] * 2
+        assert has_intervals(edited) == [False, False]
 
 
 def test_labels_are_not_shown_on_a_volume_with_another_slice(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import ndimage
 
-from napari_bayes_us.core.boxes import Box, bounds
+from napari_bayes_us.core.boxes import Box
 from napari_bayes_us.core.budget import memory_budget
 from napari_bayes_us.core.cluster import held
 from napari_bayes_us.core.errors import InputError
@@ -155,25 +155,3 @@ def _lesions(
         if is_whole and under.size == np.count_nonzero(lesion.mask) and not owners.keys() & {*own}:
             owners |= dict.fromkeys(own, lesion)
     yield from dict.fromkeys(owners.get(piece, piece) for piece in range(1, count + 1))
-
-
-def lesions_in(
-    labels: np.ndarray, label: int, outlines: Sequence[Lesion] = ()
-) -> Iterator[Lesion | np.ndarray]:
-    """Each separate lesion of one label, in the order of their first voxels.
-
-    An accepted outline comes back as itself, and so keeps its intervals, for as long as its
-    voxels are unedited. Any other connected piece is a boolean mask.
-    """
-    inside = labels == label
-    if not inside.any():
-        return
-    box = bounds(inside)
-    pieces, count = pieces_of(inside[box])
-    for lesion in _lesions(pieces, count, box, [x for x in outlines if x.shape == labels.shape]):
-        if isinstance(lesion, Lesion):
-            yield lesion
-        else:
-            mask = np.zeros(labels.shape, bool)
-            mask[box] = pieces == lesion
-            yield mask

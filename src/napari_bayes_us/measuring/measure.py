@@ -165,6 +165,8 @@ def _measure(structure: Structure, surface: np.ndarray | None, backdrop: Backdro
             doubt = for_lengths if each.unit in ("mm", "pixels") else structure.doubt
             least = _resolution(name, each.value, extent, scan)
             quantities[name] = _spanning(name, each, nested[doubt], least)
+        boundary = quantities["surface_area" if scan.ndim == 3 else "perimeter"]
+        quantities["sphericity"] = _allowing_for_lobes(quantities["sphericity"], boundary)
     if (sampled := structure.sampled) is not None:
         quantities = {name: sampled.interval(name, each) for name, each in quantities.items()}
 
@@ -246,6 +248,15 @@ def _spanning(
     low = min(low, max(measured.value - least, 0 if measured.value >= 0 else -np.inf))
     high = min(max(np.nanmax(values), measured.value + least), RANGES.get(name, (0, np.inf))[1])
     return replace(measured, low=float(low), high=float(high))
+
+
+def _allowing_for_lobes(sphericity: Measurement, boundary: Measurement) -> Measurement:
+    """Nested outlines share one shape, but the boundary may span its interval at a fixed size."""
+    if not (sphericity.low and sphericity.high and boundary.low and boundary.high):
+        return sphericity
+    of_a_ball = sphericity.value * boundary.value
+    low, high = of_a_ball / boundary.high, min(of_a_ball / boundary.low, 1.0)
+    return replace(sphericity, low=min(low, sphericity.low), high=max(high, sphericity.high))
 
 
 def _resolution(name: str, value: float, extent: Extent, scan: Scan) -> float:
