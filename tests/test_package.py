@@ -23,6 +23,12 @@ def test_help_loads_nothing_heavy(command):
     assert not loaded & {"scipy", "numba", "dask", "napari"}
 
 
+@pytest.mark.parametrize("function", ["read", "write", "reconstruct", "maps", "measure"])
+def test_a_function_loads_no_slow_library_before_it_needs_it(function):
+    loaded = modules_after(f"import napari_bayes_us as bus; bus.{function}")
+    assert not loaded & {"scipy.optimize", "scipy.stats", "numba", "dask"}
+
+
 def test_kernels_compile_where_no_cache_can_be_written():
     from napari_bayes_us.core.jit import compiled
 

@@ -43,6 +43,7 @@ def test_a_scan_that_fits_is_read_once(signal, tmp_path):
     # The probe is sought in one slice first.
     assert passes(scan.data, lambda x: bus.measure(truth, 1, replace(scan, data=x))) <= 1 + 2 / 16
     assert passes(truth, lambda labels: bus.measure(labels, 1, scan)) == 1
+    assert passes(truth, lambda x: bus.write(tmp_path / "a.seg.nrrd", x, scan=scan)) == 1
 
 
 @pytest.mark.parametrize("signal", ["rf", "display"])

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 import napari_bayes_us as bus
-from napari_bayes_us.core.budget import require_disk
+from napari_bayes_us.core.budget import memory_budget, require_disk
+from napari_bayes_us.core.cluster import held
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Colour, Labels
 from napari_bayes_us.core.layers import held_by
@@ -160,4 +161,6 @@ def _standing_alone(labels: Labels) -> Labels:
         from napari_bayes_us.speckle.probe_search import locate_probe
 
         scan = replace(scan, probe=locate_probe(scan), valid=None)
-    return replace(labels.plain(), scan=scan, notes=(*labels.notes, *scan.notes))
+    # Without names, the values must be found before the voxels are written.
+    values = labels.labels if labels.names else held(labels.labels, memory_budget(None))
+    return replace(labels.plain(), labels=values, scan=scan, notes=(*labels.notes, *scan.notes))

@@ -87,7 +87,7 @@ def spooled(*arrays: Array) -> list[Array]:
     import dask.array as da
 
     require_disk(sum(array.nbytes for array in lazy.values()), Path(tempfile.gettempdir()))
-    spools = [Spool(array.shape, array.dtype, 0) for array in lazy.values()]
+    spools: list[Array] = [Spool(array.shape, array.dtype, 0) for array in lazy.values()]
     da.store(list(lazy.values()), spools, lock=False)
     for (place, array), spool in zip(lazy.items(), spools, strict=True):
         lazy[place] = lazy_array(spool.__getitem__, array.shape, array.dtype, array.chunksize)

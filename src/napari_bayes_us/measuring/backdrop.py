@@ -57,7 +57,7 @@ class Backdrop:
 
     @cached_property
     def _echoes(self) -> Echoes | None:
-        return self._in_memory and Echoes.of(self._in_memory)
+        return Echoes.of(self._in_memory) if self._in_memory else None
 
     def echoes_around(
         self, extent: Extent, centre: np.ndarray, reach: np.ndarray

@@ -5,12 +5,12 @@ from math import prod
 from typing import Self
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.speckle import homodyned, laws
 from napari_bayes_us.speckle.echoes import Echoes, require_non_negative
-from napari_bayes_us.speckle.interpolation import padded, table_cdf
 
 BIN = 1 / 32  # of log amplitude
 FEWEST_VOXELS = 20
@@ -119,11 +119,11 @@ def fit_law(name: str, histogram: Histogram) -> LawFit:
         deviance = np.maximum(2 * special.kl_div(observed, expected), 0)
         return np.sign(observed - expected) * np.sqrt(deviance)
 
-    found = optimize.least_squares(
+    found = scipy.optimize.least_squares(
         residuals, start[free], bounds=(low[free], high[free]), x_scale="jac", ftol=1e-7, gtol=1e-12
     )
     point, expected = point_at(found.x), shares(found.x)
-    slopes = optimize.approx_fprime(found.x, shares, -1e-4) / np.sqrt(expected)[:, None]
+    slopes = scipy.optimize.approx_fprime(found.x, shares, -1e-4) / np.sqrt(expected)[:, None]
     covariance = np.zeros((3, 3))
     # At α = 2 the information about α is unbounded, though a tail could still be missed.
     seen = expected * size > 0.01
@@ -143,6 +143,9 @@ def fit_law(name: str, histogram: Histogram) -> LawFit:
 def _cdf(name: str, point: np.ndarray, log_amplitude: np.ndarray) -> np.ndarray:
     if name == HOMODYNED:
         return homodyned.cdf(point, np.asarray(log_amplitude, float))
+
+    from napari_bayes_us.speckle.interpolation import padded, table_cdf  # loads Numba, slowly
+
     table, levels = laws.table(name), np.asarray(log_amplitude, float)
     below = padded(levels)
     table_cdf(table.shapes, table.cdf, np.array(point, float), below, below)

@@ -223,7 +223,8 @@ def _files_in(scan: Path) -> list[Path]:
 def _analyse(scan: Scan, case: Case, settings: Settings, threads: int | None) -> tuple[Work, str]:
     image = scan
     if "reconstruct" in settings:
-        image = bus.reconstruct(scan, **{"workers": threads} | settings["reconstruct"]).scan
+        keywords: dict[str, Any] = {"workers": threads} | settings["reconstruct"]
+        image = bus.reconstruct(scan, **keywords).scan
     if "outline" in settings:
         work = _outlined(scan, image, case, settings["outline"])
         return work, " ".join(dict.fromkeys(n for lesion in work.outlines for n in lesion.notes))

@@ -181,7 +181,8 @@ def _share_one_place(seg: Dataset, sources: list[Frame]) -> bool:
 
 def _item(**fields: object) -> Dataset:
     item = Dataset()
-    item.update({**fields})
+    for name, value in fields.items():
+        setattr(item, name, value)
     return item
 
 

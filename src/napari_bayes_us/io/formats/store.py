@@ -214,7 +214,7 @@ def write(path: Path, whole: Analysis) -> None:
             _store_together(*map(list, zip(*lazy, strict=True)))
 
 
-def _store_together(arrays: list[Array], targets: list[zarr.Array]) -> None:
+def _store_together(arrays: list[Array], targets: list[Array]) -> None:
     """One computation, so that shared work is done once, on as many threads as memory allows."""
     import dask.array
 

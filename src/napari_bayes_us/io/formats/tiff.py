@@ -88,8 +88,8 @@ def _voxels(path: Path, tiff: tifffile.TiffFile, series: tifffile.TiffPageSeries
         raise InputError(f"There is no decoder for its compression, {name}. Save it with LZW.")
     if voxels.size_of(series) <= voxels.LAZY_BYTES:
         return series.asarray()
-    voxels.require_room(page.shape, page.dtype)
-    reader = partial(_read_page, path, [each.index for each in series])
+    voxels.require_room(page.shape, series.dtype)
+    reader = partial(_read_page, path, [each.index for each in series if each is not None])
     return stack(len(series), reader).reshape(series.shape)
 
 
