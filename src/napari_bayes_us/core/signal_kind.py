@@ -1,11 +1,14 @@
 """Telling RF, an envelope and a display image apart by their values, whatever their type."""
 
 from math import prod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from napari_bayes_us.core.boxes import middle
+
+if TYPE_CHECKING:
+    from napari_bayes_us.core.scan import Array
 
 LONGEST_SIDE, SAMPLE_VOXELS = 2048, 2**18
 JUDGED_VOXELS = 2**15  # of the sample, along each axis
@@ -23,7 +26,7 @@ class Recognised(NamedTuple):
     beam_axis: int | None = None  # of RF
 
 
-def recognise(data: Any, time_axis: int | None = None) -> Recognised:
+def recognise(data: "Array", time_axis: int | None = None) -> Recognised:
     """The kind of signal that a 2D or 3D array holds, judged from its middle slices."""
     if data.dtype.kind == "c":
         return Recognised("iq")
@@ -33,12 +36,12 @@ def recognise(data: Any, time_axis: int | None = None) -> Recognised:
     return Recognised("display" if _is_display(block) else "envelope")
 
 
-def is_whole(data: Any) -> bool:
+def is_whole(data: "Array") -> bool:
     """Whether the values are whole numbers, such as counts or grey levels, in whatever type."""
     return data.dtype.kind in "bui" or (data.dtype.kind == "f" and _whole(_values(_sample(data))))
 
 
-def rf_offset(data: Any) -> float:
+def rf_offset(data: "Array") -> float:
     """The level on which a digitiser centred RF, such as 128; 0 if the RF swings about zero."""
     values = _values(_sample(data))
     if not values.size:
@@ -49,7 +52,7 @@ def rf_offset(data: Any) -> float:
     return level if abs(level) > (high - low) / 8 else 0.0
 
 
-def _sample(data: Any, time_axis: int | None = None) -> np.ndarray:
+def _sample(data: "Array", time_axis: int | None = None) -> np.ndarray:
     """The middle slices as floats, with NaN for all that is not finite. Little is read for it."""
     sides = [min(side, LONGEST_SIDE) for side in data.shape]
     if data.ndim == 3:

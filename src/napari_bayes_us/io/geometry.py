@@ -1,12 +1,12 @@
 """Between the units and grids of files, and a scan's affine in millimetres."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from napari_bayes_us.core.scan import Scan, Spacing
 
+Vector = Sequence[float] | np.ndarray
 RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 _MM_PER_UNIT = {
     **dict.fromkeys(("m", "meter", "metre"), 1e3),
@@ -30,7 +30,7 @@ def same_scale(spacing: Spacing | None, other: Spacing | None) -> bool:
     return spacing == other or np.allclose(ours, theirs, rtol=1e-3)
 
 
-def affine_from(axes: Iterable[Any], origin: Any = ()) -> np.ndarray:
+def affine_from(axes: Iterable[Vector | None], origin: Vector = ()) -> np.ndarray:
     """A scan's affine from one step vector per array axis; None for an axis that is not space."""
     affine = np.zeros((4, 4))
     affine[: len(origin), 3], affine[3, 3] = origin, 1

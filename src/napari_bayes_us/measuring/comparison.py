@@ -13,6 +13,7 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.label_boxes import label_boxes
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.core.threads import serial_blas
 from napari_bayes_us.measuring.common_grid import on_common_grid
 from napari_bayes_us.measuring.surfaces import midway_depth, surface_distances
 
@@ -171,6 +172,7 @@ class Comparison(Mapping[int, LabelAgreement]):
         )
 
 
+@serial_blas
 def compare_masks(a: Labels, b: Labels, label: int | None = None) -> Comparison:
     """Every label of two masks, or only the first one's `label`."""
     a, b, notes = on_common_grid(a, b)
