@@ -27,6 +27,7 @@ from napari_bayes_us.plugin.planes.pictures import ScanPlanes
 from napari_bayes_us.plugin.planes.plane import Plane, letters
 from napari_bayes_us.plugin.window import canvas_of, qt_window
 from napari_bayes_us.speckle.field_of_view import field_of_view
+from napari_bayes_us.plugin.worklist_widget import WorklistWidget
 from napari_bayes_us.study import single
 from napari_bayes_us.study.store import CaseStore
 
@@ -149,7 +150,8 @@ def test_letters_name_the_side_that_each_axis_points_to(scan):
     volume = bus.Scan(np.ones((5, 6, 7)), "envelope", affine=lps)
     codes = nibabel.aff2axcodes(np.diag([-1, -1, 1, 1]) @ lps)
     assert tuple(letters(volume, axis)[1] for axis in range(3)) == codes
-    assert letters(replace(volume, affine=None), 0) == ("", "")
+    assert letters(bare := replace(volume, affine=None), 0) == ("", "")
+    assert letters(replace(bare, affine=bare.to_patient), 0) == ("", "")  # as a file stores that
 
 
 def test_a_lazy_volume_is_read_only_where_a_plane_cuts_it(viewer, idle):
@@ -324,7 +326,7 @@ def test_a_heart_gets_its_three_parts_in_the_light_theme(window, data, tmp_path,
 def test_dropped_pictures_of_one_size_are_a_study_unless_the_user_says_not(window, tmp_path, qtbot):
     window.open(make_study(tmp_path / "scans"), plugin="napari-bayes-us")
     qtbot.wait(20)
-    hands, dock = Hands(window), window.window.dock_widgets["Worklist (Bayesian ultrasound)"]
+    hands, dock = Hands(window), WorklistWidget(window)
     assert len(dock.worklist) == 3 and window.dims.ndim == 2
     hands.click(dock.volume_button)
     qtbot.waitUntil(lambda: "Lesions" in window.layers)
@@ -338,6 +340,7 @@ def test_a_newcomer_does_a_volume_in_one_dock(
     window, open_dock, idle, tmp_path, monkeypatch, qtbot
 ):
     affine = np.diag([0.2, 0.1, 0.1, 1])[[2, 1, 0, 3]]
+    affine[0, 3] = 1
     path = bus.write(tmp_path / "a.nii.gz", bus.Scan(picture(1, TUMOUR), "display", affine=affine))
     monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(path), ""))
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda _, __, usual, ___: (usual, ""))
@@ -368,7 +371,7 @@ def test_a_newcomer_does_a_volume_in_one_dock(
 
     qtbot.waitUntil(lambda: len(panel.space.surfaces) == 1, timeout=60_000)
     centre = panel.space.surfaces[0].vertices.mean(axis=0)
-    assert centre == pytest.approx((4, 3, 3.6), abs=0.4)
+    assert centre == pytest.approx((5, 3, 3.6), abs=0.4)
     shot = panel.sides[1].grab().toImage()
     inside, outside = (
         shot.pixelColor(panel.sides[1].placement().point(*at).toPoint())

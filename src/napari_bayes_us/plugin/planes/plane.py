@@ -76,7 +76,10 @@ class Placement(NamedTuple):
 
 def letters(scan: Scan, axis: int) -> tuple[str, str]:
     """Which side of the patient each end of an axis points to; blank if the file does not say."""
-    if scan.affine is None or scan.ndim == 2 or scan.time_axis is not None:
+    if scan.ndim == 2 or scan.time_axis is not None:
+        return "", ""
+    # Formats that demand an orientation get this one from a scan that has none.
+    if np.allclose(scan.to_patient, np.diag([*scan.steps, 1])[[2, 1, 0, 3]]):
         return "", ""
     edge = scan.voxel_edges[axis] / np.linalg.norm(scan.voxel_edges[axis])
     parts = [each for each in np.argsort(-np.abs(edge)) if abs(edge[each]) > _OBLIQUE]
