@@ -24,7 +24,7 @@ ORGANS = {
     "liver": ("train/liver", "_mask"),
     "carotid": ("train/carotid", "_mask"),
     "breast, another scanner": ("train/breast_busbra", "_mask"),
-    "nerve": ("train/nerve_vessel", "_mask"),
+    "nerve or vessel": ("train/nerve_vessel", "_mask"),
     "fetal head": ("train/fetal_head", "_mask"),
 }
 RF = ("MouseLiverRF.mha", "EyeRoundOverChuck_5.0MHz_20V.mha")
@@ -44,6 +44,9 @@ def lesion_cases(organ, part=REPORTED, count=12):
     paths = paths[part] if organ in ("breast", "liver") else paths
     for path in paths[:: max(1, len(paths) // count)][:count]:
         mask = imread(path, as_gray=True) > 0
+        if organ == "nerve or vessel":  # the largest of several
+            pieces = ndimage.label(mask)[0]
+            mask = pieces == np.bincount(pieces[mask]).argmax()
         image = bus.read(path.with_name(path.name.replace(suffix, ""))).data
         yield bus.Scan(image[around(mask)], "display"), mask[around(mask)]
 

@@ -164,6 +164,7 @@ def test_the_ending_is_reported(phantoms):
     assert min(done.ess["alpha"], done.ess["gamma"]) >= 100
     assert (cut.status, cut.iterations) == ("capped", 30)
     assert "Not converged" in cut.summary()
+    assert "Try fewer classes" in cut.summary()
     assert not done.notes
     assert all(row["run_status"] == "capped" and "doubt" in row["notes"] for row in cut.table())
 

@@ -42,6 +42,8 @@ def test_a_lesion_does_not_share_its_class_with_the_dim_side(image, result):
 def test_independent_runs_agree_within_their_uncertainty(image, result):
     other = bus.segment(image[:, ::-1], seed=1)
     assert result.converged
+    assert f"{result.runs} separate runs" in result.summary()
+    assert result.runs == 4 * (result.iterations - 10) // 10
     assert other.converged
     sure = (result.uncertainty < 0.05) & (other.uncertainty[:, ::-1] < 0.05)
     assert sure.mean() > 0.25
@@ -51,6 +53,15 @@ def test_independent_runs_agree_within_their_uncertainty(image, result):
         assert (abs(one.mean(0) - two.mean(0)) < 2 * np.hypot(one.std(0), two.std(0))).all()
     spread = np.hypot(result.size_deviations, other.size_deviations)
     assert (abs(np.log(np.divide(result.voxels, other.voxels))) < 2 * spread).all()
+
+
+def test_a_black_margin_round_a_picture_changes_neither_labels_nor_intervals(image, phantoms):
+    picture = np.maximum(phantoms.display(image, 70), 1)
+    plain = bus.segment(picture)
+    padded = bus.segment(np.pad(picture, ((23, 10), (31, 50))))
+    assert np.mean(padded.labels[23:-10, 31:-50] == plain.labels) > 0.98
+    assert sum(padded.voxels) == pytest.approx(picture.size, rel=0.002)
+    np.testing.assert_allclose(padded.size_deviations, plain.size_deviations, rtol=0.3)
 
 
 def test_a_margin_and_lazy_reading_change_nothing(image):
@@ -88,3 +99,10 @@ def test_a_code_that_only_a_later_chain_has_is_weighed():
     ends, sigmas = np.exp(likelihood.codebook.edges[140:142]), likelihood.named(parameters)["sigma"]
     expected = np.diff(stats.rayleigh.cdf(ends, scale=sigmas[1, :, None]))[:, 0]
     np.testing.assert_allclose(moved.weights[1, 140], expected, rtol=0.02)
+
+
+def test_a_small_region_of_an_enlarged_picture_is_stable(data):
+    ((scan, mask),) = lesion_cases("nerve or vessel", count=1)  # 11 grains by 8
+    _, _, converged, unstable, sure = judged(scan, mask)
+    assert (converged, unstable) == (1, 0)
+    assert sure > 0.4

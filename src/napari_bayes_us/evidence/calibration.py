@@ -12,6 +12,7 @@ class CellCalibration(NamedTuple):
     unsmoothed_spread: float = 0.85  # from here up it is as the probe gave it
     despeckled_spread: float = 0.45  # below this its width is a filter's, or anatomy
     despeckled_width: float = 4.0  # voxels: the most that such a width counts for
+    enlarged_width: float = 12.0  # pixels: a picture with wider grains has been interpolated
 
     # Uneven tissue.
     uneven_ratios: tuple[float, float] = (1.95, 2.4)  # see `unevenness`: where it is 0, and 1

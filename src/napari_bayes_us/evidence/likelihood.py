@@ -36,7 +36,7 @@ from napari_bayes_us.potts.lattice import Lattice
 from napari_bayes_us.speckle.interpolation import padded, table_cdf
 from napari_bayes_us.speckle.laws import LAWS, Table, table
 
-SHAPE, LOCATION, STRETCH = range(3)
+LOCATION = 1
 SILENT_ODDS = np.exp(-1)  # a lone zero follows its neighbours; a patch goes to the darkest class
 LEAST_CHANCE = 1e-18
 _AT_ONCE = 16  # bins

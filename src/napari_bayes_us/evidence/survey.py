@@ -102,7 +102,8 @@ def survey(scan: Scan, echoes: Echoes, independent: bool, dynamic_range: float |
     (sample,), uneven = thinned.cells(grid.cell), 0.0
     space = [axis for axis in range(scan.ndim) if axis != scan.time_axis and grid.shape[axis] > 1]
     if any(widths):
-        uneven = unevenness(thinned, sample, grid.cell, space, unsmoothed)
+        raw = 0.0 if display and max(widths) > CELLS.enlarged_width else unsmoothed
+        uneven = unevenness(thinned, sample, grid.cell, space, raw)
     if (resized := _resized(grid, space, uneven, finest)) != grid:
         grid, (strides, thinned) = resized, _sampled(echoes, resized)
         (sample,) = thinned.cells(grid.cell)
@@ -129,7 +130,8 @@ def _sampled(echoes: Echoes, grid: Grid) -> tuple[Shape, Echoes]:
 
 def _resized(grid: Grid, space: list[int], uneven: float, finest: float) -> Grid:
     """Uneven tissue varies at every scale, so its cells follow the region rather than the grain."""
-    long = [axis for axis in space if grid.shape[axis] >= 16]
+    plane = sorted(space, key=lambda axis: grid.shape[axis])[-2:]  # however few grains it holds
+    long = [axis for axis in space if grid.shape[axis] >= 16 or axis in plane]
     excess = prod(grid.shape[axis] for axis in long) / CELLS.most_cells[len(long) == 3]
     if len(long) < 2 or not uneven:
         return grid

@@ -79,7 +79,7 @@ def _holding_odds(weights: np.ndarray, odds: np.ndarray) -> None:
 
 
 @inlined
-def _list_set(flags: np.uint64, first: int, listed: Pointer, found: int) -> int:
+def _list_set(flags: np.uint64, first: int, listed: Pointer, found: np.int64) -> np.int64:
     """Append `first` plus the number of each set bit to the `found` that are `listed`."""
     for byte in range(8):  # by table, because a branch on each bit would be mispredicted
         pattern = np.int64(flags >> np.uint64(8 * byte)) & 255
@@ -157,7 +157,7 @@ def sweep(
                 store(entry, i, row + cast(load(label_at, start + i, SITES), np.uint32))
             for i in range(0, count, WEIGHED):
                 store(hold, i, gather(holds, 0, load(entry, i, WEIGHED), 1))
-            found = 0
+            found = np.int64(0)
             for i in range(0, count, SITES):
                 if edges is None:
                     local = repeated(couplings, SITES)

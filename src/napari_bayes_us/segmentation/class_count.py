@@ -44,8 +44,7 @@ def choose_classes(search: StartSearch) -> Search:
 
 def _without_spare(start: Start, fewest: int, scribbled: int, smallest: int) -> Start | None:
     """`start` less a class that holds only specks, if it has one. Scribbled classes stay."""
-    classes = len(start.parameters)
-    sizes = np.bincount(start.labels.ravel(), minlength=classes + 1)[1:]
+    classes, sizes = len(start.parameters), start.sizes
     spare = int(np.argmin(sizes))
     if classes <= fewest or spare < scribbled:
         return None

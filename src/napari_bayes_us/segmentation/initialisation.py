@@ -104,7 +104,7 @@ class StartSearch:
         merged, labels, freed = [], start.labels, int(np.argmax(np.isnan(means)))
         if not np.isnan(means[freed]):
             order = np.argsort(means)
-            sizes = np.bincount(labels.ravel(), minlength=classes + 1)[1:][order]
+            sizes = start.sizes[order]
             loss = np.diff(means[order]) ** 2 / (1 / sizes[1:] + 1 / sizes[:-1])
             kept, freed = order[np.argmin(loss) :][:2]
             labels = np.where(labels == freed + 1, np.uint8(kept + 1), labels)
