@@ -53,3 +53,17 @@ def test_before_and_after_are_fans_side_by_side_until_back_is_pressed(viewer, id
     assert left.contrast_limits == right.contrast_limits == pytest.approx([153, 255])
     pictures.back.native.click()
     assert [(layer, layer.visible) for layer in viewer.layers] == before
+
+
+def test_depth_runs_down_whichever_axis_a_file_has_it_on(viewer):
+    rf = bus.simulate_skin(0, (90, 60), "rf")[0]
+    bus.show(viewer, bus.Scan(rf.data.T, "rf", depth_axis=1))
+    assert viewer.dims.displayed == (1, 0)
+    dock = BModeWidget(viewer)
+    dock.strip.run().result(120)
+    assert viewer.dims.displayed == (0, 1)
+    dock.back.native.click()
+    assert viewer.dims.displayed == (1, 0)
+    viewer.layers.clear()
+    bus.show(viewer, rf)
+    assert viewer.dims.displayed == (0, 1)

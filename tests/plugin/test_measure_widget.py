@@ -38,6 +38,10 @@ def test_shows_what_measure_returns_and_draws_it(case, viewer, idle, tmp_path):
     widget, scan, _, labels = case
     shown = measured(widget, idle)
     assert shown.row() == bus.measure(labels.data, 1, scan).row()
+    lines = widget.viewer.layers["Measured lines"]
+    legend = [(text, at[0]) for text, at in zip(lines.text.values, lines.data, strict=True) if text]
+    rows = [[bool(row.strip()) for row in text.split("\n")] for text, _ in legend]
+    assert np.array_equal(rows, np.eye(4)) and not np.ptp([at for _, at in legend], axis=0).any()
     assert widget.table.cells[2][:2] == ["Thickness", shown["thickness"].value_text]
     labels.selected_label = 3
     shown = measured(widget, idle)

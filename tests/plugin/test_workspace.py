@@ -26,8 +26,8 @@ from napari_bayes_us.plugin.layers.conversion import scan_of
 from napari_bayes_us.plugin.planes.pictures import ScanPlanes
 from napari_bayes_us.plugin.planes.plane import Plane, letters
 from napari_bayes_us.plugin.window import canvas_of, qt_window
-from napari_bayes_us.speckle.field_of_view import field_of_view
 from napari_bayes_us.plugin.worklist_widget import WorklistWidget
+from napari_bayes_us.speckle.field_of_view import field_of_view
 from napari_bayes_us.study import single
 from napari_bayes_us.study.store import CaseStore
 

@@ -209,3 +209,16 @@ def test_names_that_are_not_utf_8(tmp_path, capsys):
     assert "M\\xfcller.png: computed" in capsys.readouterr().out
     assert "M\\xfcller.png" in (folder / "bayes-us-work/key.csv").read_text()
     assert bus.Worklist(folder).status(bus.Worklist(folder)[0]) == "automatic"
+
+
+@pytest.mark.parametrize("name", ["scan 1.png", "Scan 1_mask.nii.gz", "case_001.seg.nrrd"])
+def test_a_study_is_compared_with_a_folder_of_masks(study, tmp_path, name):
+    worklist = bus.Worklist(study)
+    for case, mask in zip(worklist, (FIRST, SECOND), strict=False):
+        (work := worklist.load(case)).labels[mask] = 1
+        worklist.save(case, work)
+    (tmp_path / "masks").mkdir()
+    bus.write(tmp_path / "masks" / name, FIRST)
+    for pair in ((worklist, tmp_path / "masks"), (tmp_path / "masks", worklist.work)):
+        (case,) = bus.compare(*pair).cases
+        assert case.labels[0].dice == 1

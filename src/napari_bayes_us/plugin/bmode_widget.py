@@ -32,6 +32,7 @@ class BModeWidget(Dock):
         self._pictures: WeakSet[Image] = WeakSet()
         self._compressed: WeakSet[Image] = WeakSet()  # those that the slider applies to
         self._hidden: WeakSet[Layer] = WeakSet()
+        self._order: tuple[int, ...] = ()
         self.image = LayerPicker(self, Image, "Scan", "The scan to show.", accept=is_scan)
         self.beside = LayerPicker(
             self, Image, "Beside it", "A second scan, such as the reconstruction of the first.",
@@ -88,7 +89,8 @@ class BModeWidget(Dock):
         self._hidden.update(layer for layer in self.viewer.layers if layer.visible)
         for layer in self._hidden:
             layer.visible = False
-        left = 0.0
+        dims, left = self.viewer.dims, 0.0
+        self._order, dims.order = dims.order, tuple(range(dims.ndim))  # the pictures are upright
         for layer, scan, picture in zip(layers, scans, pictures, strict=True):
             shown = Image(
                 picture.data,
@@ -123,6 +125,8 @@ class BModeWidget(Dock):
             remove_layers(self.viewer, *self._pictures)
             for layer in self._hidden:
                 layer.visible = True
+            if len(self._order) == self.viewer.dims.ndim:
+                self.viewer.dims.order, self._order = self._order, ()
             if self._hidden:
                 self.viewer.reset_view()
             self.strip.status.say("")

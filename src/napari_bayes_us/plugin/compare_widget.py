@@ -15,7 +15,7 @@ from napari.layers import Layer
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import PALETTE, Labels
 from napari_bayes_us.measuring.measurement import Measurement
-from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, Part, RunStrip, row
+from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, Part, RunStrip, docks_of, row
 from napari_bayes_us.plugin.docks.plots import FigureBox, Table
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers import looks
@@ -79,6 +79,9 @@ class CompareWidget(Dock):
         self.consensus_button.clicked.connect(lambda: self.strip.run(self._consensus_job))
         if len(choices := self.layers[0].choices) > 1:
             self.layers[0].value, self.layers[1].value = choices[-2:]
+        for dock in docks_of(self.viewer):
+            if worklist := getattr(dock, "worklist", None):
+                self.kind.value, self.folders[0].value = "two studies", worklist.work
         self._kind_chosen()
 
     def _kind_chosen(self) -> None:

@@ -15,7 +15,8 @@ from napari_bayes_us.plugin.docks.forms import (
 )
 from napari_bayes_us.plugin.docks.options_form import OptionsForm
 from napari_bayes_us.plugin.jobs import Job
-from napari_bayes_us.plugin.layers.conversion import layers_of, scan_of
+from napari_bayes_us.plugin.layers.conversion import layers_of, same_place, scan_of
+from napari_bayes_us.plugin.layers.matching import result_of
 from napari_bayes_us.plugin.layers.regions import marks_of
 
 SHOWN = [("α (tail)", "alpha"), ("γ (scale)", "gamma"), ("Nakagami m", "nakagami_m")]
@@ -57,7 +58,13 @@ class MapsWidget(OutputDock):
             self.maps = maps
             self._outputs_over(image)
             self._show_chosen()
-            self.strip.status.say(maps.summary())
+            # Beneath the map, a segmentation's colours would pass for values.
+            under = [x for x in self.viewer.layers if isinstance(x, Labels) and result_of(x)]
+            hidden = [x for x in under if x.visible and same_place(x, image)]
+            for layer in hidden:
+                layer.visible = False
+            remarks = (f"“{layer.name}” was hidden, to keep the colours true." for layer in hidden)
+            self.strip.status.say(" ".join([maps.summary(), *remarks]))
 
         job = Job(work, on_result=show)
         return job.end_with(self.viewer, image)

@@ -91,7 +91,7 @@ class MeasureWidget(Dock):
         )  # fmt: skip
         self.table = Table()
         self.draw_button = mg.PushButton(
-            text="Draw skin surface",
+            text="Draw skin",
             tooltip="Click along the skin and double-click to finish. Depths are then measured "
             "from your line. In a volume, draw on a few slices.",
         )
@@ -106,11 +106,7 @@ class MeasureWidget(Dock):
         self._loop = Part(self.areas)
         self._loop.native.layout().addWidget(self.frames_button.native)
         self._choice = row(self.lesion)
-        self._report = [
-            Part(self.table),
-            row(self.draw_button, self.find_button),
-            row(self.save_button),
-        ]
+        self._report = [row(self.save_button, self.draw_button, self.find_button), Part(self.table)]
         self.min_width = 350  # for the table's three columns
         self.extend([self.image, self.mask, self.value_picker, self.strip, self._choice])
         self.extend([self._loop, *self._report])

@@ -39,7 +39,7 @@ def get_reader(path: str | list[str]) -> Callable[[str | list[str]], list[LayerD
 def read_layers(path: str | list[str]) -> list[LayerData]:
     paths = [Path(each) for each in (path if isinstance(path, list) else [path])]
     if (viewer := napari.current_viewer()) is not None:
-        looks.add_colour_bars(unwrapped(viewer))
+        looks.follow(unwrapped(viewer))
     if len(paths) > 1:
         return layers_in(files.open_slices(paths), registry.stem(paths[0].parent))
     if _has_work(paths[0]) and _opens_as_study(paths[0]):

@@ -189,6 +189,7 @@ class WorklistWidget(Dock):
         units = placement(work.scan)["units"]
         if units != self._units:  # napari warns of mixed units, even for a moment
             self._units = units
+            self.proposals.clear()
             dock.end()
         dock.pause()
         earlier, self._remains = self._remains, None
@@ -281,7 +282,7 @@ class WorklistWidget(Dock):
             self.go_to(self.position)
 
     def _put_away(self, keep_layers: bool = False) -> None:
-        self.proposals.clear()
+        self.proposals.clear(keep_layers)
         if self._remains is not None:  # the other half of a case whose layer was deleted
             remains, self._remains = self._remains, None
             remains.remove()

@@ -1,5 +1,6 @@
 """`compare`, and finding the masks that two readers drew on each case."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from napari_bayes_us.saving import write
 from napari_bayes_us.study import store
 from napari_bayes_us.study.case import Case
 from napari_bayes_us.study.compare_options import CompareOptions
-from napari_bayes_us.study.folder import INDEX
+from napari_bayes_us.study.folder import INDEX, MASK
 from napari_bayes_us.study.worklist import WORK_FOLDER, Worklist
 
 Mask: TypeAlias = Labels | Array | str | Path
@@ -81,7 +82,7 @@ def compare(
         raise InputError("A study has many scans, so leave the scan out.")
     if isinstance(a, list | tuple) and len(first) != len(second):
         raise InputError(f"The lists have {len(first)} and {len(second)} masks. Give one per case.")
-    return _compare_studies(first, second, settings, progress)
+    return _compare_studies(first, _renamed(second, first), settings, progress)
 
 
 def write_consensus(folder: Path, study: StudyComparison, rule: str = "midway") -> Path:
@@ -101,6 +102,27 @@ class _Reading(NamedTuple):
 
     id: str
     mask: Callable[[], Labels] | None
+    exported_as: str = ""
+
+
+def _renamed(cases: dict[str, _Reading], like: dict[str, _Reading]) -> dict[str, _Reading]:
+    """Under the other reader's names, where "a.png" goes with "a", "a_mask" or its export alone."""
+
+    def spellings(name: str, reading: _Reading) -> set[str]:
+        stem = registry.stem(Path(name)) if reading.exported_as else name
+        ending = MASK.fullmatch(stem := stem.casefold())
+        return {stem, ending[1] if ending else stem, reading.exported_as.casefold()} - {""}
+
+    ours, theirs = (
+        {name: spellings(name, each) for name, each in one.items() if name not in other}
+        for one, other in ((cases, like), (like, cases))
+    )
+    if all(each.exported_as for each in (*cases.values(), *like.values())):
+        return cases  # two worklists number their cases apart
+    pairs = [(a, b) for a in ours for b in theirs if ours[a] & theirs[b]]
+    counts = Counter(name for pair in pairs for name in pair)
+    names = {a: b for a, b in pairs if counts[a] == counts[b] == 1}
+    return {names.get(name, name): each for name, each in cases.items()}
 
 
 def _compare_studies(
@@ -168,7 +190,7 @@ def _readings(given: Mask | Study) -> dict[str, _Reading] | None:
 def _reading(worklist: Worklist, case: Case) -> _Reading:
     is_finished = worklist.status(case) in FINISHED
     mask = (lambda: worklist.load(case).mask()) if is_finished else None
-    return _Reading(case.alias or case.id, mask)
+    return _Reading(name := case.alias or case.id, mask, name)
 
 
 def _masks_in(folder: Path) -> dict[str, Path]:
@@ -178,6 +200,8 @@ def _masks_in(folder: Path) -> dict[str, Path]:
             other = masks.setdefault(registry.stem(path), path)
             if other != path:
                 raise InputError(f"{other} and {path.name} are masks of one case. Keep only one.")
+    for ending in filter(None, map(MASK.fullmatch, [*masks])):
+        masks.pop(ending[1], None)  # a scan, with its mask beside it
     if not masks:
         raise InputError(f"{folder} holds no masks, and is no worklist's work folder.")
     return masks

@@ -12,7 +12,7 @@ INDEX, MANIFEST = "worklist.json", "export.json"
 MOST_FILES = 200_000
 _SYSTEM_FOLDERS = ("$recycle.bin", "recycler", "system volume information")
 _PROGRAMS = (".exe", ".dll", ".jar", ".app")
-_MASK = re.compile(r"(.+?)[-_. ](mask|seg|segmentation|labels?|gt|tumou?r|lesion|other)[-_ ]?\d*")
+MASK = re.compile(r"(.+?)[-_. ](mask|seg|segmentation|labels?|gt|tumou?r|lesion|other)[-_ ]?\d*")
 
 
 def find_cases(root: Path) -> tuple[list[Case], list[Case]]:
@@ -43,7 +43,7 @@ def find_cases(root: Path) -> tuple[list[Case], list[Case]]:
         cases = [Case(path.relative_to(root).as_posix(), path) for path in sorted(found)]
         stems = {_stem(case.path): case for case in cases}
         for case in cases:
-            owner = _MASK.fullmatch(_stem(case.path))
+            owner = MASK.fullmatch(_stem(case.path))
             if owner and owner[1] in stems:
                 stems[owner[1]].masks.append((owner[2], case.path))
                 masks.append(case)

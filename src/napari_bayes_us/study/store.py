@@ -211,7 +211,9 @@ def changed_settings(before: Scan, after: Scan) -> dict[str, Any]:
 
 def has_other_area(before: Scan, after: Scan) -> bool:
     areas: list[Array] = [before.valid, after.valid]
-    return areas[0] is not areas[1] and not np.array_equal(*areas)
+    return areas[0] is not areas[1] and (
+        any(x is None for x in areas) or bool((areas[0] != areas[1]).any())
+    )
 
 
 def _traits(colour: list[float] | None, **rest: Any) -> Traits:

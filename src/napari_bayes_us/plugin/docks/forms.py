@@ -163,6 +163,7 @@ class Dock(mg.Container, metaclass=_OneOfEach):
         window, frame = qt_window(self.viewer), self._frame
         if window is None or frame is None or frame.parent() is not window:
             return
+        frame.setWindowTitle(frame.windowTitle().partition(" (")[0])  # a tab has little room
         if frame.isFloating():
             return
         for other in (dock._frame for dock in docks_of(self.viewer)):

@@ -12,6 +12,7 @@ from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.plugin import jobs
 from napari_bayes_us.plugin.docks.autosave import Autosave
 from napari_bayes_us.plugin.docks.forms import docks_of
+from napari_bayes_us.plugin.layers import looks
 from napari_bayes_us.plugin.layers.calipers import LINES, SURFACE, own_layer
 from napari_bayes_us.plugin.layers.conversion import layers_of, move_over, placement, to_world
 from napari_bayes_us.plugin.layers.draft import TEMPORARY
@@ -49,6 +50,7 @@ class OpenCase:
             if earlier is not None:
                 earlier.remove()
             self.image, earlier = viewer.add_image(data, **keywords), None
+        looks.turn_upright(viewer, work.scan)
         spare = earlier and earlier.labels
         self.segments = Segments(viewer, self.image, work, worklist.reader, spare)
         self.labels = self.segments.layers[0]

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+import numpy as np
 from magicgui import widgets as mg
 from napari.layers import Labels as LabelsLayer
 
@@ -16,7 +17,7 @@ from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.plugin.docks.forms import Part, Status, row
 from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 from napari_bayes_us.plugin.jobs import Job
-from napari_bayes_us.plugin.layers.conversion import layers_of
+from napari_bayes_us.plugin.layers.conversion import LayerData, layers_of, move_over
 from napari_bayes_us.plugin.layers.draft import TEMPORARY
 from napari_bayes_us.plugin.window import remove_layers
 from napari_bayes_us.plugin.worker import stop_if_asked
@@ -51,7 +52,7 @@ class ProposalPanel(Part):
             "show a proposal on each new one.",
         )
         self.accept_button = keys.button(
-            "Accept proposal", "It is right. Save it, and go on.", self.accept, "Y"
+            "Accept proposal (Y)", "It is right. Save it, and go on.", self.accept, "Y"
         )
         self.correct_button = keys.button(
             "Correct it", "Put it among the segments, to correct with clicks.", self.take, "Shift-Y"
@@ -68,12 +69,14 @@ class ProposalPanel(Part):
         dock.on_close.append(self._cancel)
         self.clear()
 
-    def clear(self) -> None:
-        """Take the proposal away."""
+    def clear(self, keep_layer: bool = False) -> None:
+        """Take the proposal away. A layer that is kept is blank, and saves replacing it."""
         self._cancel("proposing")
-        layer, self._layer, self.proposal = self._layer, None, None
+        layer, self._layer, self.proposal = self._layer, self._layer if keep_layer else None, None
         with suppress(RuntimeError):  # the window has gone
-            if layer is not None:
+            if layer is not None and keep_layer:
+                layer.visible, layer.data = False, np.zeros((1,) * layer.ndim, np.uint8)
+            elif layer is not None:
                 remove_layers(self._dock.viewer, layer)
             self.offer.native.setVisible(False)
             self.order_button.enabled = self.model is not None
@@ -84,7 +87,7 @@ class ProposalPanel(Part):
             self._cancel()
             self._worklist, self.model, self._lessons = worklist, None, {}
             self.status.say("")
-        self.clear()
+        self.clear(keep_layer=self.model is not None)
         if worklist is not None and self.wanted.value:
             self._propose()
             self._learn(worklist)
@@ -92,13 +95,13 @@ class ProposalPanel(Part):
     def case_changed(self) -> None:
         """A proposal gives way to whatever the user draws."""
         if self.proposal is not None and not self._is_awaited():
-            self.clear()
+            self.clear(keep_layer=True)
 
     def take(self) -> None:
         proposal, current = self.proposal, self._dock.current
         if proposal is None or current is None:
             raise InputError("This case has no proposal.")
-        self.clear()
+        self.clear(keep_layer=True)
         current.segments.join(proposal)
 
     def accept(self) -> None:
@@ -163,17 +166,25 @@ class ProposalPanel(Part):
             if not proposal.names:
                 self.status.say(f"The model finds nothing here. {model.summary()}")
                 return
-            data, keywords, _ = layers_of(proposal, "Proposal", over=current.image)[0]
-            keywords["metadata"][TEMPORARY] = True
-            layers = self._dock.viewer.layers
-            active = layers.selection.active
-            self._layer = self._dock.viewer.add_labels(data, **keywords | {"opacity": 1.0})
-            self._layer.contour, self._layer.editable = 2, False
-            layers.selection.active, self.proposal = active, proposal
+            self._draw(layers_of(proposal, "Proposal", over=current.image)[0])
+            self.proposal = proposal
             self.offer.native.setVisible(True)
             self.status.say(" ".join([*proposal.notes, model.summary()]))
 
         self._start("proposing", Job(lambda: proposals.propose(model, scan)[0], on_result=show))
+
+    def _draw(self, shown: LayerData) -> None:
+        (data, keywords, _), layers, layer = shown, self._dock.viewer.layers, self._layer
+        keywords["metadata"][TEMPORARY] = True
+        if layer is not None and layer in layers:
+            layer.data, layer.features = data, keywords["features"]
+            move_over(layer, keywords)
+            layer.visible = True
+        else:
+            active = layers.selection.active
+            layer = self._layer = self._dock.viewer.add_labels(data, **keywords | {"opacity": 1.0})
+            layer.contour, layers.selection.active = 2, active
+        layer.editable = False
 
     def _start(self, name: str, job: Job) -> Job:
         def ended(_: Job) -> None:

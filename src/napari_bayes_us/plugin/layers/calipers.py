@@ -54,7 +54,9 @@ def show_lines(viewer: ViewerModel, image_layer: Image, measurements: Measuremen
         lines.append(("diameter", shadow))
     # The numbers are the lines of one legend beside the lesion, so that they meet at no zoom.
     count, ends = len(texts), np.concatenate([ends for _, ends in lines])
-    texts = ["\n" * at + f"  {text}  " + "\n " * (count - 1 - at) for at, text in enumerate(texts)]
+    texts = [
+        "\n" * at + f"    {text}    " + "\n " * (count - 1 - at) for at, text in enumerate(texts)
+    ]
     place, column = (
         measurements.lines["thickness"].mean(axis=0),
         viewer.dims.order[-1] - viewer.dims.ndim,
@@ -70,8 +72,8 @@ def show_lines(viewer: ViewerModel, image_layer: Image, measurements: Measuremen
     layer.text = {
         "string": [""] * len(lines) + texts,
         "color": edges + colours,
-        "size": 10,
-        "anchor": "upper_left" if is_right else "upper_right",
+        "size": 8,
+        "anchor": "lower_left" if is_right else "lower_right",
     }
     layer.editable, layer.visible = False, True
     layer.blending = "translucent_no_depth"  # or in 3D the lesion would hide them

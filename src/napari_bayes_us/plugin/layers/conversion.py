@@ -236,7 +236,7 @@ def layers_of(
 
 
 def add_layers(viewer: ViewerModel, layers: list[LayerData]) -> list[Any]:
-    looks.add_colour_bars(viewer)
+    looks.follow(viewer)
     return [viewer.add_layer(Layer.create(*each)) for each in layers]
 
 

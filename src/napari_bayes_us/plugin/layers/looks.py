@@ -1,10 +1,13 @@
 """Colours and contrast for layers, chosen without reading a whole volume."""
 
 from collections.abc import Callable, Container, Iterable
+from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary, ref
 
 import numpy as np
 from napari.components import ViewerModel
+from napari.layers import Image
 from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 from napari.utils.events import Event
 
@@ -18,18 +21,36 @@ from napari_bayes_us.speckle.colour_flow import colour_flow
 _OVERLAY = {"rgb": False, "blending": "additive"}
 UNCERTAINTY = _OVERLAY | {"colormap": "inferno", "contrast_limits": (0.0, 0.5)}
 SPARE = 64  # labels that have a colour before they are painted
+_followed: "WeakValueDictionary[int, ViewerModel]" = WeakValueDictionary()
 _WITH_BAR = ("map:", "probability", "uncertainty", "std", "residual")
 _LEAST_COLOUR = 0.002  # of a picture: less is a logo or a caliper, and the greys are shown
 
 
-def add_colour_bars(viewer: ViewerModel) -> None:
-    """To each map that is added from now on. A reader cannot ask napari for one."""
-    viewer.layers.events.inserted.connect(_add_colour_bar)
+def follow(viewer: ViewerModel) -> None:
+    """Finish the look of each layer that is added from now on, in ways that a reader cannot ask."""
+    if _followed.get(id(viewer)) is not viewer:
+        _followed[id(viewer)] = viewer
+        viewer.layers.events.inserted.connect(partial(_inserted, ref(viewer)))
 
 
-def _add_colour_bar(event: Event) -> None:
-    if (link := link_of(event.value)) and link.role.startswith(_WITH_BAR):
+def _inserted(viewer: "ref[ViewerModel]", event: Event) -> None:
+    if (link := link_of(event.value)) is None or (model := viewer()) is None:
+        return
+    if link.role.startswith(_WITH_BAR):
         event.value.colorbar.visible = True
+    elif link.role == "scan" and sum(isinstance(each, Image) for each in model.layers) == 1:
+        turn_upright(model, link.scan)
+
+
+def turn_upright(viewer: ViewerModel, scan: Scan) -> None:
+    """Depth runs down, as on a scanner, also where a file has it on its last axis."""
+    *others, rows, columns = range(viewer.dims.ndim)
+    is_sideways = scan.depth_axis == scan.ndim - 1 and scan.signal != "display"
+    order = (*others, columns, rows) if is_sideways else (*others, rows, columns)
+    if viewer.dims.order != order and (
+        is_sideways or viewer.dims.order == (*others, columns, rows)
+    ):
+        viewer.dims.order = order
 
 
 def _has_flow(colours: Array) -> bool:
@@ -48,7 +69,8 @@ def scan(scan: Scan) -> tuple[Array, dict[str, Any]]:
 
         shown = decibels(scan)
         white = white_level(shown if isinstance(shown, np.ndarray) else glimpse(shown))
-        return shown, look | {"contrast_limits": (white - SPECKLE.usual_range, white)}
+        # Speckle lies in the top third of the range, and would look washed out on straight greys.
+        return shown, look | {"contrast_limits": (white - SPECKLE.usual_range, white), "gamma": 1.8}
     shown, values = scan.data, _sample(scan.data)
     if scan.signal == "display":
         from napari_bayes_us.speckle.display import grey_range

@@ -9,7 +9,7 @@ from qtpy.QtCore import QSize
 from qtpy.QtGui import QColor
 from qtpy.QtWidgets import QHBoxLayout, QWidget
 
-from napari_bayes_us.core.sparse import Sparse
+from napari_bayes_us.core.sparse import Sparse, exact_bounds
 from napari_bayes_us.outlining.lesion import Lesion
 from napari_bayes_us.plugin.docks.annotator import Annotator
 from napari_bayes_us.plugin.jobs import Job
@@ -35,6 +35,7 @@ class PlanesPanel(QWidget):
         self._scan: ScanPlanes | None = None
         self._job: Job | None = None
         self._meshed: tuple[object, ...] = ()
+        self._framed: tuple[object, ...] = ()
         self.sides = [SideView(annotator, self.refresh) for _ in range(2)]
         self.space = SpaceView()
         layout = QHBoxLayout(self)
@@ -49,7 +50,7 @@ class PlanesPanel(QWidget):
         return QSize(600, 250)
 
     def show_subject(self, subject: Subject | None) -> None:
-        self._subject, self._meshed = subject, ()
+        self._subject, self._meshed, self._framed = subject, (), ()
         if self._scan is not None:
             self._scan.close()
         if self._job is not None:
@@ -81,12 +82,19 @@ class PlanesPanel(QWidget):
             and isinstance(layer.data, np.ndarray | Sparse)
             if same_place(layer, subject.image)
         ]
+        # Once for each box, so that a dab does not move what is under the pointer.
+        annotator, draft, framed = self._annotator(), subject.work.draft, self._framed
+        if (lesion := annotator and annotator.lesion) or not draft:
+            framed = (main, draft.box, draft.label) if draft else ()
         for view, axis in zip(self.sides, sorted({0, 1, 2} - {main}), strict=True):
             view.plane = Plane.across(axis, subject.scan)
+            if self._framed != framed:
+                view.close_in(lesion and exact_bounds(lesion.mask))
             view.follow()
             pictures = [self._scan_picture(subject, view.plane)]
             pictures += [labels_picture(layer, view.plane, voxel) for layer in overlays]
             view.show_pictures([each for each in pictures if each is not None])
+        self._framed = framed
         self._at_rest.start(REST_MS)
 
     def _draw_space(self) -> None:

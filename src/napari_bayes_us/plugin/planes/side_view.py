@@ -87,6 +87,18 @@ class SideView(QWidget):
         centre = (counts - 1) / 2 if self.zoom == 1 else self._centre[axes]
         return Placement(self.plane, size / 2 - centre * steps, steps)
 
+    def close_in(self, box: Box | None) -> None:
+        """Zoom until a box takes up half of the view, or with None, back out."""
+        if self._drag:
+            return
+        self.zoom = 1.0
+        if box is not None and self.subject is not None:
+            place = self.placement().rectangle(box[self.plane.rows], box[self.plane.columns])
+            self.zoom = max(
+                1, min(self.width() / place.width(), self.height() / place.height()) / 2
+            )
+            self._centre = np.array(crosshair.middle(box))
+
     def follow(self) -> None:
         """Bring the crosshair back, if it has left a zoomed view."""
         if self.subject is not None and not self._drag:
