@@ -1,7 +1,7 @@
 """Learning from strokes and masks, beside a random forest such as ilastik's.
 
-The outlining network was trained on none of the scans that are judged here. The forest needs
-scikit-learn.
+The outlining network was trained on none of the scans that are taught or judged here. The forest
+needs scikit-learn.
 """
 
 import time
@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 from common import DATA, print_table, run_sections, yardstick
-from outline_cases import held_out, prostates, scans
+from outline_cases import held_out, prostates
 from PIL import Image
 
 import napari_bayes_us as bus
@@ -26,14 +26,10 @@ def organs():
         tuple(np.array(Image.open(p.with_stem(p.stem + s))) for s in ("", "_mask"))
         for p in (paths[4 * patient + patient % 4] for patient in range(30))
     ]
-    found, taught = {"heart": (heart[:10], heart[10:])}, {"breast": [], "fetal_head": []}
-    for case in scans.cases(DATA):
-        if case.organ in taught and not case.held_out:
-            taught[case.organ].append((case.image, np.uint8(case.mask)))
-    for organ, pairs in taught.items():
-        name = organ.replace("_", " ")
-        judged = [(image, np.uint8(mask)) for image, mask in held_out()[name][:JUDGED]]
-        found[name] = pairs[:40:4], judged
+    found = {"heart": (heart[:10], heart[10:])}
+    for organ in ("breast", "fetal head"):
+        pairs = [(image, np.uint8(mask)) for image, mask in held_out()[organ]]
+        found[organ] = pairs[:10], pairs[10 : 10 + JUDGED]
     return found
 
 

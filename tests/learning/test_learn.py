@@ -10,7 +10,7 @@ from scipy import ndimage
 
 import napari_bayes_us as bus
 from napari_bayes_us.learning import atlas
-from napari_bayes_us.learning.heads import Schedule, averaged, trained
+from napari_bayes_us.learning.heads import averaged, trained
 
 
 def test_strokes_label_the_lesion_and_not_what_is_as_dark(clicks):
@@ -150,8 +150,9 @@ def test_a_head_finds_the_true_probabilities_and_heads_average_exactly():
     rng = np.random.default_rng(0)
     features = rng.normal(3, 2, (20_000, 2)).astype(np.float32)
     chance = 1 / (1 + np.exp(2 - np.abs(features[:, 0] - 3)))
-    classes, schedule = np.uint8(rng.random(len(chance)) < chance), Schedule(16, 400, 256, 0.03, 0)
-    heads = [trained(features, classes, 2, np.ones(len(chance)), schedule, rng) for _ in "ab"]
+    classes, used = np.uint8(rng.random(len(chance)) < chance), np.arange(len(chance)) % 4 > 0
+    classes[~used] = 0
+    heads = [trained(features, classes, 2, used, 500, rng, noise=0) for _ in "ab"]
     scores = averaged(heads)(features)
     np.testing.assert_allclose(scores, np.mean([h(features) for h in heads], 0), atol=1e-4)
     assert np.abs(1 / (1 + np.exp(scores[:, 0] - scores[:, 1])) - chance).mean() < 0.03

@@ -26,4 +26,4 @@ STIFFNESS = 60.0
 
 # A scan is flagged if the cosine distance of its features from every taught scan's is more
 # than the first of these over the root of their number, and more than the second.
-UNLIKE_DISTANCES = 0.13, 0.05
+UNLIKE_DISTANCES = 0.15, 0.06

@@ -16,6 +16,7 @@ NEIGHBOURHOODS = (1.0, 2.5, 6.0)  # cells: the deviations of the Gaussians that 
 LAGS = (1, 3)  # voxels between the pairs that measure the grain
 LANDMARKS = np.linspace(-0.8, 0.8, 6)  # along each axis, for features of position
 SMALLER = 2.3  # times: the copy of a picture that gives features of wide reach
+MASS_LEVELS = np.linspace(-5, 3, 32, dtype=np.float32)  # log odds
 FINEST = 4  # pixels to a cell in the picture that structures are outlined on
 
 
@@ -46,9 +47,23 @@ def places_of(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def encoded(picture: np.ndarray) -> list[np.ndarray]:
-    """The network's features, and its deepest ones for a smaller copy, which reach further."""
+    """The network's features, a smaller copy's, which reach further, and its map of masses.
+
+    The last is given at many levels, or a head would not notice it among so many others.
+    """
     smaller = resized(picture, 16 * np.ceil(np.divide(picture.shape, 16 * SMALLER)).astype(int))
-    return [*network.unprompted(picture)[1:], network.unprompted(smaller)[-1]]
+    (_, *near), (mass, *far) = network.unprompted(picture), network.unprompted(smaller)
+    return [*near, *far, np.tanh((mass - MASS_LEVELS) / 2)]
+
+
+def _degraded(picture: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """With uneven gain, another grey map, patches of haze, a blur, and perhaps saturation."""
+    picture = picture * np.exp(0.3 * resized(rng.standard_normal((4, 4)), picture.shape))
+    picture = (picture / (picture.max() + 1e-20)) ** np.exp(rng.normal(0, 0.25))
+    haze = resized(rng.normal(-0.3, 0.7, (6, 6)), picture.shape).clip(0, 0.9)
+    picture += haze * (blurred(picture, len(picture) / 13) - picture)
+    picture = ndimage.gaussian_filter(picture, rng.uniform(0, 1.2, 2))
+    return picture.clip(0, np.quantile(picture[::4, ::4], min(1, rng.uniform(0.85, 1.1))))
 
 
 def position(places: np.ndarray, across: float) -> np.ndarray:
@@ -130,18 +145,16 @@ class Plane:
     def varied_features_at(
         self, places: np.ndarray, rng: np.random.Generator, mirrored: bool
     ) -> np.ndarray:
-        """As if the probe had been held a little differently, and the gain set otherwise."""
+        """As if the probe had been held a little differently, on another patient and scanner."""
         angle, half = rng.normal(0, 0.12), np.array(self.picture.shape) / 2
         turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
         turn *= np.exp(rng.normal(0, 0.12) + rng.normal(0, 0.05, 2)) * (1, -1 if mirrored else 1)
         shift, middle = rng.normal(0, 0.08, 2) * half, half - 0.5
         offset = middle + shift - turn @ middle
         picture = ndimage.affine_transform(self.picture, turn, offset, order=1, mode="mirror")
-        picture *= np.exp(0.3 * resized(rng.standard_normal((4, 4)), picture.shape))
-        picture = (picture / (picture.max() + 1e-20)) ** np.exp(rng.normal(0, 0.25))
         moved = (places * half - shift) @ np.linalg.inv(turn).T / half
         speckle = sampled(self.speckle, places)
         speckle += rng.normal(0, self.speckle[::4, ::4].std((0, 1)) / 2)
         across = self.across + rng.normal(0, 0.08) * self.view.is_solid
-        maps = [sampled(each, moved) for each in encoded(picture)]
+        maps = [sampled(each, moved) for each in encoded(_degraded(picture, rng))]
         return np.hstack([*maps, speckle, position(moved, across)])

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+UNITS, BATCH, RATE = 48, 128, 0.02
+
 
 class Head(NamedTuple):
     """A linear map of the features, plus one hidden layer of rectified units."""
@@ -44,43 +46,34 @@ def discriminant(features: np.ndarray, classes: np.ndarray, count: int) -> Head:
     return Head(*(each.astype(np.float32) for each in parts))
 
 
-class Schedule(NamedTuple):
-    """How a head is trained. The `noise` on its standardised features keeps it from overfitting."""
-
-    units: int
-    steps: int
-    batch: int
-    rate: float
-    noise: float
-
-
 def trained(
-    features: np.ndarray, classes: np.ndarray, count: int, weights: np.ndarray,
-    schedule: Schedule, rng: np.random.Generator,
+    features: np.ndarray, classes: np.ndarray, count: int, used: np.ndarray, steps: int,
+    rng: np.random.Generator, noise: float = 1.0,
 ) -> Head:  # fmt: skip
-    """By AdamW on the cross-entropy. Rows are drawn in proportion to their `weights`."""
-    units, steps, batch, rate, noise = schedule
+    """By AdamW on the cross-entropy of the rows that are `used`.
+
+    The `noise` on the standardised features keeps it from overfitting.
+    """
     few = features[:: 1 + len(features) // 2000]
     mean, deviation = few.mean(0), few.std(0)
     deviation += 0.1 * deviation.mean() + 1e-6
     width = features.shape[1]
-    shapes = (width, count), (count,), (width, units), (units,), (units, count)
+    shapes = (width, count), (count,), (width, UNITS), (UNITS,), (UNITS, count)
     head = Head(*(np.zeros(shape, np.float32) for shape in shapes))
     head.into[:] = rng.standard_normal(head.into.shape) * 0.5 / np.sqrt(width)
-    head.out[:] = rng.standard_normal(head.out.shape) * 0.3 / np.sqrt(units)
+    head.out[:] = rng.standard_normal(head.out.shape) * 0.3 / np.sqrt(UNITS)
     moments = [[np.zeros_like(each), np.zeros_like(each)] for each in head]
-    jitter = noise * rng.standard_normal((4 * batch, width), np.float32)
-    chances = weights / weights.sum()
-    for step, rows in enumerate(rng.choice(len(classes), (steps, batch), p=chances), 1):
-        start = rng.integers(3 * batch)
-        shown = (features[rows] - mean) / deviation + jitter[start : start + batch]
+    jitter = noise * rng.standard_normal((4 * BATCH, width), np.float32)
+    for step, rows in enumerate(rng.choice(np.flatnonzero(used), (steps, BATCH)), 1):
+        start = rng.integers(3 * BATCH)
+        shown = (features[rows] - mean) / deviation + jitter[start : start + BATCH]
         hidden = np.maximum(shown @ head.into + head.thresholds, 0)
         scores = shown @ head.linear + hidden @ head.out + head.bias
         error = special.softmax(scores, axis=1)
-        error[np.arange(batch), classes[rows]] -= 1
+        error[np.arange(BATCH), classes[rows]] -= 1
         back = error @ head.out.T * (hidden > 0)
         slopes = shown.T @ error, error.sum(0), shown.T @ back, back.sum(0), hidden.T @ error
-        pace = float(rate * min(1, step / 10) * (1.02 - step / steps))
+        pace = float(RATE * min(1, step / 10) * (1.02 - step / steps))
         for values, slope, (first, second) in zip(head, slopes, moments, strict=True):
             first += 0.1 * (slope - first)
             second += max(0.02, 1 / step) * (slope * slope - second)

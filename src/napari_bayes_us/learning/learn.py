@@ -10,6 +10,7 @@ import numpy as np
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.core.threads import serial_blas
 from napari_bayes_us.learning import training
 from napari_bayes_us.learning.completion import Completion, completed, surrounding_class
 from napari_bayes_us.learning.features import Plane
@@ -30,6 +31,7 @@ VIEWS_OF_A_MASK, VIEWS_OF_STROKES = 12, 2
 MOST_PLANES = 12  # of one scan
 
 
+@serial_blas
 def learn(
     scans: Scan | Array | Sequence[Scan | Array],
     scribbles: Labels | Array | Sequence[Labels | Array] | None = None,
@@ -100,6 +102,7 @@ def learn(
     return model(knowledge=lambda: known, completions=completions)
 
 
+@serial_blas
 def _knowledge(
     lessons: Sequence[Lesson], labelled: Sequence[Labelled], surround: int, views: int, seed: int,
     step: Callable[[], None],
@@ -116,7 +119,7 @@ def _knowledge(
     plain = Recogniser(averaged(heads), surround, training.piece_counts(examples, len(labels)))
     if folds == 1:
         return Knowledge(plain, _looks(labelled), {})
-    full, dice = training.cross_validated(plain, heads, images, rng, step)
+    full, dice = training.cross_validated(plain, heads, images, step)
     accuracy = {k: float(each) for k, each in zip(labels, dice, strict=True) if k}
     return Knowledge(full, _looks(labelled), accuracy)
 

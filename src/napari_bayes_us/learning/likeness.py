@@ -28,9 +28,8 @@ class Look(NamedTuple):
     def of(cls, plane: Plane) -> Self:
         view = plane.view
         width = float(np.sqrt((view.steps * view.voxels)[1:].prod()))
-        means = np.concatenate(
-            [each.mean((0, 1)) / (each.mean() + 1e-9) for each in plane.encoding]
-        )
+        *maps, _ = plane.encoding  # where a mass lies says nothing of the scan
+        means = np.concatenate([each.mean((0, 1)) / (each.mean() + 1e-9) for each in maps])
         means -= means.mean()
         unit = means / (np.linalg.norm(means) + 1e-9)
         return cls(view.scan.signal, width if view.scan.spacing else None, unit)

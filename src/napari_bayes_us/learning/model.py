@@ -12,6 +12,7 @@ from scipy import ndimage, special
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Colour, Record
 from napari_bayes_us.core.scan import Scan
+from napari_bayes_us.core.threads import serial_blas
 from napari_bayes_us.evidence.log_odds import LogOdds
 from napari_bayes_us.learning.completion import Completion
 from napari_bayes_us.learning.features import Plane
@@ -97,6 +98,7 @@ class Model:
             f" Dice on held-out images: {dice}."
         )
 
+    @serial_blas
     def cautions(self, scan: Scan) -> tuple[str, ...]:
         """A sentence for each way in which a scan is unlike those taught."""
         view = View.of(scan)
@@ -124,13 +126,7 @@ class Model:
                 return scores
         classifier = self.knowledge().classifier
         for index in planes:
-            plane = Plane.of(view, index, self.side)
-            if isinstance(classifier, Head):
-                scores[index] = classifier(plane.speckle)
-            elif view.is_solid:
-                scores[index] = classifier.rough_scores(plane)
-            else:
-                scores[index] = classifier.plane_scores(plane)
+            scores[index] = _plane_scores(classifier, Plane.of(view, index, self.side))
             yield
         if not view.is_solid:
             return scores
@@ -149,15 +145,15 @@ class Model:
         values = self._record() | {"accuracy": accuracy, "looks": [look[:2] for look in looks]}
         values["completions"] = [*self.completions]
         arrays = {"appearances": np.array([look.appearance for look in looks])}
-        parts: dict[str, Head | Completion | None] = {**self.completions}
+        parts: dict[str, Head | Completion] = {**self.completions}
         if isinstance(found, Head):
             parts["speckle"] = found
         else:
-            parts |= {"rough": found.rough, "context": found.context}
-            values |= {"surround": found.surround, "pieces": found.pieces, "trust": found.trust}
+            parts["rough"] = found.rough
+            values |= {name: getattr(found, name) for name in ("surround", "pieces", "sureness")}
             arrays |= {} if found.templates is None else {"templates": found.templates}
         for group, part in parts.items():
-            for name, array in (part._asdict() if part else {}).items():
+            for name, array in part._asdict().items():
                 arrays[f"{group}/{name}"] = array
         return arrays, values
 
@@ -183,8 +179,7 @@ class Model:
                 values["surround"],
                 tuple(map(tuple, values["pieces"])),
                 arrays.get("templates"),
-                head("context") if "context/bias" in arrays else None,
-                values["trust"],
+                values["sureness"],
             )
         looks = zip(values["looks"], arrays["appearances"], strict=True)
         knowledge = Knowledge(
@@ -203,3 +198,10 @@ class Model:
             },
             knowledge=lambda: knowledge,
         )
+
+
+@serial_blas
+def _plane_scores(classifier: Head | Recogniser, plane: Plane) -> np.ndarray:
+    if isinstance(classifier, Head):
+        return classifier(plane.speckle)
+    return classifier.rough_scores(plane) if plane.view.is_solid else classifier.plane_scores(plane)

@@ -4,18 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, optimize, special
 
 from napari_bayes_us.learning import atlas
 from napari_bayes_us.learning.features import Plane, places_of
-from napari_bayes_us.learning.heads import Head, Schedule, averaged, trained
+from napari_bayes_us.learning.heads import Head, trained
 from napari_bayes_us.learning.recognition import Recogniser
 
 FOLDS = 3
-CELLS = 400  # that are learnt from in one picture
+CELLS = 300  # that are learnt from in one picture
 MOST_STEPS = 700
-TRUSTS = (0.3, 0.6, 0.8, 1.0)  # the candidates for `Recogniser.trust`
-CONTEXT = Schedule(units=16, steps=300, batch=512, rate=0.04, noise=0.3)
 
 
 class Example(NamedTuple):
@@ -24,15 +22,13 @@ class Example(NamedTuple):
     fold: int
 
 
-def _chosen(
-    classes: np.ndarray, number: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Cells to learn from, of rare classes and by borders above all, and the chance of each."""
+def _chosen(classes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Cells to learn from, of rare classes and by borders above all."""
     border = ndimage.maximum_filter(classes, 9) != ndimage.minimum_filter(classes, 9)
     kinds = (2 * classes + border).ravel()
     chances = np.bincount(kinds)[kinds] ** -0.5
-    picked = rng.choice(len(kinds), number, p=(chances := chances / chances.sum()))
-    return np.stack(np.unravel_index(picked, classes.shape), 1), chances[picked]
+    picked = rng.choice(len(kinds), CELLS, p=chances / chances.sum())
+    return np.stack(np.unravel_index(picked, classes.shape), 1)
 
 
 def piece_counts(examples: Sequence[Example], count: int) -> tuple[tuple[int, int], ...]:
@@ -52,7 +48,7 @@ def rough_heads(
     rows = []
     for plane, classes, fold in examples:
         for view in range(views):
-            cells, _ = _chosen(classes, CELLS, rng)
+            cells = _chosen(classes, rng)
             places = places_of(cells, plane.shape)
             mirrored = count == 2 and view % 2 == 1  # several structures may have a left and right
             features = (
@@ -63,22 +59,19 @@ def rough_heads(
             rows.append((features, classes[*cells.T], np.full(CELLS, fold)))
         step()
     steps = min(MOST_STEPS, 20 + 6 * len(rows))
-    schedule = Schedule(units=48, steps=steps, batch=128, rate=0.02, noise=1.0)
     features, classes, folds = map(np.concatenate, zip(*rows, strict=True))
     return [
-        trained(features, classes, count, (folds != fold) | ~folds.any(), schedule, rng)
+        trained(features, classes, count, (folds != fold) | ~folds.any(), steps, rng)
         for fold in range(folds.max() + 1)
     ]
 
 
 def cross_validated(
-    plain: Recogniser, heads: Sequence[Head], examples: Sequence[Example],
-    rng: np.random.Generator, step: Callable[[], None],
-) -> tuple[Recogniser, np.ndarray]:  # fmt: skip
-    """The recogniser with its later stages, and each class's Dice on held-out planes.
+    plain: Recogniser, heads: Sequence[Head], examples: Sequence[Example], step: Callable[[], None]
+) -> tuple[Recogniser, np.ndarray]:
+    """The recogniser with its shapes and sureness, and each class's Dice on held-out planes.
 
-    These stages learn from answers to planes that the rough head had not seen, so they are as sure
-    as is right for a new scan.
+    Both are chosen by the answers for planes that the head had not seen.
     """
     count, truths = len(plain.pieces), [each.classes for each in examples]
 
@@ -98,28 +91,24 @@ def cross_validated(
             ]
             if worth(shaped) > worth(raw):
                 roughs, templates = shaped, shapes
-    answers, rows = [], []
-    for (plane, classes, fold), *seen in zip(examples, raw, roughs, strict=True):
-        answers.append(answer := plain.outlines(plane, *seen))
-        cells, chances = _chosen(classes, 8 * CELLS, rng)
-        rows.append((answer[1][*cells.T], classes[*cells.T], chances, np.full(len(cells), fold)))
+    answers = []
+    for example, rough in zip(examples, roughs, strict=True):
+        answers.append(plain.outlined_on(example.plane, rough))
         step()
-    features, classes, chances, folds = map(np.concatenate, zip(*rows, strict=True))
-    weights = chances**-0.7  # nearly every cell alike; a small structure keeps some favour
-    fitted = [
-        trained(features, classes, count, (folds != fold) * weights, CONTEXT, rng)
-        for fold in range(len(heads))
-    ]
-    trials = {
-        trust: [
-            plain._replace(context=fitted[each.fold], trust=trust).weighed(*answer)
-            for each, answer in zip(examples, answers, strict=True)
-        ]
-        for trust in TRUSTS
-    }
-    trust = max(trials, key=lambda each: worth(trials[each]))
-    full = plain._replace(context=averaged(fitted), trust=trust, templates=templates)
-    return full, _dice(trials[trust], truths)
+    full = plain._replace(templates=templates, sureness=_sureness(answers, truths))
+    return full, _dice(answers, truths)
+
+
+def _sureness(answers: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> float:
+    """The factor on the scores that makes the true classes likeliest."""
+    scores = np.concatenate([each[::2, ::2].reshape(-1, each.shape[-1]) for each in answers])
+    truth = np.concatenate([each[::2, ::2].ravel() for each in truths])
+    scores -= scores[np.arange(len(truth)), truth, None]
+
+    def surprise(factor: float) -> float:
+        return special.logsumexp(factor * scores, 1).mean()
+
+    return float(optimize.minimize_scalar(surprise, bounds=(0.25, 1), options={"xatol": 0.01}).x)
 
 
 def _dice(scores: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> np.ndarray:
