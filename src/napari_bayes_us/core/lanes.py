@@ -125,7 +125,7 @@ def repeated(call: _Call) -> ir.Value:
 
 @_primitive(lambda lanes, dtype: _LanesType(dtype.instance_type, lanes.count))
 def cast(call: _Call) -> ir.Value:
-    """cast(lanes, dtype): between integers only if they are not negative; to them, towards 0."""
+    """cast(lanes, dtype): an integer is widened as unsigned, but becomes a float as signed."""
     builder, old, new = call.builder, call.types[0].dtype, call.returned.dtype
     convert = builder.zext if new.bitwidth > old.bitwidth else builder.trunc
     if isinstance(old, types.Float) != isinstance(new, types.Float):

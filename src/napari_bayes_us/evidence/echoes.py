@@ -22,7 +22,8 @@ from napari_bayes_us.core.boxes import (
 )
 from napari_bayes_us.core.cluster import computed
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.core.labels import require_grid
+from napari_bayes_us.core.scan import Array, Scan, as_array
 from napari_bayes_us.evidence.grid import pool
 from napari_bayes_us.evidence.slopes import power_with_slopes
 from napari_bayes_us.speckle.display import GreyMap
@@ -72,10 +73,10 @@ class Echoes:
     def of(cls, scan: Scan, roi: Array | Box | None, scribbles: Array | None) -> "Echoes":
         region = field_of_view(scan)
         if roi is not None:
-            chosen = region_of(roi, scan.shape)
+            chosen = region_of(roi, scan)
             region = chosen if region is None else chosen & region
         if scribbles is not None:
-            scribbles = _scribbles(scribbles, scan.shape)
+            scribbles = _scribbles(scribbles, scan)
         return cls(envelope(scan), region, scribbles)
 
     def map(self, function: Callable[[Array], Array]) -> "Echoes":
@@ -191,25 +192,21 @@ def pooled_marks(scribbles: np.ndarray, cell: Shape) -> np.ndarray:
     return np.where(highest == lowest, highest, np.uint8(0))
 
 
-def _on_grid(array: Array, name: str, shape: Shape) -> Array:
-    array = array if hasattr(array, "dask") else np.asarray(array)
-    if array.shape != shape:
-        raise InputError(
-            f"The shape of {name} is {array.shape}, but the scan's is {shape}. "
-            "Draw them on a layer with the scan's shape."
-        )
+def _on_grid(array: Array, name: str, scan: Scan) -> Array:
+    array = as_array(array)
+    require_grid(array.shape, scan, name)
     return array
 
 
-def region_of(roi: Array | Box, shape: Shape) -> Array:
+def region_of(roi: Array | Box, scan: Scan) -> Array:
     if isinstance(roi, tuple) and all(isinstance(side, slice) for side in roi):
-        return box_mask(roi, shape)
-    return _on_grid(roi, "the region of interest", shape) != 0
+        return box_mask(roi, scan.shape)
+    return _on_grid(roi, "marks of the region of interest", scan) != 0
 
 
-def _scribbles(scribbles: Array, shape: Shape) -> Array | None:
+def _scribbles(scribbles: Array, scan: Scan) -> Array | None:
     """A copy, so that painting on does not change a run under way."""
-    scribbles = _on_grid(scribbles, "the scribbles", shape)
+    scribbles = _on_grid(scribbles, "scribbles", scan)
     with np.errstate(invalid="ignore"):
         marks = scribbles.astype(np.uint8)
     if (marks != scribbles).any():

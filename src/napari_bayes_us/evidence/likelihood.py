@@ -117,12 +117,13 @@ class Likelihood:
         moved = Moved(
             np.zeros(parameters.shape), np.zeros(chains), np.empty((chains, CODES, classes))
         )
-        _update(
+        silent = _update(
             parameters, lattice.histogram, jumps, rng.standard_exponential(jumps.shape),
             self.bounds, self.table.shapes, self.table.cdf, self._edges,
             self.tempering, self.reference, np.empty(len(self._edges)), *moved,
         )  # fmt: skip
-        if lattice.histogram[..., SILENT].any():
+        np.exp(moved.weights, out=moved.weights)
+        if silent:
             levels = self.table.mean_log(parameters)
             moved.weights[:, SILENT][levels > levels.min(axis=1, keepdims=True)] = SILENT_ODDS
         return moved
@@ -167,13 +168,16 @@ def _update(
     parameters: np.ndarray, histogram: np.ndarray, jumps: np.ndarray, thresholds: np.ndarray,
     bounds: np.ndarray, shapes: np.ndarray, cdf: np.ndarray, edges: np.ndarray, tempering: float,
     reference: float, below: np.ndarray, accepted: np.ndarray, fit: np.ndarray, weights: np.ndarray,
-) -> None:  # fmt: skip
-    """`below` is room to work in. The last three arrays are those of `Moved`, to be filled."""
+) -> bool:  # fmt: skip
+    """Fill the last three arrays, which are a `Moved` with the log of its weights.
+
+    `below` is room to work in. Returns whether any site is silent.
+    """
     (chains, classes, _), counts = parameters.shape, flat(histogram)
     used = scratch(np.int64, CODES)
     logs, trial = scratch(np.float64, CODES), scratch(np.float64, CODES)
     for chain in range(chains):
-        for code in range(SILENT):  # each chain may have its own gain, and so its own codes
+        for code in range(CODES):  # each chain may have its own gain, and so its own codes
             used[code] = 0
             for k in range(classes):
                 used[code] += counts[(chain * classes + k) * CODES + code]
@@ -200,5 +204,6 @@ def _update(
                     flat(law)[p] = old
             flat(fit)[chain] += tempering * now
             for code in range(CODES):
-                weight = np.exp(tempering * logs[code]) if code < SILENT and used[code] else 1.0
+                weight = tempering * logs[code] if code < SILENT and used[code] else 0.0
                 flat(weights)[(chain * CODES + code) * classes + k] = weight
+    return used[SILENT] > 0

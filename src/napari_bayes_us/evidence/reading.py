@@ -28,7 +28,7 @@ def read_once(
 
 
 def _share(roi: Array | Box, scan: Scan) -> float:
-    return prod(sides(bounds(region_of(roi, scan.shape)))) / prod(scan.shape)
+    return prod(sides(bounds(region_of(roi, scan)))) / prod(scan.shape)
 
 
 def _on_disk(scan: Scan, roi: Array | Box | None, scribbles: Array | None) -> tuple[Scan, Echoes]:

@@ -110,9 +110,9 @@ class SpeckleEvidence(Evidence):
     def update(self, lattice: Lattice, rng: np.random.Generator, done: int, burn_in: int) -> None:
         # Proposals scale with the class's size, which these moves leave alone, so stay symmetric.
         likelihood, shape = self.likelihood, self.steps.shape
-        spread = (likelihood.tempering * lattice.sizes[..., None] + 1) ** -0.5
+        spread = self.steps / np.sqrt(likelihood.tempering * lattice.sizes + 1.0)[..., None]
         moves = MOVES if likelihood.law != "generalised-gamma" else 6 * MOVES  # a long ridge
-        jumps = rng.standard_normal((moves, *shape)) * (self.steps * spread)
+        jumps = rng.standard_normal((moves, *shape)) * spread
         if done < min(12, burn_in):  # the start may be far off
             likelihood.explore(self.parameters, lattice, rng, (0.1, 0.03, 0.01))
         accepted, _, self.weights = likelihood.update(self.parameters, lattice, rng, jumps)

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from napari_bayes_us.core.maps import Map, Maps
-from napari_bayes_us.core.scan import Array, Scan
+from napari_bayes_us.core.middle_plane import MiddlePlane
+from napari_bayes_us.core.scan import Array
 from napari_bayes_us.speckle.echoes import log_amplitude, part_of
 
 if TYPE_CHECKING:
@@ -36,12 +37,8 @@ def draw_maps(maps: Maps) -> "Figure":
     from matplotlib.figure import Figure
 
     scan = maps.scan
-    box, across = _middle_plane(scan)
-
-    def upright(plane: Array) -> np.ndarray:
-        turned = np.moveaxis(np.asarray(plane), (scan.depth_axis, across), (0, 1))
-        return turned.reshape(turned.shape[:2])[:: -1 if scan.probe and scan.probe.reversed else 1]
-
+    plane = MiddlePlane(scan)
+    box, across, upright = plane.box, plane.across, plane.upright
     steps = scan.steps if scan.spacing else (1,) * scan.ndim
     height, width = (scan.shape[axis] * steps[axis] for axis in (scan.depth_axis, across))
     place = {"extent": (0, width, height, 0), "aspect": "equal" if scan.spacing else "auto"}
@@ -62,14 +59,3 @@ def draw_maps(maps: Maps) -> "Figure":
         figure.colorbar(image, ax=axes, location="bottom").ax.locator_params(nbins=3)
         axes.set_title(found.title)
     return figure
-
-
-def _middle_plane(scan: Scan) -> tuple[tuple[slice, ...], int]:
-    """Its box, and its axis across the beam: the longer one."""
-    others = [axis for axis in range(scan.ndim) if axis != scan.depth_axis]
-    across = max(others, key=lambda axis: (axis != scan.time_axis, scan.shape[axis]))
-    box = tuple(
-        slice(None) if axis in (scan.depth_axis, across) else slice(length // 2, length // 2 + 1)
-        for axis, length in enumerate(scan.shape)
-    )
-    return box, across

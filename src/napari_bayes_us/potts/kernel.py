@@ -40,7 +40,6 @@ from napari_bayes_us.potts.sites import (
     odds_of,
     own_agreement,
     random_bits,
-    set_neighbours,
     set_pulls,
 )
 
@@ -59,7 +58,6 @@ _SET_BITS, _BIT_COUNTS = np.argsort(-_BITS, kind="stable").astype("u2"), _BITS.s
 def holding_odds(weights: np.ndarray) -> np.ndarray:
     """For each (code, label): log odds of that label against all others together."""
     odds = np.empty((len(weights) + 1, weights.shape[1] + 1), np.int32)
-    odds[-1] = NEVER
     _holding_odds(weights, odds)
     return odds
 
@@ -67,6 +65,8 @@ def holding_odds(weights: np.ndarray) -> np.ndarray:
 @compiled
 def _holding_odds(weights: np.ndarray, odds: np.ndarray) -> None:
     (codes, classes), table, out = weights.shape, flat(weights), flat(odds)
+    for label in range(classes + 1):
+        out[codes * (classes + 1) + label] = NEVER
     for code in range(codes):
         out[code * (classes + 1)] = NEVER
         for label in range(classes):
@@ -97,7 +97,7 @@ def _draw(
     running = scratch(np.float64, _RUNNING)
     others = every = repeated(0.0, WEIGHED)
     for k in range(classes):
-        odds = odds_of(k + 1, weights, rows, classes, around, pulls)
+        odds = odds_of(k + 1, gather(weights, k, rows, classes), around, pulls)
         others, every = where(own != k + 1, others + odds, others), every + odds
         store(running, k * WEIGHED, others)
     point = (cast(numbers, np.float64) + 0.5) * 2.0**-31 * every
@@ -138,7 +138,6 @@ def sweep(
     listed, pulls = scratch(np.uint16, _ROOM), scratch(np.float64, AROUND)
     left, joined = scratch(np.int32, _ROOM), scratch(np.int32, _ROOM)  # places in `histogram`
     around = scratch(np.uint8, AROUND)
-    store(around, 0, repeated(np.uint8(0), AROUND))
     set_pulls(pulls, repeated(couplings, WEIGHED), boosts)
     pull = np.int32(np.log(flat(boosts)[1]) / np.log(2.0) * OCTAVE)
     for half in range(len(spans)):
@@ -179,9 +178,10 @@ def sweep(
                 store(listed, found, repeated(listed[0], WEIGHED))
             for j in range(0, found, WEIGHED):
                 sites = load(listed, j, WEIGHED)
+                for n in range(6):
+                    store(around, n * WEIGHED, gather(label_at, start + offsets[n], sites, 1))
                 own = gather(label_at, start, sites, 1)
                 rows = gather(code_at, start, sites, 1)
-                set_neighbours(around, label_at, start, sites, offsets)
                 if edges is not None:
                     set_pulls(pulls, gather(flat(edges), start, sites, 1), boosts)
                 new = _draw(own, table, rows, classes, around, pulls, gather(numbers, 0, sites, 1))

@@ -29,7 +29,7 @@ Span = tuple[int, int]  # flat positions, from and to
 Offsets = tuple[int, ...]  # from a site's place to those of its six neighbours
 
 BLOCK = 4096  # sites that share a random key; their scratch arrays fit the first-level cache
-WEIGHED = 16  # sites whose classes are weighed at once
+WEIGHED = 8  # sites whose classes are weighed at once
 AROUND = 6 * WEIGHED
 _COUPLINGS = np.arange(LARGEST_COUPLING + 1) / COUPLING_UNIT
 LANE = np.arange(SITES, dtype=np.uint32)
@@ -68,18 +68,6 @@ def neighbour_offsets(size: int, colour: int, steps: Steps) -> Offsets:
 
 
 @inlined
-def set_neighbours(
-    around: Pointer, labels: Pointer, start: int, sites: Lanes, offsets: Offsets
-) -> None:
-    """Each neighbour's label at `WEIGHED` sites, which are counted from the place `start`."""
-    for n in range(4):
-        store(around, n * WEIGHED, gather(labels, start + offsets[n], sites, 1))
-    if offsets[4] != offsets[2]:  # in a plane the last two have no coupling
-        for n in range(4, 6):
-            store(around, n * WEIGHED, gather(labels, start + offsets[n], sites, 1))
-
-
-@inlined
 def own_agreement(
     labels: Pointer, place: int, offsets: Offsets, couplings: Lanes
 ) -> tuple[Lanes, Lanes]:
@@ -107,11 +95,8 @@ def set_pulls(pulls: Pointer, couplings: Lanes, boosts: np.ndarray) -> None:
 
 
 @inlined
-def odds_of(
-    label: int, weights: Pointer, rows: Lanes, classes: int, around: Pointer, pulls: Pointer
-) -> Lanes:
-    """At sites whose weights start at `rows`."""
-    odds = gather(weights, label - 1, rows, classes)
+def odds_of(label: int, odds: Lanes, around: Pointer, pulls: Pointer) -> Lanes:
+    """From its own `odds` at some sites, and the labels `around` them with their `pulls`."""
     for n in range(6):
         like = load(around, n * WEIGHED, WEIGHED) == label
         odds = where(like, odds * load(pulls, n * WEIGHED, WEIGHED), odds)

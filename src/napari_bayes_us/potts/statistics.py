@@ -7,6 +7,7 @@ from napari_bayes_us.core.lanes import (
     Lanes,
     cast,
     flat,
+    gather,
     load,
     log,
     repeated,
@@ -28,7 +29,6 @@ from napari_bayes_us.potts.sites import (
     neighbour_offsets,
     odds_of,
     own_agreement,
-    set_neighbours,
     set_pulls,
 )
 
@@ -103,13 +103,11 @@ def conditionals(
 ) -> tuple[int, int, int]:  # fmt: skip
     """Σ log P(label | neighbours, code) over free sites, with its slope and curvature in β.
 
-    Without `use_codes` every site reads row 0 of `weights`; if that is flat, the sum is the log
-    pseudo-likelihood.
+    Without `use_codes` the sum is the log pseudo-likelihood.
     """
     label_at, code_at, size = flat(labels), flat(codes), labels.shape[1]
-    (frozen, classes), pulls = weights.shape, scratch(np.float64, AROUND)
+    frozen, classes, pulls = len(weights), weights.shape[1], scratch(np.float64, AROUND)
     around, words = scratch(np.uint8, AROUND), repeated(couplings, WEIGHED)
-    store(around, 0, repeated(np.uint8(0), AROUND))
     set_pulls(pulls, words, boosts)
     value = slope = curvature = repeated(0, WEIGHED)
     sites = load(flat(LANE), 0, WEIGHED)
@@ -119,26 +117,30 @@ def conditionals(
         for place in range(start, stop, WEIGHED):
             own, code = load(label_at, place, WEIGHED), load(code_at, place, WEIGHED)
             free = (code != frozen) & (cast(sites, np.int64) < stop - place)
-            rows = where(free, code, 0) * use_codes
-            set_neighbours(around, label_at, place, sites, offsets)
+            for n in range(6):
+                store(around, n * WEIGHED, load(label_at, place + offsets[n], WEIGHED))
             if edges is not None:
                 words = load(flat(edges), place, WEIGHED)
                 set_pulls(pulls, words, boosts)
             every = mean = square = own_odds = own_agree = repeated(0.0, WEIGHED)
             for label in range(1, classes + 1):
-                odds = odds_of(label, flat(weights), rows, classes, around, pulls)
-                agreement = repeated(0, WEIGHED)
+                odds = repeated(1.0, WEIGHED)
+                if use_codes:
+                    odds = gather(flat(weights), label - 1, where(free, code, 0), classes)
+                odds = odds_of(label, odds, around, pulls)
+                agreement = repeated(np.uint8(0), WEIGHED)
                 for n in range(6):
                     like = load(around, n * WEIGHED, WEIGHED) == label
-                    agreement += where(like, words >> 8 * n & 255, 0)
-                agree = cast(agreement, np.float64) * (1 / COUPLING_UNIT)
+                    agreement += where(like, cast(words >> 8 * n, np.uint8), 0)
+                agree = cast(cast(agreement, np.int32), np.float64) * (1 / COUPLING_UNIT)
                 every += odds
                 mean += odds * agree
                 square += odds * agree * agree
                 own_odds = where(own == label, odds, own_odds)
                 own_agree = where(own == label, agree, own_agree)
-            mean /= every
-            value += _fixed(log(own_odds / every), free)
+            share = repeated(1.0, WEIGHED) / every
+            mean *= share
+            value += _fixed(log(own_odds * share), free)
             slope += _fixed(own_agree - mean, free)
-            curvature += _fixed(square / every - mean * mean, free)
+            curvature += _fixed(square * share - mean * mean, free)
     return total(value), total(slope), total(curvature)

@@ -8,6 +8,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from scipy import ndimage
 
+from napari_bayes_us.core.middle_plane import MiddlePlane
 from napari_bayes_us.segmentation.result import Segmentation
 from napari_bayes_us.speckle.envelope import detect
 from napari_bayes_us.speckle.field_of_view import tissue_only
@@ -23,18 +24,8 @@ def overview(result: Segmentation, palette: Sequence[tuple[float, ...]]) -> Figu
     Only the tissue area is shown, since scanners burn names into the rest.
     """
     scan = tissue_only(result.scan)
-    down = np.s_[:: -1 if scan.probe and scan.probe.reversed else 1]
-    depth = scan.depth_axis % scan.ndim
-    others = [axis for axis in range(scan.ndim) if axis != depth]
-    across = max(others, key=lambda axis: (axis != scan.time_axis, scan.shape[axis]))
-    index = tuple(
-        slice(None) if axis in (depth, across) else length // 2
-        for axis, length in enumerate(scan.shape)
-    )
-
-    def upright(plane: np.ndarray) -> np.ndarray:
-        return (np.asarray(plane).T if across < depth else np.asarray(plane))[down]
-
+    plane = MiddlePlane(scan)
+    depth, across, index, upright = scan.depth_axis, plane.across, plane.box, plane.upright
     steps = [scan.spacing[axis] if scan.spacing else None for axis in (depth, across)]
     unit = "mm" if all(steps) else "voxels"
     height, width = (
