@@ -56,15 +56,14 @@ def feel(viewer, dock, shape):
     first, starting = after_click(strip.run_button, lambda: len(viewer.layers) > 1)
     _, running = pause(1.5)
     stop, stopping = after_click(strip.stop_button, lambda: "Stopped" in strip.status.text)
-    rest, adding = spin(lambda: not jobs.running)
     dock.form.set_values(iterations=None, burn_in=None)
     pause(0.1)
     before = strip.job
     whole, again = after_click(
         strip.run_button, lambda: strip.job is not before and not jobs.running
     )
-    stall = max(starting, running, stopping, adding, again)
-    return "×".join(map(str, shape)), first, stop, stop + rest, stall, whole
+    stall = max(starting, running, stopping, again)
+    return "×".join(map(str, shape)), first, stop, stall, whole
 
 
 def main():
@@ -75,7 +74,7 @@ def main():
     )
     seconds, stall = spin(lambda: not jobs.running)
     print(f"Loading the sampler as the dock opens: {seconds:.2f} s, longest stall {stall:.2f} s")
-    header = ["Scan", "First frame (s)", "Stop, to labels (s)", "Stop, to all layers (s)"]
+    header = ["Scan", "First frame (s)", "Stop, to labels (s)"]
     print_table(
         [*header, "Longest stall (s)", "Whole run (s)"],
         (feel(viewer, dock, shape) for shape in SHAPES),

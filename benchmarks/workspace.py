@@ -19,6 +19,7 @@ from qtpy.QtWidgets import QApplication
 
 import napari_bayes_us as bus
 from napari_bayes_us.plugin import jobs
+from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
 from napari_bayes_us.study import worklist
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -77,6 +78,15 @@ def session(viewer, scan, centre):
         hands.click(dock.panel.buttons["Grow"])
     with step(rows, "Undo"):
         hands.click(dock.undo_button)
+    return rows
+
+
+def saving(viewer):
+    rows, dock = [], AnnotateWidget(viewer)
+    with step(rows, "Save for 3D Slicer"):
+        dock.save(worklist.data_folder() / "segments.seg.nrrd")
+    with step(rows, "Measure both, to a table"):
+        dock.save(worklist.data_folder() / "sizes.csv")
     viewer.layers.clear()
     return rows
 
@@ -104,16 +114,18 @@ def main(parts):
     viewer, block = napari.Viewer(), speckle()
     viewer.window.resize(1366, 768)
     if "memory" in parts:
-        print_table(HEADER, session(viewer, bus.Scan(block, "display", 0.2), (128,) * 3))
+        print_table(
+            HEADER, session(viewer, bus.Scan(block, "display", 0.2), (128,) * 3) + saving(viewer)
+        )
     if "lazy" in parts:
         read, before = set(), psutil.Process().memory_info().rss
         scan = bus.Scan(data := lazy_volume(block, read), "display", 0.2)
-        viewer.layers.events.removing.connect(lambda: sizes.append(psutil.Process().memory_info()))
-        sizes = []
-        print_table(HEADER, session(viewer, scan, (767,) * 3))
+        rows = session(viewer, scan, (767,) * 3)
+        count, grown = len(read), psutil.Process().memory_info().rss - before
+        print_table(HEADER, rows + saving(viewer))
         print(
-            f"\nOf {data.nbytes / 1e9:.1f} GB in {data.npartitions} chunks, {len(read)} were read. "
-            f"Resident memory grew by {(sizes[0].rss - before) / 1e6:.0f} MB."
+            f"\nOf {data.nbytes / 1e9:.1f} GB in {data.npartitions} chunks, {count} were read before saving. "
+            f"Resident memory grew by {grown / 1e6:.0f} MB."
         )
     viewer.close()
 

@@ -43,6 +43,11 @@ def within(box: Box, outer: Box) -> Box:
     return tuple(slice(side.start - edge.start, side.stop - edge.start) for side, edge in pairs)
 
 
+def outside(box: Box, outer: Box) -> Box:
+    """The inverse of `within`."""
+    return within(box, tuple(slice(-edge.start, 0) for edge in outer))
+
+
 def along(axis: int, side: slice) -> Box:
     """The index that takes `side` of one axis, and all of the others."""
     return (*[slice(None)] * axis, side)

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Callable, Container, Iterator
+from functools import reduce
 from itertools import product
 from math import prod
 from typing import Any
@@ -10,7 +11,18 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from napari_bayes_us.core.boxes import Box, Shape, bounds, grown, sides, tiles, whole, within
+from napari_bayes_us.core.boxes import (
+    Box,
+    Shape,
+    bounds,
+    grown,
+    outside,
+    sides,
+    tiles,
+    union,
+    whole,
+    within,
+)
 from napari_bayes_us.core.budget import require_memory
 from napari_bayes_us.core.scan import Array, is_lazy
 
@@ -38,8 +50,7 @@ class Sparse:
     @staticmethod
     def of(array: Array) -> "Sparse":
         """A copy of any array. A Dask array is read in parts, unless `lazy` made it."""
-        known = _behind.get(array.name) if is_lazy(array) else array
-        if isinstance(known, Sparse):
+        if (known := array if isinstance(array, Sparse) else behind(array)) is not None:
             return known.copy()
         sparse = Sparse(array.shape, array.dtype)
         if not is_lazy(array):
@@ -108,12 +119,8 @@ class Sparse:
         return sum(int(np.count_nonzero(block)) for block in self._blocks.values())
 
     def bounds(self) -> Box:
-        corners = [
-            [(at.start + side.start, at.start + side.stop) for at, side in zip(*boxes, strict=True)]
-            for boxes in ((box, bounds(block)) for box, block in self.parts())
-        ]
-        ends = np.array(corners or [[(0, 0)] * self.ndim])
-        return tuple(map(slice, ends[..., 0].min(0).tolist(), ends[..., 1].max(0).tolist()))
+        boxes = [outside(bounds(block), box) for box, block in self.parts()]
+        return reduce(union, boxes) if boxes else whole([0] * self.ndim)
 
     def differences(self, other: "Sparse") -> list[Box]:
         """The boxes of the blocks in which the two differ."""
@@ -190,7 +197,11 @@ def blank(data: Array, sparse: bool = True) -> Array:
     return (Sparse if sparse and is_large(data) else np.zeros)(data.shape, np.uint8)
 
 
+def behind(array: Array) -> Sparse | None:
+    """What `Sparse.lazy` made this Dask array of, if it did. It must not be changed."""
+    return _behind.get(array.name) if is_lazy(array) else None
+
+
 def exact_bounds(array: Array) -> Box:
-    """`bounds`, without reading a Dask array that `Sparse.lazy` made."""
-    known = _behind.get(array.name) if is_lazy(array) else None
-    return bounds(array) if known is None else known.bounds()
+    """`bounds`, without reading an array whose blocks are known."""
+    return bounds(array) if (known := behind(array)) is None else known.bounds()

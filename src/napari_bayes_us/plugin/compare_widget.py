@@ -14,6 +14,7 @@ from napari.layers import Layer
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import PALETTE, Labels
+from napari_bayes_us.core.names import legible
 from napari_bayes_us.measuring.measurement import Measurement
 from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, Part, RunStrip, docks_of, row
 from napari_bayes_us.plugin.docks.plots import FigureBox, Table
@@ -123,7 +124,7 @@ class CompareWidget(Dock):
 
         self.study, self._listed = study, [case for case in study.worst(None) if case.labels]
         worst = [min(case.labels, key=lambda each: each.dice) for case in self._listed]
-        self._fill("Case", [case.id for case in self._listed], worst)
+        self._fill("Case", [legible(case.name) for case in self._listed], worst)
         self.strip.status.say(study.summary())
         if any(summary.cases for summary in study.summaries):
             figure = draw_agreement(study, Figure(dpi=72))

@@ -31,7 +31,7 @@ from napari.layers import Image, Layer
 from napari.utils.events import Event, EventEmitter
 from napari.utils.theme import get_theme
 from qtpy.QtCore import QSize, Qt
-from qtpy.QtGui import QShowEvent
+from qtpy.QtGui import QResizeEvent, QShowEvent
 from qtpy.QtWidgets import (
     QDockWidget,
     QFileDialog,
@@ -334,16 +334,26 @@ class Fold(Part):
         self.body.native.setVisible(opened)
 
 
+class _Paragraph(QLabel):
+    """It insists on the height of its lines, which nested layouts would cut short."""
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self.fit()
+
+    def fit(self) -> None:
+        self.setMinimumHeight(0)
+        self.setMinimumHeight(max(0, self.heightForWidth(self.width())))
+
+
 class Status(Part):
     """A line of plain text that wraps, spans the dock and is hidden while empty."""
 
     def __init__(self, dock: Dock) -> None:
-        self._line = mg.Label()
+        self._line = line = _Paragraph()
         super().__init__(self._line)
         self._viewer = dock.viewer
         self.is_error = False
         self.echoes: list[Status] = []  # they repeat it in other docks
-        line = self._line.native
         line.setWordWrap(True)
         line.setTextFormat(Qt.TextFormat.PlainText)
         line.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -352,7 +362,7 @@ class Status(Part):
 
     @property
     def text(self) -> str:
-        return str(self._line.value)
+        return self._line.text()
 
     @contextmanager
     def showing_errors(self) -> Iterator[None]:
@@ -366,9 +376,11 @@ class Status(Part):
         if error != self.is_error:
             red = get_theme(self._viewer.theme).error.as_hex()
             bar = f"border-left: 4px solid {red}; padding-left: 4px"
-            self._line.native.setStyleSheet(f"QLabel {{{bar}}}" if error else "")
-        self._line.value, self.is_error = legible(text), error
-        self._line.native.setVisible(bool(text))
+            self._line.setStyleSheet(f"QLabel {{{bar}}}" if error else "")
+        self.is_error = error
+        self._line.setText(legible(text))
+        self._line.setVisible(bool(text))
+        self._line.fit()
         for echo in self.echoes:
             echo.say(text, error)
 

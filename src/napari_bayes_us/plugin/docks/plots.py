@@ -146,7 +146,8 @@ class FigureBox(QWidget):
         for axes in self.canvas.figure.axes:
             axes.set_facecolor(paper)
             axes.tick_params(which="both", colors=ink)
-            for part in (axes.title, axes.xaxis.label, axes.yaxis.label, *axes.spines.values()):
+            texts = (axes.title, axes.xaxis.label, axes.yaxis.label, *axes.texts)
+            for part in (*texts, *axes.spines.values()):
                 part.set(color=ink)
         self.canvas.draw_idle()
 

@@ -1,5 +1,6 @@
 """The three layers that show an outline in hand: its box, its marks and the outline itself."""
 
+import warnings
 from math import ceil, prod
 from typing import Any
 
@@ -41,18 +42,15 @@ class DraftLayers:
         self.marks = layer("Marks", {LESION: COLOURS[DAB], NOT_LESION: COLOURS[EXCLUDE]}, 0.6)
         self.box = Shapes(ndim=ndim, name="Box", edge_color=COLOURS[BOX], face_color="transparent")
         self.all = (self.outline, self.box, self.marks)
-        self._usual_brush, self._contour = self.marks.brush_size, 0
-        # napari warns of a contour in 3D, so it goes before the change and returns after it.
-        viewer.dims.events.ndisplay.connect(self._drop_contour, position="first")
-        viewer.dims.events.ndisplay.connect(self._draw_contour, position="last")
+        self._usual_brush = self.marks.brush_size
+        # In 3D it is shown solid, which is as it should be.
+        warnings.filterwarnings("ignore", "Contours are not displayed during 3D")
 
     def lay_over(self, image: Image) -> None:
         """Show them blank over a scan. napari takes a second to replace them, so they are kept."""
         data, layers = scan_of(image).data, self._viewer.layers
         shape, size = data.shape, min(data.shape[-2:])
         is_filled = len(shape) == 3 and prod(sorted(shape)[1:]) > LARGEST_CONTOUR
-        # Lines are to cover a screen pixel when the whole scan is in view.
-        self._contour = 0 if is_filled else ceil(max(shape[-2:]) / 500)
         self.show_box(None)
         self.box.current_edge_width = max(1, round(max(shape[-2:]) / 250))
         if self.marks.brush_size == self._usual_brush:  # else the user has chosen one
@@ -60,7 +58,8 @@ class DraftLayers:
         self.outline.visible = False  # until there is one: napari traces even an empty layer
         self.outline.data, self.marks.data = blank(data), blank(data)
         self.outline.opacity = 0.4 if is_filled else 1.0
-        self._draw_contour()
+        # The line is to cover a screen pixel when the whole scan is in view.
+        self.outline.contour = 0 if is_filled else ceil(max(shape[-2:]) / 500)
         for layer in self.all:
             geometry = geometry_of(image)
             geometry["metadata"][TEMPORARY] = True
@@ -73,15 +72,7 @@ class DraftLayers:
     def can_move_to(self, image: Image) -> bool:
         return self.marks.ndim == image.ndim and all(x in self._viewer.layers for x in self.all)
 
-    def _drop_contour(self) -> None:
-        self.outline.contour = 0
-
-    def _draw_contour(self) -> None:
-        self.outline.contour = self._contour if self._viewer.dims.ndisplay == 2 else 0
-
     def remove(self) -> None:
-        for callback in (self._drop_contour, self._draw_contour):
-            self._viewer.dims.events.ndisplay.disconnect(callback)
         remove_layers(self._viewer, *self.all)
 
     @property

@@ -11,7 +11,7 @@ from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen
 from qtpy.QtWidgets import QWidget
 from scipy import ndimage
 
-from napari_bayes_us.core.boxes import bounds, within
+from napari_bayes_us.core.boxes import bounds, outside
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.plugin.layers import crosshair
 from napari_bayes_us.plugin.planes.plane import Placement, Plane, letters
@@ -112,11 +112,10 @@ def _segments_in(
         values = plane.of(layer, voxel)
         if not values.any():
             continue
-        rows, columns = used = bounds(values)
-        corner = slice(-rows.start, 0), slice(-columns.start, 0)
+        used = bounds(values)
         for label, box in enumerate(ndimage.find_objects(values[used]), 1):
             if box is not None and not work.traits_of(label).hidden:
-                yield label, within(box, corner)
+                yield label, outside(box, used)
 
 
 class CanvasGuides(QWidget):
