@@ -124,7 +124,8 @@ def main(parts):
         count, grown = len(read), psutil.Process().memory_info().rss - before
         print_table(HEADER, rows + saving(viewer))
         print(
-            f"\nOf {data.nbytes / 1e9:.1f} GB in {data.npartitions} chunks, {count} were read before saving. "
+            f"\nOf {data.nbytes / 1e9:.1f} GB in {data.npartitions} chunks, {count} were read "
+            "before saving. "
             f"Resident memory grew by {grown / 1e6:.0f} MB."
         )
     viewer.close()

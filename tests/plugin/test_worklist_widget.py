@@ -1,7 +1,9 @@
 import csv
+import gc
 import os
 import subprocess
 import sys
+import weakref
 from dataclasses import replace
 from pathlib import Path
 
@@ -295,3 +297,27 @@ def test_masks_beside_the_scans_await_review(dock, study):
     dock.previous()
     dock.confirm()
     assert dock.cases.statuses[0] == "done" and np.array_equal(saved(study, 0).labels, FIRST)
+
+
+def test_the_next_case_takes_over_the_layers_and_nothing_of_the_last(viewer, tmp_path, idle):
+    (dock := WorklistWidget(viewer)).open(study := make_study(tmp_path / "scans"))
+    layers, first = list(viewer.layers), weakref.ref(dock.current.work.scan.data)
+    dock.current.labels.paint((10, 10), 1)
+    AnnotateWidget(viewer).annotator.draw_box(BOX)
+    idle()
+    gc.disable()  # napari collects only when a layer is deleted, so scans would pile up
+    try:
+        dock.next()
+        idle()
+        assert list(viewer.layers) == layers and first() is None
+    finally:
+        gc.enable()
+    labels = dock.current.labels
+    labels.paint((10, 10), 2)
+    labels.undo(), labels.undo(), labels.redo()
+    assert set(np.unique(labels.data)) == {0, 2} and saved(study, 0).labels[10, 10] == 1
+    assert np.array_equal(layers[0].data, picture(1)) and not viewer.layers["Outline"].data.any()
+
+    job = bus.live(viewer, layers[0], iterations=10**6)  # its labels must not land on another scan
+    dock.next()
+    assert layers[0] not in viewer.layers and not job.running

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 from scipy import ndimage
 
-from napari_bayes_us.core.boxes import Box, slabs, outside, union, whole
+from napari_bayes_us.core.boxes import Box, outside, slabs, union, whole
 from napari_bayes_us.core.labels import distinct
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.core.sparse import behind

@@ -18,6 +18,7 @@ from qtpy.QtGui import QColor
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.outlining.options import OutlineOptions
+from napari_bayes_us.plugin import collector
 from napari_bayes_us.plugin.docks import autosave
 from napari_bayes_us.plugin.docks.annotator import FIRST_STEP, Annotator, warm_up
 from napari_bayes_us.plugin.docks.forms import (
@@ -83,7 +84,7 @@ class AnnotateWidget(Dock):
         self.listen(self.viewer.layers.events.removed, self._layer_removed)
         self.listen(self.viewer.layers.events.inserted, self._layer_inserted)
         self.listen(self.viewer.layers.selection.events.active, self._refresh)
-        self.on_close += [Job(warm_up).start().cancel, self.release]
+        self.on_close += [Job(warm_up, on_result=self._warmed).start().cancel, self.release]
         self._stop()
         self._choice_changed()
 
@@ -243,6 +244,10 @@ class AnnotateWidget(Dock):
             self._wants_planes[subject.scan.time_axis is not None] = not self.views.shows_planes
             self._look_at(subject)
         self._refresh()
+
+    def _warmed(self, _: None) -> None:
+        if qt_window(self.viewer) is not None:  # a full collection would stall it for 0.3 s
+            self.on_close.append(collector.spare_old_objects(self.viewer))
 
     def _look_at(self, subject: Subject) -> None:
         if (window := qt_window(self.viewer)) is None:

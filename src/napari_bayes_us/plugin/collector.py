@@ -5,7 +5,12 @@ running timer of the UI thread, such as one of a layer or a dock that has just g
 """
 
 import gc
+from collections.abc import Callable
 from threading import Lock
+from weakref import WeakSet
+
+from napari.components import ViewerModel
+from napari.utils.events import Event
 
 _USUAL = gc.get_threshold()[0]
 _lock, _pauses = Lock(), 0
@@ -25,6 +30,26 @@ def resume() -> None:
     with _lock:
         _pauses -= 1
         gc.set_threshold(0 if _pauses else gc.get_count()[0] + _USUAL)
+
+
+def spare_old_objects(viewer: ViewerModel) -> Callable[[], None]:
+    """Leave what exists now, mostly modules, out of collections, which then take no time.
+
+    That ends when the returned function is called, or when one of the present layers is deleted.
+    """
+    spared = WeakSet(viewer.layers)
+
+    def end() -> None:
+        viewer.layers.events.removing.disconnect(check)
+        gc.unfreeze()
+
+    def check(event: Event) -> None:
+        if viewer.layers[event.index] in spared:
+            end()
+
+    viewer.layers.events.removing.connect(check)
+    gc.freeze()
+    return end
 
 
 def collect() -> None:

@@ -82,6 +82,7 @@ class Annotator:
         self._cancel()
         for event, callback in self._links:
             event.disconnect(callback)
+        self._links.clear()  # a cycle would keep the scan until Python's next full collection
         with suppress(ValueError):  # the segments have closed
             self.segments.on_change.remove(self._work_changed)
 

@@ -165,6 +165,7 @@ class Autosave:
         self._poll.timeout.disconnect()
         for event, callback in self._links:
             event.disconnect(callback)
+        self._links.clear()  # a cycle would keep the scan until Python's next full collection
 
     def _surface_layer(self) -> Shapes | None:
         return calipers.own_layer(self.segments.viewer, self.segments.image, calipers.SURFACE)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from napari.components import ViewerModel
-from napari.layers import Image
+from napari.layers import Image, Labels
 
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.core.scan import Array, Scan
@@ -53,7 +53,7 @@ class OpenCase:
         looks.turn_upright(viewer, work.scan)
         spare = earlier and earlier.labels
         self.segments = Segments(viewer, self.image, work, worklist.reader, spare)
-        self.labels = self.segments.layers[0]
+        self.labels: Labels = self.segments.layers[0]
         self.autosave = Autosave(self.segments, worklist.store(case), case.reading)
         self.autosave.on_save.append(on_save)
 

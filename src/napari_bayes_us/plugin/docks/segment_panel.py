@@ -10,6 +10,7 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.io import registry
 from napari_bayes_us.measuring.lesions import measure_lesions
+from napari_bayes_us.plugin.docks.autosave import QUICK_TO_WRITE
 from napari_bayes_us.plugin.docks.forms import Part, ask_path, row
 from napari_bayes_us.plugin.docks.segment_list import SegmentList, size_text
 from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
@@ -139,7 +140,7 @@ class SegmentPanel(Part):
             measured = measure_lesions(work.mask(), outlines=work.outlines, surface=work.skin)
             return write(path, [each.row() for each in measured])
 
-        if work.is_sparse:  # the file has the whole grid, which takes seconds to go through
+        if work.labels.size > QUICK_TO_WRITE:  # the window stays alive meanwhile
             self._say("Saving…")
             job = Job(write_it)
             job.shows_errors = False

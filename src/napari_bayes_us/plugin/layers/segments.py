@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from napari_bayes_us.study.work import Work
 SEGMENTS = "bayes_us_segments"
 LONGEST_PAUSE = 60  # seconds: a longer wait between two changes is a break, and not work
 _LOOK_MS = 300
+_LARGE, _SHELVE_MS = 4_000_000, 100  # on so many voxels, an edit is drawn before a layer is added
 
 
 class Segments:
@@ -68,6 +70,7 @@ class Segments:
         self._version, self._last_change = 0, time.monotonic()
         # napari announces an edit while it is still making it.
         self._soon = single_shot(self.notice)
+        self._shelving = single_shot(self._shelve)
         viewer.layers.events.removing.connect(self._layer_leaving)
         self._match_layers(spare)
         self._show()
@@ -132,8 +135,9 @@ class Segments:
         while self.on_close:
             self.on_close.pop(0)()
         self.closed = True
-        self._soon.stop()
-        self._soon.timeout.disconnect()
+        for timer in (self._soon, self._shelving):
+            timer.stop()
+            timer.timeout.disconnect()
         self.viewer.layers.events.removing.disconnect(self._layer_leaving)
         self.on_change, self.on_problem = [], []
         for layer in self.layers:
@@ -175,11 +179,13 @@ class Segments:
         return looks.label_colours(self.work.colour, {*self.sizes, *self.work.traits}, hidden)
 
     def _match_layers(self, old: LabelsLayer | None = None) -> None:
-        shelf, work = self.viewer.layers, self.work
-        selected = shelf.selection.active
+        work, selection = self.work, self.viewer.layers.selection
+        selected = selection.active
         while len(self.layers) > len(work.layers):
             self._let_go(spare := self.layers.pop())
             remove_layers(self.viewer, spare)
+            if selected in self.viewer.layers:
+                selection.active = selected
         for values in work.layers[len(self.layers) :]:
             caveats = {"notes": work.notes, "tissues": work.tissues, "provenance": work.provenance}
             link = Link(work.scan, "labels", mask=Labels(values, work.scan, **caveats))  # type: ignore[arg-type]
@@ -194,10 +200,21 @@ class Segments:
             else:
                 name = f"Lesions {len(self.layers) + 1}" if self.layers else "Lesions"
                 layer = LabelsLayer(values, name=name, opacity=0.35, colormap=colormap, **geometry)
-                shelf.insert(shelf.index(self.layers[-1]) + 1 if self.layers else len(shelf), layer)
             for event, callback in self._links(layer):
                 event.connect(callback)
             self.layers.append(layer)
+        if self._shown and work.labels.size > _LARGE:
+            self._shelving.start(_SHELVE_MS)
+        else:
+            self._shelve()
+
+    def _shelve(self) -> None:
+        """Add the layers that the viewer lacks."""
+        shelf = self.viewer.layers
+        selected = shelf.selection.active
+        for below, layer in pairwise([None, *self.layers]):
+            if layer not in shelf:
+                shelf.insert(len(shelf) if below is None else shelf.index(below) + 1, layer)
         if self._shown and selected in shelf and shelf.selection.active is not selected:
             shelf.selection.active = selected
 

@@ -84,12 +84,12 @@ class PlanesPanel(QWidget):
         ]
         # Once for each box, so that a dab does not move what is under the pointer.
         annotator, draft, framed = self._annotator(), subject.work.draft, self._framed
-        if (lesion := annotator and annotator.lesion) or not draft:
+        if (lesion := annotator.lesion if annotator else None) or not draft:
             framed = (main, draft.box, draft.label) if draft else ()
         for view, axis in zip(self.sides, sorted({0, 1, 2} - {main}), strict=True):
             view.plane = Plane.across(axis, subject.scan)
             if self._framed != framed:
-                view.close_in(lesion and exact_bounds(lesion.mask))
+                view.close_in(exact_bounds(lesion.mask) if lesion else None)
             view.follow()
             pictures = [self._scan_picture(subject, view.plane)]
             pictures += [labels_picture(layer, view.plane, voxel) for layer in overlays]
