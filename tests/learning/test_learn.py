@@ -99,6 +99,15 @@ def test_lazy_frames_give_the_same_labels_lazily(taught):
     np.testing.assert_array_equal(lazy.labels, plain.labels)
 
 
+def test_strokes_on_one_frame_label_the_whole_loop(clicks):
+    frames, lesions = zip(*(scene(seed) for seed in (10, 0, 11)), strict=True)
+    loop = bus.Scan(np.stack([frame.data for frame in frames]), "display", 0.3, time_axis=0)
+    marks = np.zeros(loop.shape, np.uint8)
+    marks[1] = clicks.strokes(np.uint8(lesions[1]), np.random.default_rng(0))
+    labels = bus.segment(loop, model=bus.learn(loop, marks), beta=1.0).labels
+    assert min(map(dice, labels == 2, lesions)) > 0.8
+
+
 def test_scribbles_pin_and_states_show_the_users_numbers(taught):
     scan, _ = scene(10)
     pins = np.zeros(scan.shape, np.uint8)

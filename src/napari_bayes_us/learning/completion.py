@@ -4,7 +4,7 @@ The class that is marked most widely surrounds the others, which are outlined on
 time. Scores have their classes last, and the surrounding one scores 0.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -59,16 +59,17 @@ def surrounding_class(view: View, marks: Marks) -> int:
     return int(max(kinds, key=lambda k: places[marks.classes == k, 1:].var(0).sum()))
 
 
-def completed(lesson: Lesson, surround: int) -> Completion:
-    view, marked, count = lesson.view, lesson.marked, len(lesson.labels)
-    if view.is_solid:
-        found = _in_volume(lesson, surround)
-        planes, scores = np.arange(len(marked)), _scores(found, marked, count, surround)
-    else:
-        planes = np.flatnonzero((marked >= 0).any((1, 2)))
-        each = (_in_plane(lesson.plane(at), marked[at], count, surround) for at in planes.tolist())
-        scores = np.array([*each])
-    return Completion(planes, scores.astype(np.float16))
+def completed(lesson: Lesson, surround: int, step: Callable[[], None]) -> Completion:
+    marked, count = lesson.marked, len(lesson.labels)
+    if lesson.view.is_solid:
+        solid = _scores(_in_volume(lesson, surround), marked, count, surround)
+        step()
+        return Completion(np.arange(len(marked)), solid.astype(np.float16))
+    planes, scores = np.flatnonzero((marked >= 0).any((1, 2))), []
+    for at in planes.tolist():
+        scores.append(_in_plane(lesson.plane(at), marked[at], count, surround))
+        step()
+    return Completion(planes, np.array(scores, np.float16))
 
 
 def _in_plane(plane: Plane, marked: np.ndarray, count: int, surround: int) -> np.ndarray:

@@ -43,7 +43,7 @@ def learn(
     """Learn your own tissues from strokes or from whole masks, to label the rest with `segment`.
 
     Strokes are enough for the scan that they are on. For other scans, give masks of about ten.
-    Names and colours are taken from `Labels`. docs/learning.md has the method and its accuracy.
+    Names and colours are taken from `Labels`. docs/learning.md is the guide.
 
     Args:
         scans: A 2D or 3D scan, or a list of them.
@@ -75,7 +75,7 @@ def learn(
     lessons, legend = lessons_from(scans, scribbles, masks)
     most = int(np.clip(PICTURES // 3 // len(lessons), 3, MOST_PLANES if masks is not None else 6))
     labelled = [_labelled_planes(lesson, most) for lesson in lessons]
-    done, total = counting(1), 2 * sum(map(len, labelled)) + len(lessons)
+    done, total = counting(1), 2 * sum(map(len, labelled))
 
     def step() -> None:
         if progress is not None:
@@ -91,9 +91,8 @@ def learn(
     surround, completions = _surround(lessons), {}
     for number, lesson in enumerate(lessons):
         if lesson.marks is not None:
-            completions[lesson.view.digest] = completion = completed(lesson, surround)
+            completions[lesson.view.digest] = completion = completed(lesson, surround, step)
             labelled[number] = _completed_planes(lesson, completion, surround, most)
-        step()
     views = VIEWS_OF_STROKES if masks is None else VIEWS_OF_A_MASK
     study = partial(_knowledge, lessons, labelled, surround, views, seed)
     if len(lessons) == 1 and completions:  # mostly for that scan alone, while the user waits

@@ -14,6 +14,7 @@ from napari_bayes_us.learning.heads import Head
 from napari_bayes_us.learning.outlines import ABSENT, on_cells, outlined
 from napari_bayes_us.learning.view import View
 from napari_bayes_us.outlining import image
+from napari_bayes_us.outlining.encoding import CONTEXT
 from napari_bayes_us.outlining.estimate import Estimate
 from napari_bayes_us.outlining.windows import signed_distance
 
@@ -85,5 +86,6 @@ def _refined(plane: Plane, piece: np.ndarray) -> np.ndarray:
     levels = plane.levels
     estimate = Estimate(levels.whole, signed_distance(piece).astype(np.float32))
     for _ in range(ROUNDS):
-        estimate = image.seen(levels, image.framed(levels, estimate.extent()), guide=estimate)
+        box = estimate.extent().grown(image.USUAL_MARGIN) & levels.whole
+        estimate = image.seen(levels, box.grown(CONTEXT), box=box, guide=estimate)
     return on_cells(estimate, plane)
