@@ -9,18 +9,8 @@ import sys
 from pathlib import Path
 
 NAMES = ["interfaces", "sampler", "accuracy", "laws", "reconstruction", "outline", "measure"]
-NAMES += [
-    "real_scans",
-    "learn",
-    "maps",
-    "sizes",
-    "tissue",
-    "files",
-    "live",
-    "workflows",
-    "workspace",
-    "scale",
-]
+NAMES += ["real_scans", "learn", "maps", "sizes", "tissue", "files"]
+NAMES += ["live", "workflows", "workspace", "scale"]
 WITH_WINDOW = {"live", "workflows", "workspace"}
 XVFB = ["xvfb-run", "-a", "-s", "-screen 0 1366x768x24"]
 
