@@ -77,7 +77,7 @@ def test_the_worst_case_of_a_study_opens_side_by_side(viewer, tmp_path):
         for number, radius in enumerate(radii):
             bus.write(tmp_path / name / f"{number}.png", disc(radius))
     dock.strip.run().result(PATIENCE)
-    assert [row[0] for row in dock.table.cells[1:]] == ["case_002", "case_001", "case_003"]
+    assert [row[0] for row in dock.table.cells[1:]] == ["1", "0", "2"]
     for row, radii in ((1, (8, 9)), (0, (12, 20))):
         dock.table.selectRow(row)
         dock.open_button.clicked.emit(False)

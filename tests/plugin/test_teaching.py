@@ -90,4 +90,4 @@ def test_the_worklist_proposes_and_saves_only_what_is_taken(window, open_dock, i
     assert [case.name for case in dock.worklist][-2:] == ["5.nrrd", "3.nrrd"]
     assert dock.worklist[dock.position].name == "5.nrrd"
     dock.proposals.wanted.value = False
-    assert not window.layers["Proposal"].visible and not window.layers["Proposal"].data.any()
+    assert "Proposal" not in window.layers

@@ -9,7 +9,6 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.scan import Array
 from napari_bayes_us.core.sparse import Sparse, is_large
 from napari_bayes_us.outlining.lesion import Lesion
-from napari_bayes_us.study.text import folded
 
 
 def clear_of(lesion: Lesion, taken: np.ndarray | Sparse) -> Lesion:
@@ -35,14 +34,3 @@ def standing(outlines: Iterable[Lesion], layers: list[Array]) -> list[Lesion]:
     """The outlines that have not been undone or erased in these arrays of labels."""
     masks = ((each, Sparse.of(each.mask)) for each in outlines)
     return [each for each, mask in masks if any(mask.under(layer).all() for layer in layers)]
-
-
-def label_for(name: str, names: dict[int, str], labels: np.ndarray) -> int:
-    """The label that has this name, in any letter case, or else an unused one."""
-    for label, taken in names.items():
-        if folded(taken) == folded(name):
-            return label
-    label = max([int(labels.max()), *names, 0]) + 1
-    if label > np.iinfo(labels.dtype).max:
-        raise InputError("There is no room for another label. Use one of the existing names.")
-    return label
