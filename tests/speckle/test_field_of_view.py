@@ -165,3 +165,15 @@ def test_real_header_bars_are_left_out_of_a_bare_picture(data, name, rows):
     for each in (picture, compressed(picture)):
         found = tissue_area(each)
         assert not found[:rows].any() and found[110, 460]
+
+
+def test_a_black_margin_changes_nothing_and_a_blanked_box_is_never_tissue():
+    picture = b_mode(seed=3)
+    rows, columns = np.indices(picture.shape)
+    cyst = np.hypot(rows - 120, columns) < 40  # cut by the picture's side
+    picture[cyst] = picture[-80:-20, -70:] = 0
+    plain = field_of_view(bus.Scan(picture, "display"))
+    padded = field_of_view(bus.Scan(np.pad(picture, 25), "display"))
+    assert np.array_equal(padded, np.pad(plain, 25))
+    assert plain[cyst].mean() > 0.9
+    assert not plain[-75:-25, -65:].any()

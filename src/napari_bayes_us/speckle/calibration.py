@@ -24,6 +24,8 @@ class SpeckleCalibration(NamedTuple):
 class ScreenCalibration(NamedTuple):
     solid: int = 3  # pixels: narrower black patches are speckle
     solid_share: float = 0.9  # of a patch of echoes is not black, unlike one of letters
+    lit_share: float = 0.3  # of a picture is not black, unlike a page of text
+    rectangle: float = 0.95  # of its bounding box, which a blanked box fills
     run: int = 13  # pixels: speckle does not keep one grey level for this long
     dim: int = 10  # grey levels above the surround that noise and compression reach
     lossy: int = 4  # grey levels by which compression or video noise moves a flat grey

@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 from scipy import ndimage
 
-from napari_bayes_us.core.boxes import bounds, grown
+from napari_bayes_us.core.boxes import bounds, grown, sides
 from napari_bayes_us.speckle.calibration import SCREEN
 
 
@@ -25,7 +25,15 @@ def grey_levels(picture: np.ndarray) -> np.ndarray:
 
 
 def tissue_on(grey: np.ndarray) -> np.ndarray:
-    """False on the surround, on bars and on text."""
+    """False on the surround, on bars and on text. A black margin changes nothing within it."""
+    tissue, shown = np.zeros(grey.shape, bool), bounds(grey > 0)
+    if min(sides(shown)) < SCREEN.word[1] or np.mean(grey[shown] > 0) < SCREEN.lit_share:
+        return _tissue_within(grey)  # text alone is known by the black around it
+    tissue[shown] = _tissue_within(np.ascontiguousarray(grey[shown]))
+    return tissue
+
+
+def _tissue_within(grey: np.ndarray) -> np.ndarray:
     words = _words(grey)
     if not _has_margin(grey):
         return ~words
@@ -147,7 +155,8 @@ def _panes(grey: np.ndarray, words: np.ndarray) -> np.ndarray:
             tissue |= pane
             hulls |= _hull(pane)
     # Echoes that saturate, or sink to a grey floor, are as flat as anything drawn.
-    clipped = hulls & (inside | ((grey > 0) & _seen(tissue, 0)[0]))
+    below, above = _seen(tissue, 0)
+    clipped = hulls & (inside | ((grey > 0) & below)) | (black & (grey > 0) & below & above)
     return (_enclosed(tissue) | clipped) & ~ink
 
 
@@ -193,6 +202,10 @@ def _surround(black: np.ndarray) -> np.ndarray:
     near = 1 + min(min(black.shape) // 32, 8)  # past a frame line, or the ringing beside a bar
     for place in (np.s_[:near], np.s_[-near:, :near], np.s_[-near:, -near:]):
         surround[patches[place]] = True
+    low = len(black) * 9 // 10
+    for patch in np.unique(patches[low:, [0, -1]]):  # a caption's box, blanked just above a corner
+        own = patches == patch
+        surround[patch] |= own[bounds(own)].mean() > SCREEN.rectangle
     surround[0] = False
     outside = surround[patches]
     return outside | (black & _grown(outside, SCREEN.solid // 2))  # the steps of a slanted edge
