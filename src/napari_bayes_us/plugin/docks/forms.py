@@ -341,8 +341,14 @@ class _Paragraph(QLabel):
         self.fit()
 
     def fit(self) -> None:
+        before = self.minimumHeight()
         self.setMinimumHeight(0)
         self.setMinimumHeight(max(0, self.heightForWidth(self.width())))
+        holder = self.parentWidget() if self.minimumHeight() != before else None
+        while holder is not None and (layout := holder.layout()) is not None:
+            layout.invalidate()  # in a dock, the news does not reach the outer ones by itself
+            holder.updateGeometry()
+            holder = holder.parentWidget()
 
 
 class Status(Part):
