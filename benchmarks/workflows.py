@@ -62,6 +62,7 @@ def annotate(viewer, source, cases):
         return until_drawn(hands.last_event)
 
     dock = viewer.window.add_plugin_dock_widget("napari-bayes-us", "Worklist")[1]
+    dock.proposals.wanted.value = False  # learning goes on in the background, and is timed apart
     dock.open(source)
     hands, seconds = Hands(viewer), []
     until_drawn(0)

@@ -28,7 +28,9 @@ def accepted(worklist: Worklist) -> dict[str, str]:
 
 
 def can_learn(worklist: Worklist) -> bool:
-    return sum(worklist.status(case) == DONE for case in worklist) >= FEWEST_CASES
+    """Whether there are enough cases to learn from, and any to propose for."""
+    done = sum(worklist.status(case) == DONE for case in worklist)
+    return done >= FEWEST_CASES and any(awaits_proposal(worklist, case) for case in worklist)
 
 
 def is_worth_learning(before: dict[str, str], now: dict[str, str]) -> bool:
