@@ -12,6 +12,7 @@ from unittest.mock import patch
 
 import napari
 import numpy as np
+from matplotlib.figure import Figure
 from PIL import Image
 from qtpy.QtTest import QTest
 
@@ -121,5 +122,22 @@ def reconstruct(viewer):
     open_dock(viewer, "Reconstruction").strip.run()
 
 
+def reconstruction():
+    scan = bus.simulate_skin(seed=1, shape=(200, 450), signal="rf")[0]
+    envelope = bus.envelope(scan)
+    panels = {
+        "As acquired": envelope,
+        "RF deconvolved": bus.envelope(bus.reconstruct(scan).scan),
+        "Envelope despeckled": bus.reconstruct(bus.Scan(envelope, "envelope", scan.spacing)).mean,
+    }
+    figure = Figure((9, 1.75), layout="constrained")
+    for axes, (title, values) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+        decibels = 20 * np.log10(values / np.median(values))
+        axes.imshow(decibels, "gray", vmin=-24, vmax=14, aspect="auto")
+        axes.set_title(title, fontsize=11)
+        axes.set_axis_off()
+    figure.savefig(DOCS / "images/reconstruction.png", dpi=100)
+
+
 if __name__ == "__main__":
-    run_sections(annotate, measure, planes, strokes, segment, reconstruct)
+    run_sections(annotate, measure, planes, strokes, segment, reconstruct, reconstruction)

@@ -53,6 +53,30 @@ def test_a_wire_gets_thinner_without_ringing(kind, source):
         assert np.isfinite(image.std).all()
 
 
+@pytest.mark.parametrize("carrier", [0.18, 0.25, 0.3])  # cycles per sample
+@pytest.mark.parametrize(("phase", "noise"), [(1, 0), (1, 0.003), (1j, 0.003)])
+def test_a_very_bright_scatterer_leaves_no_streak_in_a_dark_layer(carrier, phase, noise):
+    rng = np.random.default_rng(5)
+    scatterers = algebra.normal(rng, (200, 120), True)
+    scatterers[50:100] *= 0.2
+    scatterers[105, 60] = 150 * phase  # its echo is 47 dB above the layer
+    baseband = ndimage.gaussian_filter(scatterers, (1.7, 2.2))
+    wave = np.exp(2j * np.pi * carrier * (np.arange(200)[:, None] - 105))
+    scan = bus.Scan((baseband * wave).real + noise * rng.normal(size=baseband.shape), "rf")
+    before, after = (bus.envelope(each)[60:90] ** 2 for each in (scan, bus.reconstruct(scan).scan))
+    before, after = (each[:, 58:63].mean() / each[:, :50].mean() for each in (before, after))
+    assert 10 * np.log10(after / before) < 2
+
+
+@pytest.mark.parametrize("source", [{}, {"frequency": 5}])
+def test_the_wandering_offset_of_rf_lines_is_removed(source):
+    scan, _ = echoes("rf")
+    wander = ndimage.gaussian_filter1d(np.random.default_rng(1).normal(size=scan.shape), 60, 0)
+    wander *= 0.3 * scan.data.std() / wander.std()
+    mean = bus.reconstruct(replace(scan, data=scan.data + wander), **source).mean
+    assert abs(np.vdot(mean, wander)) < 0.02 * np.vdot(wander, wander)
+
+
 @pytest.mark.parametrize("kind", ["rf", "iq"])
 def test_zones_follow_a_falling_frequency_and_gain(kind):
     near, far = (echoes(kind, seed, frequency)[0] for seed, frequency in [(1, 7), (2, 4)])
@@ -82,14 +106,18 @@ def test_real_speckle_narrows(data, name):
     assert axial_grain(scan) > 1.3 * axial_grain(bus.reconstruct(scan).scan)
 
 
-def test_real_echo_free_areas_stay_dark(data):
-    scan = bus.read(data / "scans" / "BkCurvilinearRfData.igs.mhd")
+@pytest.mark.parametrize(
+    ("name", "narrowing"),
+    [("BkCurvilinearRfData.igs.mhd", 1.4), ("EyeRoundOverChuck_5.0MHz_20V.mha", 1.2)],
+)
+def test_real_echo_free_areas_stay_dark(data, name, narrowing):
+    scan = bus.read(data / "scans" / name)
     image = bus.reconstruct(scan)
-    before, after = (np.abs(each) ** 2 for each in (scan.data, image.mean))
+    before, after = (bus.envelope(each) ** 2 for each in (scan, image.scan))
     around = ndimage.uniform_filter(before, (11, 41))
     dark = around < np.quantile(around, 0.1)
     assert 10 * np.log10(after[dark].mean() / before[dark].mean()) < 2
-    assert axial_grain(scan) > 1.4 * axial_grain(image.scan)
+    assert axial_grain(scan) > narrowing * axial_grain(image.scan)
 
 
 @pytest.mark.parametrize("kind", ["rf", "iq"])

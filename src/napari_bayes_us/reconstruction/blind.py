@@ -20,10 +20,25 @@ FEWEST_SAMPLES = 16  # along an axis, to judge its spectrum
 FREQUENCIES = fft.fftfreq(512)
 
 
+def _centre(frequencies: np.ndarray, spectrum: np.ndarray) -> float:
+    """The frequency of an RF pulse, which a peak at zero does not mislead. It is never 0."""
+    return abs(frequencies.flat[(spectrum * np.abs(frequencies)).argmax()]) + 1e-9
+
+
 def drift(frequencies: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
     """1 below the band of an RF pulse, where only a line's wandering offset lies, and 0 in it."""
-    centre = np.abs(frequencies.flat[(spectrum * np.abs(frequencies)).argmax()])
-    return np.exp(-((frequencies / (DECONVOLUTION.drift * centre + 1e-9)) ** 4))
+    return np.exp(-((frequencies / (DECONVOLUTION.drift * _centre(frequencies, spectrum))) ** 4))
+
+
+def unmirrored(frequencies: np.ndarray, spectrum: np.ndarray) -> np.ndarray:
+    """1 in the band of an RF pulse, falling smoothly to 0 at zero and at half the sampling rate.
+
+    There the band meets its mirror image, so an echo's spectrum depends on its phase, which no
+    PSF describes. Whatever is raised there gives a bright echo's envelope a tail of 1 / distance.
+    """
+    width = DECONVOLUTION.mirrored * _centre(frequencies, spectrum)
+    low, high = np.abs(frequencies) / width, (0.5 - np.abs(frequencies)) / width
+    return np.expm1(-(low**2)) * np.expm1(-(high**2))
 
 
 def speckle_psf(scan: Scan) -> tuple[np.ndarray, float]:

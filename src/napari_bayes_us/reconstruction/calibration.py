@@ -13,6 +13,7 @@ class DeconvolutionCalibration(NamedTuple):
     flat: float = 0.5  # a spectrum that stays above this share of its peak shows no blur
     plateau: float = 1.1  # times its median clears the scatter of a flat spectrum
     drift: float = 0.25  # of the centre frequency: below it lies only a line's wandering offset
+    most_constant: float = 0.5  # of its peak response; a zone's RF pulse that passes more is drift
     faintest: float = 0.005  # of the PSF's peak response; below it an estimate is mostly noise
 
     # The filter divides by axial**undone + axial_doubt, not by the axial response itself: a root
@@ -20,6 +21,7 @@ class DeconvolutionCalibration(NamedTuple):
     undone: float = 0.8
     axial_doubt: float = 0.01
     lateral_doubt: float = 2.0  # far more, as a beam's width changes with depth and direction
+    mirrored: float = 0.3  # of the centre frequency: how far from each end RF is sharpened less
 
     # The prior's variance, from the local power.
     window: float = 0.4  # of the PSF's length along each axis, which makes about three grains

@@ -21,6 +21,8 @@ from napari_bayes_us.reconstruction.local_power import LocalPrior, incoherent_po
 from napari_bayes_us.reconstruction.model import Fields, Model
 from napari_bayes_us.reconstruction.tuning import Modes, Variances
 
+MOST_SIGNAL = 1e8  # τ² over σ², as in a simulation without noise
+
 
 def deconvolving(
     model: Model, scan: Scan, fields: Fields, wire: Box | None, effort: Effort
@@ -61,6 +63,8 @@ def _blind(model: Model, scan: Scan, fields: Fields, effort: Effort) -> Model:
             kernel, carrier = blind.speckle_psf(
                 replace(scan, data=part["data"], valid=part.get("valid"))
             )
+            if scan.signal == "rf" and abs(kernel.sum()) > DECONVOLUTION.most_constant:
+                continue  # a transducer passes no constant, so this is the spectrum of noise
             zone = replace(model, shape=part["data"].shape, kernels={0.0: kernel}, carrier=carrier)
             zone = _with_noise(zone, part, effort, most=1)
             zones[float(start + stop - 1) / 2] = replace(zone, shape=model.shape)
@@ -86,8 +90,8 @@ def _with_noise(
     passed, depth = psf.magnitude(model.kernels[0.0]), model.depth_axis
     across = tuple(axis for axis in range(passed.ndim) if axis != depth)
     axial, lateral = passed.max(across, keepdims=True), passed.max(depth, keepdims=True)
-    drift = blind.drift(fft.fftfreq(axial.size).reshape(axial.shape), axial)
-    drift *= model.signal == "rf"
+    frequencies = fft.fftfreq(axial.size).reshape(axial.shape)
+    drift = blind.drift(frequencies, axial) * (model.signal == "rf")
     noise, prior = model.variances
     blocks = []
     if noise is None or prior is None:
@@ -101,12 +105,18 @@ def _with_noise(
             prior = float(echo / (modes.count @ modes.gain)) if echo > 0 else prior
     if model.prior.name != "identity":
         return replace(model, variances=Variances(noise, prior))
+    if model.variances.noise is None:  # the allowance is scaled by σ², and would vanish with it
+        noise = max(noise, prior / MOST_SIGNAL)
     doubt = DECONVOLUTION.lateral_doubt
     divisor = axial**DECONVOLUTION.undone + DECONVOLUTION.axial_doubt
+    if model.signal == "rf":
+        divisor = 1 / (1 + blind.unmirrored(frequencies, axial) * (1 / divisor - 1))
     divisor = divisor * (lateral + doubt) / (1 + doubt)
-    unexplained = passed * np.maximum(divisor - passed, 0) + drift + faintest**2
+    unexplained = passed * np.maximum(divisor - passed, 0) + faintest**2
+    # This scales the filter by 1 - drift. Drift of a fixed power would cut the band off sharply.
+    unexplained += (passed**2 + unexplained) * drift / np.maximum(1 - drift, 1e-3)
     if model.variances.prior is not None:
-        spectrum = 1 + min(prior / noise, 1e8) * unexplained
+        spectrum = 1 + min(prior / noise, MOST_SIGNAL) * unexplained
         return replace(
             model, variances=Variances(noise, prior), noise_spectrum=spectrum.astype(np.float32)
         )
