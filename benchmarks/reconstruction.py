@@ -148,6 +148,16 @@ def dark_levels(*scans):
     return [float(10 * np.log10(p[around < np.quantile(around, 0.1)].mean())) for p in powers]
 
 
+def streaks(*scans):
+    """In dB, each scan's power above the first's brightest echo, over that to the right."""
+    powers = [bus.envelope(scan) ** 2 for scan in scans]
+    z, y, x = np.unravel_index(powers[0].argmax(), powers[0].shape)
+    bands = [power[z, y - 45 : y - 15].mean(0) for power in powers]
+    return [
+        float(10 * np.log10(b[x - 2 : x + 3].mean() / b[x + 16 : x + 81].mean())) for b in bands
+    ]
+
+
 def ultrasound():
     rows = []
     for seed in (11, 12, 13):
@@ -164,6 +174,9 @@ def ultrasound():
             (f"{name}: axial grain, samples", *map(axial_grain, (scan, image.scan)), seconds)
         )
         rows.append((f"{name}: darkest tenth, dB", *dark_levels(scan, image.scan), seconds))
+    scan = bus.simulate_skin(shape=(8, 200, 300), signal="rf")[0]
+    seconds, image = timed(partial(bus.reconstruct, scan), 1)
+    rows.append(("Tutorial's scan: streak, dB", *streaks(scan, image.scan), seconds))
     print_table(["Defaults", "Before", "After", "Seconds"], rows)
 
 
