@@ -207,3 +207,19 @@ def test_a_closed_dock_ignores_new_scans(user):
     user.dock.reset_choices()  # as napari does, even after the dock has closed
     user.settle()
     assert len(user.viewer.layers) == 1
+
+
+@pytest.mark.parametrize("by_undo", [False, True])
+def test_a_reopened_lesion_comes_back_under_its_own_name(user, by_undo):
+    user.draw(BOX)
+    user.press("accept", "cyst")
+    user.press("reopen")
+    if by_undo:
+        user.press("discard", "mass")
+        user.press("undo")
+    else:
+        user.dock.end()
+        user.dock.label_name.native.setCurrentText("mass")
+        user.dock.start(user.viewer.layers["scan"])
+    user.press("accept")
+    assert names_in(user.lesions) == {1: "cyst"}

@@ -74,6 +74,7 @@ class AnnotateWidget(Dock):
         self.status = Status(self)
         self._keys = Shortcuts(self.status)
         self._names = [DEFAULT_LABEL]
+        self._reopened: int | None = None
         self._layers: DraftLayers | None = None
         self._save_key: SaveKey | None = None
         self._wants_planes: dict[bool, bool] = {}  # by whether the scan is a cine loop
@@ -312,6 +313,9 @@ class AnnotateWidget(Dock):
         for layer in shown.layers:
             self._keys.bind(layer, UNDO, REDO, SAVE)
         self._offer(*shown.work.names.values())
+        before, self._reopened = self._reopened, shown.work.draft.label
+        if self._reopened and self._reopened != before:  # or Enter would move it to another segment
+            self.label_name.native.setCurrentText(shown.work.name(self._reopened))
         self.panel.fill(shown)
         self._refresh()
         self._redraw()
@@ -346,6 +350,7 @@ class AnnotateWidget(Dock):
 
     def _stop(self) -> None:
         annotator, self.annotator, self._wants_start = self.annotator, None, False
+        self._reopened = None
         if annotator is not None:
             annotator.close()
             with suppress(ValueError):  # the segments have closed
