@@ -222,3 +222,13 @@ def test_a_study_is_compared_with_a_folder_of_masks(study, tmp_path, name):
     for pair in ((worklist, tmp_path / "masks"), (tmp_path / "masks", worklist.work)):
         (case,) = bus.compare(*pair).cases
         assert case.labels[0].dice == 1
+
+
+def test_work_is_compared_with_the_masks_beside_its_scans_and_not_with_itself(study):
+    bus.write(study / "scan 1_mask.png", FIRST)
+    worklist = bus.Worklist(study)
+    (work := worklist.load(worklist[0])).labels[SECOND] = 1
+    worklist.save(worklist[0], work)
+    for pair in ((worklist.work, study), (study, worklist)):
+        (case,) = bus.compare(*pair).cases
+        assert case.labels[0].dice == 0

@@ -22,7 +22,7 @@ from napari_bayes_us.saving import write
 from napari_bayes_us.study import store
 from napari_bayes_us.study.case import Case
 from napari_bayes_us.study.compare_options import CompareOptions
-from napari_bayes_us.study.folder import INDEX, MASK
+from napari_bayes_us.study.folder import INDEX, MASK, find_cases
 from napari_bayes_us.study.worklist import WORK_FOLDER, Worklist
 
 Mask: TypeAlias = Labels | Array | str | Path
@@ -70,7 +70,7 @@ def compare(
         (0.8, 1.0, 'mm', 0.0)
     """
     settings = CompareOptions(**options)
-    first, second = _readings(a), _readings(b)
+    first, second = _readings(a, _is_work(b)), _readings(b, _is_work(a))
     if first is None and second is None:
         comparison = compare_masks(_mask(a, scan), _mask(b, scan), settings.label)
         if settings.label is not None and not comparison:
@@ -167,13 +167,25 @@ def _mask(given: Mask, scan: Scan | Array | None = None) -> Labels:
     return given if scan is None else given.on(as_scan(scan))
 
 
-def _readings(given: Mask | Study) -> dict[str, _Reading] | None:
-    """A study's cases by name; None for a single mask."""
+def _is_work(given: Mask | Study) -> bool:
+    if isinstance(given, str | Path):
+        return (registry.located(given) / INDEX).exists()
+    return isinstance(given, Worklist)
+
+
+def _readings(given: Mask | Study, against_work: bool) -> dict[str, _Reading] | None:
+    """A study's cases by name; None for a single mask.
+
+    A folder of scans stands for the work in it. But against a work folder, which may be that very
+    one, it stands for the masks beside its scans if it has any.
+    """
     if isinstance(given, str | Path):
         folder = registry.located(given)
         if not folder.is_dir() or registry.reader_for(folder) is registry.ZARR:
             return None
-        has_work = (folder / INDEX).exists() or (folder / WORK_FOLDER / INDEX).exists()
+        has_work = _is_work(folder) or (
+            (folder / WORK_FOLDER / INDEX).exists() and not (against_work and find_cases(folder)[1])
+        )
         given = Worklist(folder) if has_work else _masks_in(folder)
     if isinstance(given, Worklist):
         return {case.name: _reading(given, case) for case in given}
