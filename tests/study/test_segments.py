@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from studies import FIRST, SECOND, SHAPE, ellipse, picture
+from studies import BOX_TEXT, FIRST, SECOND, SHAPE, ellipse, picture
 
 import napari_bayes_us as bus
 from napari_bayes_us.core.sparse import Sparse
@@ -86,3 +86,22 @@ def test_an_export_keeps_layers_for_slicer_and_the_inner_label_for_nnunet(study,
     assert np.array_equal([layer.labels.squeeze() for layer in layers], [CYST, 2 * FIRST])
     (flat,) = out.rglob("labelsTr/*")
     assert np.array_equal(bus.load(flat).labels.squeeze(), 2 * FIRST - CYST)
+
+
+def test_a_deleted_class_is_forgotten_and_its_number_can_be_a_lesion(study, tmp_path):
+    worklist = bus.Worklist(study)
+    work = worklist.load(worklist[0])
+    segments.join(work, bus.Labels(FIRST + 2 * SECOND, work.scan, tissues=(1, 2)))
+    segments.delete(work, 2)
+    worklist.save(worklist[0], work)
+    assert [row["area"] for row in bus.export(worklist, tmp_path / "out").rows] == [FIRST.sum()]
+    assert accept(work, SECOND, "mass") == 2 and work.tissues == (1,)
+
+
+def test_a_batch_nests_outlines_as_annotate_does(study):
+    rows = ["path;box;label", f"scan 1.png;{BOX_TEXT};mass", "scan 1.png;47:63, 50:70;cyst"]
+    (study / "cases.csv").write_text("\n".join(rows))
+    report = bus.batch(study / "cases.csv")
+    assert not report.failed
+    work = report.worklist.load(report.worklist[0])
+    assert work.voxels(1)[55, 60] and work.voxels(2)[55, 60]

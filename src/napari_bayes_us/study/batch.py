@@ -18,8 +18,7 @@ from napari_bayes_us.io.files import load_model
 from napari_bayes_us.io.registry import ZARR, files_of, is_scan_file, reader_for
 from napari_bayes_us.study.batch_maps import update_maps
 from napari_bayes_us.study.case import Case
-from napari_bayes_us.study.lesions import clear_of
-from napari_bayes_us.study.segments import named, next_label
+from napari_bayes_us.study.segments import accept
 from napari_bayes_us.study.settings import Settings, read_settings, write_settings
 from napari_bayes_us.study.store import AUTOMATIC, BY_A_PERSON, FAILED, CaseStore
 from napari_bayes_us.study.work import Work
@@ -249,11 +248,5 @@ def _outlined(scan: Scan, image: Scan, case: Case, options: dict[str, Any]) -> W
         raise InputError("It has no box to outline. Give it one in the table's box column.")
     work = Work.blank(scan)
     for name, box in case.boxes:
-        label = named(work, name) or next_label(work)
-        taken = (work.labels != 0) & (work.labels != label)
-        lesion = bus.outline(image, box, **options).in_memory()
-        lesion = clear_of(replace(lesion, scan=scan), taken)
-        work.labels[lesion.mask] = label
-        work.names.setdefault(label, name)
-        work.outlines.append(lesion)
+        accept(work, replace(bus.outline(image, box, **options).in_memory(), scan=scan), name)
     return work

@@ -143,7 +143,7 @@ def exporting(
                 continue
             if rows or status == NO_LESION:
                 for label in work.tissues:  # in order, though one is empty in the first case
-                    datasets.number(work.names[label], image)
+                    datasets.number(work.name(label), image)
                 write(draft / "masks" / f"{safe}.seg.nrrd", datasets.add(safe, mask, image))
                 for row in rows:
                     row["label_value"] = datasets.number(row["label"], image)

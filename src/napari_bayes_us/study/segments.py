@@ -256,6 +256,7 @@ def _take_from(work: Work, label: int, part: Sparse, keep_name: bool = False) ->
     if not keep_name and not left.any():
         work.names.pop(label, None)
         work.traits.pop(label, None)
+        work.tissues = tuple(each for each in work.tissues if each != label)
     _settle(work)
 
 
