@@ -8,7 +8,6 @@ from .core.scan import Scan as Scan
 from .evidence.log_odds import LogOdds as LogOdds
 from .io.files import load as load
 from .io.files import read as read
-from .saving import write as write
 from .learning.learn import learn as learn
 from .learning.model import Model as Model
 from .measuring.agreement import StudyComparison as StudyComparison
@@ -23,6 +22,7 @@ from .plugin.scripting import annotate as annotate
 from .plugin.scripting import show as show
 from .reconstruction.reconstruct import reconstruct as reconstruct
 from .reconstruction.result import Reconstruction as Reconstruction
+from .saving import write as write
 from .segmentation.result import Segmentation as Segmentation
 from .segmentation.sampler import sample as sample
 from .segmentation.sampler import segment as segment

@@ -184,12 +184,12 @@ def _mask(left: types.Type, right: types.Type) -> _LanesType | None:
     return _LanesType(boolean, left.count) if isinstance(left, _LanesType) else None
 
 
-for _name, *_instructions in (
+for _name, _whole, _real in (
     ("add", "add", "fadd"), ("sub", "sub", "fsub"), ("mul", "mul", "fmul"), ("truediv", "", "fdiv"),
     ("and", "and_", ""), ("xor", "xor", ""), ("lshift", "shl", ""), ("rshift", "lshr", ""),
 ):  # fmt: skip
     for _operator in (getattr(operator, f"__{_name}__"), getattr(operator, f"__i{_name}__")):
-        _define(_operator, _same, partial(_arithmetic, *_instructions), _LanesType)
+        _define(_operator, _same, partial(_arithmetic, _whole, _real), _LanesType)
 for _name, _symbol in {"eq": "==", "ne": "!=", "lt": "<", "gt": ">"}.items():
     _define(getattr(operator, _name), _mask, partial(_comparison, _symbol), _LanesType)
 

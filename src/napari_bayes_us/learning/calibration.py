@@ -19,8 +19,10 @@ WALL_REACH = 0.9
 # and span this many times its thickness.
 WALL_LENGTH = 2.0
 
-# What the rough head's log probabilities count for, beside the outlines and beside the shapes.
-ROUGH_BY_OUTLINES, ROUGH_BY_SHAPES = 0.25, 0.3
+# What the rough head's log probabilities count for beside the shapes,
+ROUGH_BY_SHAPES = 0.3
+# and the shares beside the outlines, from which each class takes its best on held-out planes.
+ROUGH_SHARES = 0.2, 0.5, 0.8
 # The cost of stretching a taught shape, against the squared misfit of its cells.
 STIFFNESS = 60.0
 

@@ -150,7 +150,8 @@ class Model:
             parts["speckle"] = found
         else:
             parts["rough"] = found.rough
-            values |= {name: getattr(found, name) for name in ("surround", "pieces", "sureness")}
+            names = "surround", "pieces", "sureness", "rough_shares"
+            values |= {name: getattr(found, name) for name in names}
             arrays |= {} if found.templates is None else {"templates": found.templates}
         for group, part in parts.items():
             for name, array in part._asdict().items():
@@ -180,6 +181,7 @@ class Model:
                 tuple(map(tuple, values["pieces"])),
                 arrays.get("templates"),
                 values["sureness"],
+                tuple(values["rough_shares"]),
             )
         looks = zip(values["looks"], arrays["appearances"], strict=True)
         knowledge = Knowledge(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage, special
 
 from napari_bayes_us.learning.atlas import with_shapes
-from napari_bayes_us.learning.calibration import ROUGH_BY_OUTLINES
+from napari_bayes_us.learning.calibration import ROUGH_SHARES
 from napari_bayes_us.learning.features import Plane, rescaled
 from napari_bayes_us.learning.heads import Head
 from napari_bayes_us.learning.outlines import ABSENT, on_cells, outlined
@@ -21,6 +21,9 @@ from napari_bayes_us.outlining.windows import signed_distance
 MOST_PIECES = 6  # a class that comes in more is a scattered tissue, which is not outlined
 ROUNDS = 3  # of outlining, each guided by the one before
 
+# Log odds against the surround: with each piece as the network draws it, and the rough ones.
+Opinions = tuple[np.ndarray, np.ndarray]
+
 
 class Recogniser(NamedTuple):
     """Scores are log probabilities up to a constant, with their classes last.
@@ -31,6 +34,7 @@ class Recogniser(NamedTuple):
         pieces: The least and the most pieces that each class came in.
         templates: Taught shapes, if they helped on held-out planes.
         sureness: The share of its log odds in an image that held-out images bore out.
+        rough_shares: For each class, how much the rough scores count beside the outlines.
     """
 
     rough: Head
@@ -38,6 +42,7 @@ class Recogniser(NamedTuple):
     pieces: tuple[tuple[int, int], ...]
     templates: np.ndarray | None = None
     sureness: float = 1.0
+    rough_shares: tuple[float, ...] = ROUGH_SHARES[:1]
 
     def rough_scores(self, plane: Plane) -> np.ndarray:
         return special.log_softmax(rescaled(self.rough(plane.features()), plane.shape), axis=-1)
@@ -46,10 +51,14 @@ class Recogniser(NamedTuple):
         rough = self.rough_scores(plane)
         if self.templates is not None:
             rough = with_shapes(rough, self.templates, self.surround)
-        return self.outlined_on(plane, rough)
+        return self.sureness * self.blended(self.outlined_on(plane, rough))
 
-    def outlined_on(self, plane: Plane, rough: np.ndarray) -> np.ndarray:
-        return self.sureness * self._redrawn(rough, partial(_refined, plane))
+    def outlined_on(self, plane: Plane, rough: np.ndarray) -> Opinions:
+        return self._redrawn(rough, partial(_refined, plane))
+
+    def blended(self, opinions: Opinions) -> np.ndarray:
+        outlines, rough = opinions
+        return outlines + np.array(self.rough_shares, np.float32) * (rough - outlines)
 
     def volume_scores(self, view: View, rough: np.ndarray) -> np.ndarray:
         """From the `rough_scores` of every plane."""
@@ -58,18 +67,19 @@ class Recogniser(NamedTuple):
             odds = outlined(view, start=view.on_voxels(piece))
             return np.where(piece, 0, ABSENT) if odds is None else odds
 
-        return self._redrawn(ndimage.gaussian_filter1d(rough.clip(ABSENT), 1, 0), solid)
+        smooth = ndimage.gaussian_filter1d(rough.clip(ABSENT), 1, 0)
+        return self.blended(self._redrawn(smooth, solid))
 
-    def _redrawn(self, rough: np.ndarray, outline: Callable[..., np.ndarray]) -> np.ndarray:
-        """With each piece as `outline` draws it. The rough scores still count for a little."""
+    def _redrawn(self, rough: np.ndarray, outline: Callable[..., np.ndarray]) -> Opinions:
         rough = rough.clip(ABSENT)
-        scores = rough - rough[..., [self.surround]]
+        odds = rough - rough[..., [self.surround]]
+        scores = odds.copy()
         for kind, (_, most) in enumerate(self.pieces):
             if kind != self.surround and most <= MOST_PIECES:
                 scores[..., kind] = ABSENT
                 for piece in self._found(rough, kind):
                     scores[..., kind] = np.maximum(scores[..., kind], outline(piece))
-        return scores + ROUGH_BY_OUTLINES * rough
+        return scores, odds
 
     def _found(self, rough: np.ndarray, kind: int) -> Iterator[np.ndarray]:
         """The weightiest connected pieces of a class. One that was always there is always found."""

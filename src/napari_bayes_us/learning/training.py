@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage, optimize, special
 
 from napari_bayes_us.learning import atlas
+from napari_bayes_us.learning.calibration import ROUGH_SHARES
 from napari_bayes_us.learning.features import Plane, places_of
 from napari_bayes_us.learning.heads import Head, trained
 from napari_bayes_us.learning.recognition import Recogniser
@@ -69,9 +70,9 @@ def rough_heads(
 def cross_validated(
     plain: Recogniser, heads: Sequence[Head], examples: Sequence[Example], step: Callable[[], None]
 ) -> tuple[Recogniser, np.ndarray]:
-    """The recogniser with its shapes and sureness, and each class's Dice on held-out planes.
+    """The recogniser with its shapes, shares and sureness, and each class's Dice on held-out planes.
 
-    Both are chosen by the answers for planes that the head had not seen.
+    All are chosen by the answers for planes that the head had not seen.
     """
     count, truths = len(plain.pieces), [each.classes for each in examples]
 
@@ -91,12 +92,20 @@ def cross_validated(
             ]
             if worth(shaped) > worth(raw):
                 roughs, templates = shaped, shapes
-    answers = []
+    opinions = []
     for example, rough in zip(examples, roughs, strict=True):
-        answers.append(plain.outlined_on(example.plane, rough))
+        opinions.append(plain.outlined_on(example.plane, rough))
         step()
-    full = plain._replace(templates=templates, sureness=_sureness(answers, truths))
-    return full, _dice(answers, truths)
+    full = plain._replace(templates=templates, rough_shares=ROUGH_SHARES[:1] * count)
+    for kind in set(range(count)) - {plain.surround}:
+        shares = full.rough_shares
+        trials = (
+            full._replace(rough_shares=(*shares[:kind], share, *shares[kind + 1 :]))
+            for share in ROUGH_SHARES
+        )
+        full = max(trials, key=lambda trial: worth([*map(trial.blended, opinions)]))
+    answers = [*map(full.blended, opinions)]
+    return full._replace(sureness=_sureness(answers, truths)), _dice(answers, truths)
 
 
 def _sureness(answers: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> float:
@@ -108,7 +117,7 @@ def _sureness(answers: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> fl
     def surprise(factor: float) -> float:
         return special.logsumexp(factor * scores, 1).mean()
 
-    return float(optimize.minimize_scalar(surprise, bounds=(0.25, 1), options={"xatol": 0.01}).x)
+    return float(optimize.minimize_scalar(surprise, bounds=(0.3, 1.25), options={"xatol": 0.01}).x)
 
 
 def _dice(scores: Sequence[np.ndarray], truths: Sequence[np.ndarray]) -> np.ndarray:
