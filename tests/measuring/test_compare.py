@@ -183,3 +183,10 @@ def test_folders_of_masks_are_paired_by_name_and_a_bad_file_is_left_out(tmp_path
     study = bus.compare(tmp_path / "a", tmp_path / "b", file_names=True)
     assert [(case.id, case.dice) for case in study.cases] == [("r10", 1)]
     assert "r5.png" in study.left_out["r5"]
+
+
+def test_a_missed_lesion_counts_under_its_name_though_the_other_reader_gives_none():
+    disc = np.hypot(*np.ogrid[-20:20, -20:20]) < 10
+    named = [bus.Labels(0 * disc), bus.Labels(disc, names={1: "lesion"})]
+    (summary,) = bus.compare(named, [disc, disc]).summaries
+    assert (summary.name, len(summary.cases), summary.missed) == ("lesion", 1, 1)

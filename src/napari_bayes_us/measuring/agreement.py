@@ -128,10 +128,15 @@ class StudyComparison:
     @cached_property
     def summaries(self) -> list[LabelSummary]:
         """One for each label's name, and each unit that its sizes come in."""
+        found = [(case, each) for case in self.cases for each in case.labels]
+        shared = {(x.label, x.name.strip().casefold()) for _, x in found if x.size_a and x.size_b}
         groups = defaultdict(list)
-        for case in self.cases:
-            for each in case.labels:
-                groups[each.name.strip().casefold(), each.size_unit].append((case, each))
+        for case, each in sorted(found, key=lambda pair: _is_nameless(pair[1])):
+            name = each.name.strip().casefold()
+            # Where the reader who names the labels drew none, the other's go by their values.
+            usual = [known for label, known in shared if label == each.label]
+            name = usual[0] if _is_nameless(each) and len(usual) == 1 else name
+            groups[name, each.size_unit].append((case, each))
         return [_summary(group) for group in groups.values()]
 
     def worst(self, count: int | None = 5) -> list[CaseAgreement]:
@@ -160,6 +165,10 @@ class StudyComparison:
     def __str__(self) -> str:
         worst = [f"  {x.id}  Dice {x.dice:.3f}  {x.name}" for x in self.worst() if x.dice < 1]
         return "\n".join([self.summary(), *["These disagree most:"] * bool(worst), *worst])
+
+
+def _is_nameless(each: LabelAgreement) -> bool:
+    return each.name == f"Label {each.label}"
 
 
 def _summary(group: list[tuple[CaseAgreement, LabelAgreement]]) -> LabelSummary:
