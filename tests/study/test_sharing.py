@@ -112,3 +112,16 @@ def test_a_stored_reconstruction_shows_no_text(tmp_path):
     stored = bus.load(bus.write(tmp_path / "a.ome.zarr", result))
     for image in (stored.mean, stored.std, stored.residual):
         assert not np.asarray(image)[text].any() and np.any(image)
+
+
+def test_a_class_that_overlaps_a_lesion_traces_no_lettering(scans):
+    picture, tissue, _ = screenshot()
+    bus.write(scans / "a.png", bus.Scan(picture))
+    worklist = bus.Worklist(scans)
+    work = worklist.load(worklist[0])
+    work.labels[tissue] = 1
+    work.overlaps, work.tissues = [np.full_like(work.labels, 2)], (2,)
+    worklist.save(worklist[0], work)
+    folder = bus.export(worklist, scans.parent / "out").folder
+    _, above = bus.load(folder / "masks/case_001.seg.nrrd").layers
+    assert np.array_equal(picture * (above.labels.squeeze() > 0), picture * tissue)

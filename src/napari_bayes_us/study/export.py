@@ -135,7 +135,9 @@ def exporting(
                 image = _shared_image(work.scan)
                 cautions = list(_cautions(work, image))
                 if work.tissues and image.valid is not None:  # classes could trace lettering
-                    work.labels = work.labels * (image.valid | ~np.isin(work.labels, work.tissues))
+                    work.labels, *work.overlaps = (
+                        x * (image.valid | ~np.isin(x, work.tissues)) for x in work.layers
+                    )
                 mask = work.mask()
                 rows = [{"case": name, "status": status, **row} for row in _rows(work, mask)]
             except Exception as error:  # one case must not cost the study its export
