@@ -133,3 +133,8 @@ def test_an_unusable_table_names_the_cause(read, text, cause):
 )  # fmt: skip
 def test_spacing_as_people_type_it(text):
     assert checked_reading({"spacing": text})["spacing"] == pytest.approx([0.1, 0.25])
+
+
+def test_a_no_break_space_makes_no_other_label(read):
+    ((*_, boxes, _),) = read("path;box;label\na.png;1:9, 1:9;solid\xa0mass\n")
+    assert boxes[0][0] == "solid mass"

@@ -177,7 +177,8 @@ def _add_row(case: Case, cells: dict[str, str], unit: str) -> None:
             raise InputError(f"An earlier row calls this scan {case.alias!r}. Make them agree.")
         case.alias = alias
     if "box" in given:
-        lesion = (cells.get("label") or DEFAULT_LABEL, parse_box(plain(given["box"])))
+        label = " ".join(cells.get("label", "").split())  # a no-break space is no other label
+        lesion = (label or DEFAULT_LABEL, parse_box(plain(given["box"])))
         if lesion not in case.boxes:
             case.boxes.append(lesion)
 
