@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import scenes
+from scipy import ndimage
 
 import napari_bayes_us as bus
 
@@ -24,3 +25,13 @@ def test_width_of_other_speckle_against_its_measured_autocorrelation():
 
 def test_fine_grained_tissue_is_not_taken_for_speckle(phantoms):
     assert bus.speckle_size(phantoms.mixture(0, smoothness=1.5)[0]) == (1, 1)
+
+
+@pytest.mark.parametrize("noise", [0.0, 0.2, 0.4])
+def test_white_noise_does_not_pass_for_a_finer_grain(noise):
+    rng = np.random.default_rng(4)
+    scatterers, hiss = rng.normal(size=(2, 300, 400)) + 1j * rng.normal(size=(2, 300, 400))
+    echoes = ndimage.gaussian_filter1d(scatterers, 2.5, axis=1)
+    envelope = np.abs(echoes / echoes.std() + noise * hiss / hiss.std())
+    # The intensity's autocorrelation is exp(-h² / 2σ²).
+    assert bus.speckle_size(envelope)[1] == pytest.approx(2.355 * 2.5, rel=0.15)

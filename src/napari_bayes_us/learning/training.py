@@ -70,7 +70,7 @@ def rough_heads(
 def cross_validated(
     plain: Recogniser, heads: Sequence[Head], examples: Sequence[Example], step: Callable[[], None]
 ) -> tuple[Recogniser, np.ndarray]:
-    """The recogniser with its shapes, shares and sureness, and each class's Dice on held-out planes.
+    """The recogniser with shapes, shares and sureness, and each class's Dice on held-out planes.
 
     All are chosen by the answers for planes that the head had not seen.
     """

@@ -15,6 +15,9 @@ class SpeckleCalibration(NamedTuple):
     anatomy: float = 0.15  # of the sill: the most of it that is put down to anatomy
     independent: float = 0.97  # of Rayleigh's variogram, at one voxel: neighbours are independent
     least_correlation: float = 0.03  # between neighbours; less is chance
+    raw_spread: float = 0.85  # of Rayleigh's: speckle that no filter has smoothed
+    clear_correlation: float = 0.15  # between neighbours: enough to follow its decay under noise
+    hidden: float = 1.5  # times wider by that decay, and noise has hidden the grain
 
     # A display image's dynamic range.
     usual_range: float = 60.0  # dB, taken where smoothing hides the true one

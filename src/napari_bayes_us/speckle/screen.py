@@ -208,7 +208,7 @@ def _surround(black: np.ndarray) -> np.ndarray:
         surround[patch] |= own[bounds(own)].mean() > SCREEN.rectangle
     surround[0] = False
     outside = surround[patches]
-    return outside | (black & _grown(outside, SCREEN.solid // 2))  # the steps of a slanted edge
+    return outside | (black & _grown(outside, SCREEN.solid - 1))  # the steps of a slanted edge
 
 
 def _enclosed(tissue: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ Differences between nearby voxels are blind to gain and nearly so to anatomy. Th
 with distance until the speckle has decorrelated, and where it levels off gives the size.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -14,6 +15,8 @@ from napari_bayes_us.speckle.calibration import SPECKLE
 RAYLEIGH_SPREAD = np.log(2)  # mean |difference| between two independent Rayleigh log amplitudes
 # At intensity correlation ρ that mean is log(1 + √(1 - ρ)). The variogram here is its square.
 _SHARE_AT_HALF = np.log2(1 + np.sqrt(0.5)) ** 2
+
+Variogram = Callable[[float], float]
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,39 @@ def _grain(levels: np.ndarray, compressed: bool) -> Grain:
         return Grain(0.0, np.nan)
     if not compressed and variogram(1) > SPECKLE.independent * RAYLEIGH_SPREAD**2:
         return Grain(0.0, variogram(1) ** 0.5)  # whatever is correlated is tissue, not speckle
+    grain = _at_half_of_sill(variogram, sill, longest)
+    if not compressed:
+        width = _width_under_noise(variogram, min(longest, int(4 * grain.width) + 4))
+        if width > SPECKLE.hidden * grain.width:
+            spread = sill(width / 2) ** 0.5
+            return Grain(width, spread) if spread > SPECKLE.raw_spread * RAYLEIGH_SPREAD else grain
+    return grain
+
+
+def _correlation(share: float) -> float:
+    """Of intensities, where the variogram has reached this share of its sill."""
+    return float(1 - (2 ** np.sqrt(share) - 1) ** 2)
+
+
+def _width_under_noise(variogram: Variogram, longest: int) -> float:
+    """The width of raw speckle, judged from the second voxel on; 0 if it does not reach so far.
+
+    White noise lowers the correlation at once, and would pass for a finer grain.
+    """
+    first = last = _correlation(variogram(1) / RAYLEIGH_SPREAD**2)
+    for lag in range(2, longest * (first > SPECKLE.clear_correlation)):
+        here = _correlation(variogram(lag) / RAYLEIGH_SPREAD**2)
+        if here < first / 2:
+            half = lag - (first / 2 - here) / (last - here)
+            return 2 * float(np.sqrt(half**2 - 1)) if lag > 2 else 0.0  # as for a Gaussian
+        last = here
+    return 0.0
+
+
+def _at_half_of_sill(variogram: Variogram, sill: Variogram, longest: int) -> Grain:
     share = variogram(1) / sill(1)
     if share >= _SHARE_AT_HALF:
-        correlation = 1 - (2 ** np.sqrt(share) - 1) ** 2
+        correlation = _correlation(share)
         correlated = correlation > SPECKLE.least_correlation
         width = 2 * np.sqrt(np.log(2) / -np.log(correlation)) if correlated else 0
         return Grain(float(width), sill(1) ** 0.5)
