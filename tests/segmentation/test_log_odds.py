@@ -9,6 +9,7 @@ from potts_field import states
 import napari_bayes_us as bus
 from napari_bayes_us.evidence.log_odds import LogOdds
 from napari_bayes_us.segmentation.options import SegmentOptions
+from napari_bayes_us.segmentation.report import table_cells
 from napari_bayes_us.segmentation.run import Run
 
 
@@ -63,6 +64,10 @@ def test_certain_odds_converge_and_keep_their_numbers():
         assert state.labels is None or (state.labels == truth).all()
     assert shown[-1].result().converged
     assert shown[-1].result().voxels == (60, 0, 120)
+    assert table_cells(shown[-1].result())[:2] == [
+        ["Class", "Share", "Voxels"],
+        ["1", "33.3%", "60"],
+    ]
 
 
 @pytest.fixture(scope="module")

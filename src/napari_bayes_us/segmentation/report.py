@@ -13,12 +13,12 @@ def symbol(name: str) -> str:
 
 def table_cells(result: Segmentation) -> list[list[str]]:
     """A header, then for each class its share of the labelled voxels and its parameters."""
-    names = [name for name, draws in result.draws.items() if draws.ndim == 3]
+    names = [name for name, draws in result.draws.items() if draws.ndim == 3 and name != "size"]
     labelled = max(sum(result.voxels), 1)
-    cells = [["Class", "Share", *("Voxels" if name == "size" else symbol(name) for name in names)]]
+    cells = [["Class", "Share", *(map(symbol, names) if names else ["Voxels"])]]
     for row, voxels in zip(result.table(), result.voxels, strict=True):
         estimates = [_estimate(float(row[name]), float(row[f"{name}_sd"])) for name in names]
-        cells.append([str(row["class"]), f"{voxels / labelled:.1%}", *estimates])
+        cells.append([str(row["class"]), f"{voxels / labelled:.1%}", *(estimates or [str(voxels)])])
     return cells
 
 

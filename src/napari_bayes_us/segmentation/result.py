@@ -136,7 +136,8 @@ class Segmentation(Labels):
         for index, (value, voxels) in enumerate(zip(self.tissues, self.voxels, strict=True)):
             row: dict[str, float | str] = {"class": value, "voxels": voxels}
             for name, draws in self.draws.items():
-                if draws.ndim == 3:
+                # Drawn sizes miss the errors that a classifier's cells share; `measure` has them.
+                if draws.ndim == 3 and name != "size":
                     values = draws[..., index] if voxels else np.array([np.nan])
                     row |= {name: float(values.mean()), f"{name}_sd": float(values.std())}
             rows.append(row | {"run_status": self.status, "notes": notes})
