@@ -70,6 +70,7 @@ class Block:
             total += share * np.moveaxis(np.tensordot(between, answers, (0, 0)), 0, axis)
             weight += share
         odds = NETWORK.volume_tempering * blurred(total / weight, SMOOTHING)
+        odds += NETWORK.lean * Estimate(window, odds).lean()
         joint = Estimate(window, odds).within(self.limits)
         return joint.in_one_piece(np.empty((0, 3))) if joint.inside.any() else guide
 
