@@ -26,6 +26,7 @@ class Block:
     cube: np.ndarray
     scan_shape: tuple[int, ...]
     limits: Window
+    lean: float
 
     @remembered(16)  # solids of 0.4 MB
     def seen(
@@ -70,7 +71,7 @@ class Block:
             total += share * np.moveaxis(np.tensordot(between, answers, (0, 0)), 0, axis)
             weight += share
         odds = NETWORK.volume_tempering * blurred(total / weight, SMOOTHING)
-        odds += NETWORK.lean * Estimate(window, odds).lean()
+        odds += self.lean * Estimate(window, odds).lean()
         joint = Estimate(window, odds).within(self.limits)
         return joint.in_one_piece(np.empty((0, 3))) if joint.inside.any() else guide
 

@@ -13,9 +13,9 @@ class NetworkCalibration(NamedTuple):
     # The network draws too small where it is unsure. This many times the shift that would give
     # the best expected Dice, if its probabilities were exact, leaves held-out sizes unbiased.
     lean: float = 2.0
-    # The answers for a volume's slices follow their guide, which makes them too sure. This is as
-    # low as keeps the intervals of volumes under 60% wide; full coverage would take 0.6.
-    volume_tempering: float = 0.75
+    # The answers for a volume's slices follow their guide, which makes them too sure.
+    # This keeps the intervals of volumes under 60% wide; full coverage would take about 0.6.
+    volume_tempering: float = 0.8
     # A click in a volume moves the surface this many times its own distance from it, since people
     # click in the middle of an error, and over about this many cells more than that distance.
     click_gain: float = 2.0

@@ -11,6 +11,7 @@ from napari_bayes_us.core.boxes import sides
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.outlining import contours, image, loop
 from napari_bayes_us.outlining.axes import Axes
+from napari_bayes_us.outlining.calibration import NETWORK
 from napari_bayes_us.outlining.estimate import Estimate
 from napari_bayes_us.outlining.levels import Levels, Reader
 from napari_bayes_us.outlining.network import CELLS
@@ -72,7 +73,8 @@ class Task:
 
     @property
     def _volume(self) -> Volume:
-        return Volume(self.levels, self.limits, self.options.seed)
+        lean = 0 if self.contours else NETWORK.lean  # drawn contours already say how large it is
+        return Volume(self.levels, self.limits, self.options.seed, lean)
 
     @cached_property
     def box(self) -> Window | None:

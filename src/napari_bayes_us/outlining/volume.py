@@ -30,6 +30,7 @@ class Volume:
     levels: Levels
     limits: Window
     seed: int
+    lean: float
 
     def framed(self, extent: Window) -> Window:
         return Window.about(extent.centre, np.maximum(extent.size * (1 + 2 * MARGIN), 2))
@@ -80,7 +81,7 @@ class Volume:
         return sides
 
     def _block(self, window: Window) -> Block:
-        return Block(self.levels.picture(window, SIDE), self.levels.shape, self.limits)
+        return Block(self.levels.picture(window, SIDE), self.levels.shape, self.limits, self.lean)
 
     def with_corrections(self, estimate: Estimate, strokes: list[Stroke]) -> Iterator[Estimate]:
         """The estimate after each stroke that contradicts it."""
