@@ -109,7 +109,8 @@ class Basis:
             wrapped = np.zeros((period, *np.delete(partial.shape, axis)), partial.dtype)
             lags = (np.arange(length) - length // 2) % period
             np.add.at(wrapped, lags, np.moveaxis(partial, axis, 0))
-            partial = np.moveaxis(fft.fft(wrapped, axis=0)[: self.modes[axis]], 0, axis)
+            spectrum = fft.fft(wrapped, axis=0, workers=self.workers)
+            partial = np.moveaxis(spectrum[: self.modes[axis]], 0, axis)
         lags = np.arange(len(odd)) - len(odd) // 2
         waves = np.exp(-2j * np.pi * np.outer(self.frequencies[0], lags))
         partial = partial.reshape(len(odd), -1)
