@@ -9,8 +9,9 @@ from napari.layers import Image
 from qtpy.QtWidgets import QWidget
 
 from napari_bayes_us.core.errors import InputError
-from napari_bayes_us.plugin.docks.forms import Dock, Fold, LayerPicker, RunStrip
+from napari_bayes_us.plugin.docks.forms import Dock
 from napari_bayes_us.plugin.docks.options_form import OptionsForm
+from napari_bayes_us.plugin.docks.parts import Fold, LayerPicker, RunStrip
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.segmentation.options import SegmentOptions
 

@@ -21,15 +21,9 @@ from napari_bayes_us.outlining.options import OutlineOptions
 from napari_bayes_us.plugin import collector
 from napari_bayes_us.plugin.docks import autosave
 from napari_bayes_us.plugin.docks.annotator import FIRST_STEP, Annotator, warm_up
-from napari_bayes_us.plugin.docks.forms import (
-    Dock,
-    Fold,
-    LayerPicker,
-    Status,
-    is_scan,
-    row,
-)
+from napari_bayes_us.plugin.docks.forms import Dock
 from napari_bayes_us.plugin.docks.options_form import OptionsForm, let_shrink
+from napari_bayes_us.plugin.docks.parts import Fold, LayerPicker, Status, is_scan, row
 from napari_bayes_us.plugin.docks.segment_panel import SAVE, SegmentPanel
 from napari_bayes_us.plugin.docks.shortcuts import SaveKey, Shortcuts
 from napari_bayes_us.plugin.docks.start_page import StartPage

@@ -12,7 +12,8 @@ from napari.layers import Image, Layer
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.scan import Scan
-from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, RunStrip, is_scan
+from napari_bayes_us.plugin.docks.forms import Dock
+from napari_bayes_us.plugin.docks.parts import LayerPicker, RunStrip, is_scan
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import placement, scan_of
 from napari_bayes_us.plugin.window import remove_layers

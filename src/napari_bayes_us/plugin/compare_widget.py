@@ -16,7 +16,8 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import PALETTE, Labels
 from napari_bayes_us.core.names import legible
 from napari_bayes_us.measuring.measurement import Measurement
-from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, Part, RunStrip, docks_of, row
+from napari_bayes_us.plugin.docks.forms import Dock, docks_of
+from napari_bayes_us.plugin.docks.parts import LayerPicker, Part, RunStrip, row
 from napari_bayes_us.plugin.docks.plots import FigureBox, Table
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers import looks

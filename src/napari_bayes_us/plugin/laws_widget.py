@@ -6,15 +6,9 @@ from magicgui.widgets import PushButton
 from napari.components import ViewerModel
 from napari.layers import Image, Labels, Shapes
 
-from napari_bayes_us.plugin.docks.forms import (
-    Dock,
-    Fold,
-    LayerPicker,
-    Part,
-    RunStrip,
-    is_scan,
-)
+from napari_bayes_us.plugin.docks.forms import Dock
 from napari_bayes_us.plugin.docks.options_form import OptionsForm
+from napari_bayes_us.plugin.docks.parts import Fold, LayerPicker, Part, RunStrip, is_scan
 from napari_bayes_us.plugin.docks.plots import FigureBox, Table
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import scan_of

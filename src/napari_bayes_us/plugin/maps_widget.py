@@ -6,14 +6,9 @@ from napari.layers import Image, Labels
 
 from napari_bayes_us.core.maps import Maps
 from napari_bayes_us.measuring.maps_options import MapsOptions
-from napari_bayes_us.plugin.docks.forms import (
-    Fold,
-    LayerPicker,
-    OutputDock,
-    RunStrip,
-    is_scan,
-)
+from napari_bayes_us.plugin.docks.forms import OutputDock
 from napari_bayes_us.plugin.docks.options_form import OptionsForm
+from napari_bayes_us.plugin.docks.parts import Fold, LayerPicker, RunStrip, is_scan
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import layers_of, same_place, scan_of
 from napari_bayes_us.plugin.layers.matching import result_of

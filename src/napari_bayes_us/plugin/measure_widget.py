@@ -18,15 +18,8 @@ from napari_bayes_us.measuring.lesions import measure_lesions
 from napari_bayes_us.measuring.measure import measure
 from napari_bayes_us.measuring.measurement import TITLES, Measurements
 from napari_bayes_us.outlining.lesion import Lesion
-from napari_bayes_us.plugin.docks.forms import (
-    Dock,
-    LayerPicker,
-    Part,
-    RunStrip,
-    ask_path,
-    is_scan,
-    row,
-)
+from napari_bayes_us.plugin.docks.forms import Dock
+from napari_bayes_us.plugin.docks.parts import LayerPicker, Part, RunStrip, ask_path, is_scan, row
 from napari_bayes_us.plugin.docks.plots import Chart, Line, Table
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers import calipers as drawn

@@ -10,16 +10,10 @@ from napari.utils.events import Event
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.plugin.bmode_widget import show_side_by_side
-from napari_bayes_us.plugin.docks.forms import (
-    Fold,
-    LayerPicker,
-    OutputDock,
-    RunStrip,
-    Status,
-    is_scan,
-)
+from napari_bayes_us.plugin.docks.forms import OutputDock
 from napari_bayes_us.plugin.docks.more_layers import MoreLayers
 from napari_bayes_us.plugin.docks.options_form import OptionsForm
+from napari_bayes_us.plugin.docks.parts import Fold, LayerPicker, RunStrip, Status, is_scan
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import LayerData, layers_of, scan_of
 from napari_bayes_us.plugin.layers.outputs import Outputs

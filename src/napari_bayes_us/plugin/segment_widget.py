@@ -12,10 +12,12 @@ from qtpy.QtGui import QColor
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import PALETTE
 from napari_bayes_us.core.options import Option
-from napari_bayes_us.plugin.docks.forms import (
+from napari_bayes_us.plugin.docks.forms import OutputDock
+from napari_bayes_us.plugin.docks.more_layers import MoreLayers
+from napari_bayes_us.plugin.docks.options_form import OptionsForm
+from napari_bayes_us.plugin.docks.parts import (
     Fold,
     LayerPicker,
-    OutputDock,
     Part,
     RunStrip,
     Status,
@@ -23,8 +25,6 @@ from napari_bayes_us.plugin.docks.forms import (
     is_scan,
     row,
 )
-from napari_bayes_us.plugin.docks.more_layers import MoreLayers
-from napari_bayes_us.plugin.docks.options_form import OptionsForm
 from napari_bayes_us.plugin.docks.segment_report import ReportTabs
 from napari_bayes_us.plugin.docks.teaching import Teaching
 from napari_bayes_us.plugin.jobs import Job

@@ -13,8 +13,9 @@ from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.probe import Probe
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.io import files
-from napari_bayes_us.plugin.docks.forms import Dock, LayerPicker, Status, is_scan, row
+from napari_bayes_us.plugin.docks.forms import Dock
 from napari_bayes_us.plugin.docks.options_form import let_shrink
+from napari_bayes_us.plugin.docks.parts import LayerPicker, Status, is_scan, row
 from napari_bayes_us.plugin.layers import scan_edits
 from napari_bayes_us.plugin.layers.conversion import scan_of
 from napari_bayes_us.plugin.links import LINK, link_of

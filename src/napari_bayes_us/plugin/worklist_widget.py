@@ -16,8 +16,9 @@ from napari_bayes_us.io import files
 from napari_bayes_us.outlining.prompts import checked_box
 from napari_bayes_us.plugin.annotate_widget import AnnotateWidget
 from napari_bayes_us.plugin.docks.case_list import CaseList
-from napari_bayes_us.plugin.docks.forms import Dock, Fold, Part, RunStrip, Status, row
+from napari_bayes_us.plugin.docks.forms import Dock
 from napari_bayes_us.plugin.docks.open_case import OpenCase
+from napari_bayes_us.plugin.docks.parts import Fold, Part, RunStrip, Status, row
 from napari_bayes_us.plugin.docks.proposal_panel import ProposalPanel
 from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 from napari_bayes_us.plugin.jobs import EXPECTED, Job

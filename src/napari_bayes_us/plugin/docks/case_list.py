@@ -5,7 +5,7 @@ from collections.abc import Callable
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
-from napari_bayes_us.plugin.docks.forms import Part
+from napari_bayes_us.plugin.docks.parts import Part
 from napari_bayes_us.study import store
 
 _MARKS = {

@@ -14,7 +14,7 @@ from napari.layers import Labels as LabelsLayer
 
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels
-from napari_bayes_us.plugin.docks.forms import Part, Status, row
+from napari_bayes_us.plugin.docks.parts import Part, Status, row
 from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers.conversion import LayerData, layers_of, move_over

@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QColorDialog, QHeaderView, QTreeWidget, QTreeWidgetIt
 
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.measuring.measurement import Measurement
-from napari_bayes_us.plugin.docks.forms import Part
+from napari_bayes_us.plugin.docks.parts import Part
 from napari_bayes_us.plugin.layers.segments import Segments
 from napari_bayes_us.study import segments
 

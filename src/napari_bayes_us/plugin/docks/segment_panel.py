@@ -11,7 +11,7 @@ from napari_bayes_us.core.names import legible
 from napari_bayes_us.io import registry
 from napari_bayes_us.measuring.lesions import measure_lesions
 from napari_bayes_us.plugin.docks.autosave import QUICK_TO_WRITE
-from napari_bayes_us.plugin.docks.forms import Part, ask_path, row
+from napari_bayes_us.plugin.docks.parts import Part, ask_path, row
 from napari_bayes_us.plugin.docks.segment_list import SegmentList, size_text
 from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 from napari_bayes_us.plugin.jobs import Job

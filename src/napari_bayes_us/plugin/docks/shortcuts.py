@@ -9,7 +9,7 @@ from qtpy.QtCore import QEvent, QObject, Qt
 from qtpy.QtGui import QKeyEvent, QKeySequence
 from qtpy.QtWidgets import QWidget
 
-from napari_bayes_us.plugin.docks.forms import Status
+from napari_bayes_us.plugin.docks.parts import Status
 
 Action = Callable[[], object]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from napari.components import ViewerModel
 from qtpy.QtWidgets import QFileDialog
 
-from napari_bayes_us.plugin.docks.forms import Part
+from napari_bayes_us.plugin.docks.parts import Part
 from napari_bayes_us.plugin.docks.shortcuts import Shortcuts
 
 PLUGIN = "napari-bayes-us"

@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QApplication, QFileDialog
 from napari_bayes_us.core.errors import InputError
 from napari_bayes_us.core.labels import Labels, distinct
 from napari_bayes_us.io.files import load_model
-from napari_bayes_us.plugin.docks.forms import Part, row
+from napari_bayes_us.plugin.docks.parts import Part, row
 from napari_bayes_us.plugin.jobs import Job
 from napari_bayes_us.plugin.layers import crosshair, looks
 from napari_bayes_us.plugin.layers.conversion import geometry_of
