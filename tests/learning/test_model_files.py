@@ -4,6 +4,7 @@ import json
 import pickle
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,9 +42,16 @@ def test_a_model_file_gives_the_same_result_and_holds_only_numbers(taught, tmp_p
         bus.read(path)
 
 
+def test_a_model_of_the_first_format_still_finds_its_lesions():
+    model = bus.load(Path(__file__).with_name("stored") / "model_version_1.zarr")
+    assert (model.names, model.cases) == ({7: "cyst"}, 3)
+    for scan, lesion in map(scene, (10, 11)):
+        assert dice(bus.segment(scan, model=model).labels == 7, lesion) > 0.85
+
+
 def test_a_later_or_incomplete_model_is_refused(taught, tmp_path):
     path = bus.write(tmp_path / "model.zarr", replace(taught, network_version="0"))
-    with pytest.raises(bus.InputError, match=r"version 0 of the outlining network.*Learn it again"):
+    with pytest.raises(bus.InputError, match=r"version 0 of the encoder.*Learn it again"):
         bus.load(path)
     shutil.rmtree(path / "analysis/rough/into/c")
     with pytest.raises(bus.InputError, match="incomplete"):

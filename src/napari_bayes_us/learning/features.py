@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 from scipy import ndimage
 
+from napari_bayes_us.learning import encoder
 from napari_bayes_us.learning.view import View
-from napari_bayes_us.outlining import network
 from napari_bayes_us.outlining.levels import Levels
 from napari_bayes_us.outlining.windows import blurred, resized
 
@@ -47,12 +47,12 @@ def places_of(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def encoded(picture: np.ndarray) -> list[np.ndarray]:
-    """The network's features, a smaller copy's, which reach further, and its map of masses.
+    """The encoder's features, a smaller copy's, which reach further, and its map of masses.
 
     The last is given at many levels, or a head would not notice it among so many others.
     """
     smaller = resized(picture, 16 * np.ceil(np.divide(picture.shape, 16 * SMALLER)).astype(int))
-    (_, *near), (mass, *far) = network.unprompted(picture), network.unprompted(smaller)
+    (_, *near), (mass, *far) = encoder.maps_of(picture), encoder.maps_of(smaller)
     return [*near, *far, np.tanh((mass - MASS_LEVELS) / 2)]
 
 
@@ -76,7 +76,7 @@ def position(places: np.ndarray, across: float) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    """One plane of a view. `side` is that of a square with the area of the network's picture."""
+    """One plane of a view. `side` is that of a square with the area of the encoder's picture."""
 
     view: View
     index: int
@@ -132,7 +132,7 @@ class Plane:
         return np.stack(maps, -1)
 
     def features(self) -> np.ndarray:
-        """All of them, on the grid of the network's finest."""
+        """All of them, on the grid of the encoder's finest."""
         shape = self.encoding[0].shape[:2]
         places = places_of(np.indices(shape).reshape(2, -1).T, shape)
         maps = [rescaled(each, shape) for each in (*self.encoding, self.speckle)]

@@ -11,7 +11,7 @@ from napari_bayes_us.core.labels import Labels
 from napari_bayes_us.core.progress import Progress
 from napari_bayes_us.core.scan import Array, Scan
 from napari_bayes_us.core.threads import serial_blas
-from napari_bayes_us.learning import training
+from napari_bayes_us.learning import encoder, training
 from napari_bayes_us.learning.completion import Completion, completed, surrounding_class
 from napari_bayes_us.learning.features import Plane
 from napari_bayes_us.learning.heads import averaged
@@ -21,7 +21,6 @@ from napari_bayes_us.learning.model import Knowledge, Model
 from napari_bayes_us.learning.recognition import Recogniser
 from napari_bayes_us.learning.texture import speckle_head
 from napari_bayes_us.learning.training import FOLDS, Example
-from napari_bayes_us.outlining import network
 from napari_bayes_us.segmentation.options import SegmentOptions
 
 Labelled = list[tuple[Plane, np.ndarray]]  # planes, each with its cells' classes or -1
@@ -82,7 +81,7 @@ def learn(
             progress(Progress("Learning", min(next(done), total), total))
 
     model = partial(
-        Model, **legend._asdict(), cases=len(lessons), network_version=network.VERSION,
+        Model, **legend._asdict(), cases=len(lessons), network_version=encoder.VERSION,
         side=lessons[0].side, origin=_origin(lessons, labelled, seed),
     )  # fmt: skip
     if head := speckle_head([each for planes in labelled for each in planes], len(legend.labels)):

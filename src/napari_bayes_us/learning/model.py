@@ -14,6 +14,7 @@ from napari_bayes_us.core.labels import Colour, Record
 from napari_bayes_us.core.scan import Scan
 from napari_bayes_us.core.threads import serial_blas
 from napari_bayes_us.evidence.log_odds import LogOdds
+from napari_bayes_us.learning import encoder
 from napari_bayes_us.learning.completion import Completion
 from napari_bayes_us.learning.features import Plane
 from napari_bayes_us.learning.heads import Head
@@ -21,7 +22,6 @@ from napari_bayes_us.learning.likeness import Look, differences
 from napari_bayes_us.learning.outlines import ABSENT
 from napari_bayes_us.learning.recognition import Recogniser
 from napari_bayes_us.learning.view import View
-from napari_bayes_us.outlining import network
 
 FORMAT_VERSION = 1  # of a stored model; raise it whenever its features or its heads change
 
@@ -51,7 +51,7 @@ class Model:
         names: A name for each label that had one.
         colours: Red, green and blue from 0 to 1, for each label that had a colour.
         cases: How many scans it was taught with.
-        network_version: The release of the outlining network whose features it takes.
+        network_version: The version of the encoder whose features it takes.
 
     Examples:
         >>> import napari_bayes_us as bus
@@ -161,10 +161,10 @@ class Model:
     @classmethod
     def restored(cls, arrays: dict[str, np.ndarray], values: Record) -> Self:
         """The inverse of `stored`."""
-        if values["network_version"] != network.VERSION:
+        if values["network_version"] != encoder.VERSION:
             raise InputError(
-                f"This model was learnt with version {values['network_version']} of the outlining "
-                f"network, but version {network.VERSION} is installed. Learn it again from the "
+                f"This model was learnt with version {values['network_version']} of the encoder, "
+                f"but version {encoder.VERSION} is installed. Learn it again from the "
                 "same labels, or install the release that made it."
             )
 

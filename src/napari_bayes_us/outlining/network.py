@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 
 from napari_bayes_us.core.budget import cores
-from napari_bayes_us.outlining.encoding import PROMPT_CHANNELS, standardised
+from napari_bayes_us.outlining.encoding import standardised
 from napari_bayes_us.outlining.estimate import CERTAIN
 from napari_bayes_us.outlining.remembered import remembered
 
@@ -39,18 +39,6 @@ def log_odds_of_each(pictures: np.ndarray, prompts: np.ndarray, views: np.ndarra
     return np.stack(list(workers(_answer, pictures, prompts, flips)))
 
 
-def unprompted(picture: np.ndarray) -> list[np.ndarray]:
-    """For a picture whose sides are multiples of 16, maps with their channels last.
-
-    They are the log odds of a mass, at half the size, and the encoder's features at a quarter, an
-    eighth and a sixteenth of it.
-    """
-    prompts = np.zeros((1, PROMPT_CHANNELS, *np.floor_divide(picture.shape, 2)), np.float32)
-    inputs = {"pictures": standardised(picture[None, None]), "prompts": prompts}
-    odds, *features = _session().run(None, inputs)
-    return [np.ascontiguousarray(np.moveaxis(each[0], 0, -1)) for each in (odds[None], *features)]
-
-
 def _answer(picture: np.ndarray, prompts: np.ndarray, flips: np.ndarray) -> np.ndarray:
     flip = np.s_[..., :: flips[0], :: flips[1]]
     return _run(picture[flip].copy(), prompts[flip].copy())[flip]
@@ -59,20 +47,20 @@ def _answer(picture: np.ndarray, prompts: np.ndarray, flips: np.ndarray) -> np.n
 @remembered(2048)  # answers of 9 kB
 def _run(picture: np.ndarray, prompts: np.ndarray) -> np.ndarray:
     inputs = {"pictures": picture[None, None], "prompts": prompts[None]}
-    return _session().run(["log_odds"], inputs)[0][0].clip(-CERTAIN, CERTAIN)
+    return session(WEIGHTS).run(["log_odds"], inputs)[0][0].clip(-CERTAIN, CERTAIN)
 
 
 @cache
-def _session() -> onnxruntime.InferenceSession:
+def session(weights: Path) -> onnxruntime.InferenceSession:
     # One picture a thread is faster than sharing each out, and no idle thread spins.
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(WEIGHTS, options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
 
 
 @cache
 def _pool() -> ThreadPoolExecutor:
-    _session()  # once, before the threads ask for it
+    session(WEIGHTS)  # once, before the threads ask for it
     return ThreadPoolExecutor(min(cores(), 8), "outline")
 
 
