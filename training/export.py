@@ -1,44 +1,50 @@
-"""Write a trained network as an ONNX file: `python training/export.py CHECKPOINT OUT`."""
+"""Write a trained network as an ONNX file that computes with 8-bit integers."""
 
-import sys
+from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
-import onnx
 import torch
+from marks import Example
 from model import Outliner
-from onnx import helper, numpy_helper
+from onnxruntime import quantization
 
 from napari_bayes_us.outlining.encoding import PROMPT_CHANNELS
-
-FEATURES = ("quarter", "eighth", "sixteenth")
-
-
-def export(model: Outliner, path: Path) -> None:
-    example = torch.zeros(2, 1, 96, 96), torch.zeros(2, PROMPT_CHANNELS, 48, 48)
-    torch.onnx.export(
-        model.eval().to(memory_format=torch.contiguous_format),
-        example,
-        path,
-        input_names=["pictures", "prompts"],
-        output_names=["log_odds", *FEATURES],
-        dynamic_axes={name: [0, 2, 3] for name in ("pictures", "prompts", *FEATURES)}
-        | {"log_odds": [0, 1, 2]},
-        opset_version=17,
-        dynamo=False,
-    )
-    network = onnx.load(path)
-    # Stored at half precision, for half the size. ONNX Runtime widens them once, on loading.
-    for weights in network.graph.initializer:
-        values, name = numpy_helper.to_array(weights), weights.name
-        if values.dtype == np.float32 and values.size > 1024:
-            weights.CopyFrom(numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
-            widen = helper.make_node("Cast", [weights.name], [name], to=onnx.TensorProto.FLOAT)
-            network.graph.node.insert(0, widen)
-    onnx.save(network, path)
+from napari_bayes_us.outlining.network import CELLS, SIDE
 
 
-if __name__ == "__main__":
-    trained = Outliner(pretrained=False)
-    trained.load_state_dict(torch.load(sys.argv[1]))
-    export(trained, Path(sys.argv[2]))
+class _Inputs(quantization.CalibrationDataReader):
+    def __init__(self, examples: Iterable[Example]) -> None:
+        self.left = (
+            {"pictures": e.picture[None, None], "prompts": e.maps()[None]} for e in examples
+        )
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self.left, None)
+
+
+def export(model: Outliner, examples: Iterable[Example], path: Path) -> None:
+    """The `examples` set each layer's range, so they should hold every kind of prompt."""
+    with TemporaryDirectory() as folder:
+        exact, folded = Path(folder, "exact.onnx"), Path(folder, "folded.onnx")
+        torch.onnx.export(
+            model.eval().to(memory_format=torch.contiguous_format),
+            (torch.zeros(1, 1, SIDE, SIDE), torch.zeros(1, PROMPT_CHANNELS, CELLS, CELLS)),
+            exact,
+            input_names=["pictures", "prompts"],
+            output_names=["log_odds"],
+            opset_version=17,
+            dynamo=False,
+        )
+        quantization.quant_pre_process(exact, folded, skip_symbolic_shape=True)
+        quantization.quantize_static(
+            folded,
+            path,
+            _Inputs(examples),
+            op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool", "Resize", "Concat"],
+            nodes_to_exclude=["/head/Conv"],  # the log odds place the border between cells
+            per_channel=True,
+            reduce_range=True,  # 8-bit weights would overflow on x86 processors without VNNI
+            activation_type=quantization.QuantType.QUInt8,
+        )

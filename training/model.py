@@ -60,10 +60,7 @@ class Mixer(nn.Module):
 
 
 class Outliner(nn.Module):
-    """Pictures (n, 1, s, s) and prompt maps (n, 7, s/2, s/2) to log odds (n, s/2, s/2).
-
-    The encoder's features at a quarter, an eighth and a sixteenth of the size follow the log odds.
-    """
+    """Pictures (n, 1, s, s) and prompt maps (n, 7, s/2, s/2) to log odds (n, s/2, s/2)."""
 
     def __init__(self, pretrained: bool = True) -> None:
         super().__init__()
@@ -85,7 +82,7 @@ class Outliner(nn.Module):
         self.detail = nn.Conv2d(PROMPT_CHANNELS + 1, 16, 3, padding=1)
         self.head = nn.Conv2d(16, 1, 3, padding=1)
 
-    def forward(self, pictures: Tensor, prompts: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, pictures: Tensor, prompts: Tensor) -> Tensor:
         shown = torch.cat([prompts, functional.avg_pool2d(pictures, 2)], 1)
         prompt = self.prompt(shown)
         quarter = self.encoder[0](self.stem(pictures) + self.into_encoder[0](prompt))
@@ -96,4 +93,4 @@ class Outliner(nn.Module):
         features = features + self.again(features)
         features = _doubled(features) + self.lateral[2](torch.cat([quarter, prompt], 1))
         features = functional.pixel_shuffle(self.quarter(features), 2) + self.detail(shown)
-        return self.head(features.relu())[:, 0], quarter, eighth, deep
+        return self.head(features.relu())[:, 0]

@@ -1,7 +1,10 @@
 """Random shapes and smooth fields on a square canvas."""
 
+import math
+
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 SIDE = 192
 ROWS, COLUMNS = np.mgrid[-1 : 1 : SIDE * 1j, -1 : 1 : SIDE * 1j].astype(np.float32)
@@ -60,18 +63,40 @@ def blob(rng: Rng, size: float, centre: tuple[float, float] = (0, 0)) -> np.ndar
     return polygon(rounded(rng, size, height, log_uniform(rng, 0.02, 0.2)), angle, centre)
 
 
-def dome(rng: Rng, width: float, top: float, base: float) -> np.ndarray:
-    """The points of a bullet with its tip at `top` and a flat base."""
-    turn = np.linspace(0, np.pi * rng.uniform(0.5, 0.68), 32)
-    along = (1 - np.cos(turn)) / (1 - np.cos(turn[-1]))
-    sides = [
-        np.sin(turn) ** rng.uniform(0.7, 1.3)
-        * (1 + 0.05 * np.sin(rng.uniform(3, 9) * along + phase))
-        for phase in rng.uniform(0, 7, 2)
-    ]
-    x = width * np.concatenate([-sides[0][::-1], sides[1]])
-    along = np.concatenate([along[::-1], along])
-    return np.stack([x + rng.normal(0, 0.07) * (1 - along) ** 2, top + (base - top) * along], 1)
+def frame(
+    rng: Rng, scale: float, angle: float, centre: tuple[float, float] = (0, 0), warp: float = 0.03
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's (x, y) in a turned and gently warped frame, whose unit is `scale` long."""
+    right = (COLUMNS - float(centre[0]) + warp * field(rng, 5)) / float(scale)
+    down = (ROWS - float(centre[1]) + warp * field(rng, 5)) / float(scale)
+    x, y = turned(right, down, angle)
+    return x * float(rng.choice((1, -1))), y
+
+
+def turned(x: np.ndarray, y: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
+    cosine, sine = math.cos(angle), math.sin(angle)
+    return cosine * x + sine * y, cosine * y - sine * x
+
+
+def oval(
+    x: np.ndarray, y: np.ndarray, width: float, height: float, angle: float = 0, power: float = 2
+) -> np.ndarray:
+    """Under 1 inside an ellipse of these radii about the origin; a higher `power` squares it."""
+    x, y = turned(x, y, angle) if angle else (x, y)
+    return np.abs(x / float(width)) ** power + np.abs(y / float(height)) ** power
+
+
+def line(points: ArrayLike, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each pixel's distance from the segment between two (x, y) points."""
+    (x0, y0), (x1, y1) = np.asarray(points).tolist()
+    x, y, right, down = x - x0, y - y0, x1 - x0, y1 - y0
+    along = ((x * right + y * down) / (right**2 + down**2 + 1e-9)).clip(0, 1)
+    return np.sqrt((x - along * right) ** 2 + (y - along * down) ** 2)
+
+
+def smoothed(mask: np.ndarray, sigma: float) -> np.ndarray:
+    """With its corners rounded."""
+    return blurred(mask, sigma) > 0.5
 
 
 def wall_around(rng: Rng, inside: np.ndarray, thickness: float) -> np.ndarray:
@@ -100,9 +125,3 @@ def tube(rng: Rng) -> np.ndarray:
         points = np.stack([np.r_[x, x[::-1]], np.r_[y - half, (y + half)[::-1]]], 1)
         mask |= polygon(points, angle + branch * rng.uniform(0.5, 1.2))
     return mask
-
-
-def fan(rng: Rng) -> np.ndarray:
-    """The area that a sector or curved probe shows."""
-    rows, columns = ROWS + log_uniform(rng, 0.8, 1.6), COLUMNS + rng.normal(0, 0.1)
-    return (np.abs(columns) < rows * rng.uniform(0.6, 1.2)) & (rows > 0)

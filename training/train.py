@@ -1,4 +1,4 @@
-"""Train the outlining network on one core, and export it for ONNX Runtime."""
+"""Train the outlining network on the CPU, and export it for ONNX Runtime."""
 
 import argparse
 import math
@@ -8,19 +8,23 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from examples import Example, Examples, corrected
+from examples import Examples
 from export import export
+from marks import Example, corrected, guided
 from model import Outliner
 from optimiser import Optimiser
 from scans import cases
 from torch.nn import functional
 from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
+from torch.utils.data import DataLoader
 
 from napari_bayes_us.outlining.network import SIDE
 
 BATCH = 48
-PLAIN = 0.2, 0.5  # the share of plain examples, at first and at last
-CORRECTED, MOST_CORRECTIONS = 14, 6  # of a batch, examples that correct an earlier answer
+PLAIN = 0.15, 0.35  # the share of plain examples, at first and at last
+FINISH, PLAIN_IN_FINISH = 0.05, 0.6  # in the last steps, plain examples keep their own borders
+AGAIN = 16  # of a batch, examples that show the network an earlier answer of its own
+GUIDED, MOST_CORRECTIONS = 0.35, 6  # the share of first answers that return as a guide, uncorrected
 
 
 def loss_of(odds: torch.Tensor, truth: torch.Tensor, prompts: torch.Tensor) -> torch.Tensor:
@@ -34,25 +38,34 @@ def loss_of(odds: torch.Tensor, truth: torch.Tensor, prompts: torch.Tensor) -> t
     return (entropy + 1 - dice).mean()
 
 
-def train(supply: Examples, model: Outliner, steps: int, done: int, checkpoint: Path) -> Outliner:
-    rng = supply.rng
+def train(
+    supply: Examples, model: Outliner, steps: int, done: int, checkpoint: Path
+) -> tuple[Outliner, list[Example]]:
+    """The trained network, and some examples that show it an earlier answer."""
+    (rng,) = supply.rng.spawn(1)
     model = model.to(memory_format=torch.channels_last).train()
     optimiser = Optimiser(model)
     average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.95), use_buffers=True)
     waiting: list[Example] = []
     began, losses = time.monotonic(), []
-    for step in range(done + 1, steps + 1):
-        batch = [
-            waiting.pop(rng.integers(len(waiting))) for _ in range(CORRECTED * (step > done + 30))
-        ]
-        plain = rng.random(BATCH - len(batch)) < np.interp(step, (0, steps), PLAIN)
-        batch += [supply(SIDE, each) for each in plain]
+
+    def fresh(step: int) -> tuple[int, list[Example]]:
+        count = BATCH - AGAIN * (step > done + 30)
+        is_finish = step > (1 - FINISH) * steps
+        share = PLAIN_IN_FINISH if is_finish else np.interp(step, (0, steps), PLAIN)
+        plain = supply.rng.random(count) < share
+        return step, [supply(SIDE, each, is_exact=each and is_finish) for each in plain]
+
+    numbers = range(done + 1, steps + 1)
+    second_process = {"num_workers": 1, "prefetch_factor": 50, "multiprocessing_context": "fork"}
+    for step, batch in DataLoader(numbers, None, collate_fn=fresh, **second_process):
+        batch += [waiting.pop(rng.integers(len(waiting))) for _ in range(BATCH - len(batch))]
         pictures, prompts, truth = (
             torch.from_numpy(np.stack(each))
             for each in zip(*((e.picture[None], e.maps(), e.truth) for e in batch), strict=True)
         )
         with torch.autocast("cpu", torch.bfloat16):
-            odds = model(pictures, prompts.contiguous(memory_format=torch.channels_last))[0]
+            odds = model(pictures, prompts.contiguous(memory_format=torch.channels_last))
         odds = odds.float()
         loss = loss_of(odds, truth, prompts)
         model.zero_grad()
@@ -63,8 +76,9 @@ def train(supply: Examples, model: Outliner, steps: int, done: int, checkpoint: 
         chances = odds.detach().sigmoid().numpy()
         eager = [1.0 + (e.corrections > 0) + (e.guide is None) for e in batch]
         for index in rng.choice(BATCH, BATCH, False, np.divide(eager, sum(eager))):
-            if len(waiting) < 20 * CORRECTED and batch[index].corrections < MOST_CORRECTIONS:
-                again = corrected(rng, batch[index], chances[index])
+            if len(waiting) < 20 * AGAIN and batch[index].corrections < MOST_CORRECTIONS:
+                is_guide = not batch[index].corrections and rng.random() < GUIDED
+                again = (guided if is_guide else corrected)(rng, batch[index], chances[index])
                 waiting += [again] if again else []
         losses.append(loss.item())
         if step % 10 == 0:
@@ -74,7 +88,7 @@ def train(supply: Examples, model: Outliner, steps: int, done: int, checkpoint: 
             print(f"step {step}, {minutes:.1f} min, loss {math.fsum(losses) / len(losses):.4f}")
             torch.save(average.module.state_dict(), checkpoint)
             losses = []
-    return average.module
+    return average.module, waiting
 
 
 def main() -> None:
@@ -95,10 +109,9 @@ def main() -> None:
     if arguments.start:
         model.load_state_dict(torch.load(arguments.start))
     supply = Examples(used, np.random.default_rng([arguments.seed, arguments.done]))
-    export(
-        train(supply, model, arguments.steps, arguments.done, arguments.out.with_suffix(".pt")),
-        arguments.out,
-    )
+    checkpoint = arguments.out.with_suffix(".pt")
+    model, again = train(supply, model, arguments.steps, arguments.done, checkpoint)
+    export(model, [*again[:100], *(supply(SIDE, False) for _ in range(200))], arguments.out)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from scipy import ndimage
 
 import napari_bayes_us as bus
 from napari_bayes_us.core.boxes import bounds, grown, sides
+from napari_bayes_us.learning import encoder
 from napari_bayes_us.outlining import network
 from napari_bayes_us.outlining.outline import outline_stages
 from napari_bayes_us.outlining.windows import Window, resampled
@@ -183,5 +184,5 @@ def test_resampling_averages_when_it_shrinks_and_interpolates_when_it_enlarges(s
     assert resampled(values, whole, whole, (36, 60)) == pytest.approx(enlarged, abs=1e-5)
 
 
-def test_the_network_is_small_enough_to_ship():
-    assert network.WEIGHTS.stat().st_size < 12e6
+def test_the_networks_are_small_enough_to_ship():
+    assert network.WEIGHTS.stat().st_size + encoder.WEIGHTS.stat().st_size < 12e6

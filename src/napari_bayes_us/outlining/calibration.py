@@ -1,7 +1,7 @@
 """The fitted constants of outlining. All are empirical: none follows from a model of the echoes.
 
 They were set on the patients that training left out, on volumes made from their images, and on
-phantoms. `python benchmarks/outline.py calibration` gives the levels of doubt again.
+simulations. `python benchmarks/outline.py calibration` gives the levels of doubt again.
 """
 
 from typing import NamedTuple
@@ -14,8 +14,12 @@ class NetworkCalibration(NamedTuple):
     # the best expected Dice, if its probabilities were exact, leaves held-out sizes unbiased.
     lean: float = 2.0
     # The answers for a volume's slices follow their guide, which makes them too sure.
-    # This keeps the intervals of volumes under 60% wide; full coverage would take about 0.6.
-    volume_tempering: float = 0.8
+    # This gives the narrowest intervals that hold 85% of the sizes of revolved images.
+    volume_tempering: float = 0.9
+    # In telling the first click from later ones: what each later one counts beside it, and the log
+    # odds against a click where the outline was already right. Both are from a logistic fit.
+    later_click: float = 0.4
+    needless_click: float = 3.0
     # A click in a volume moves the surface this many times its own distance from it, since people
     # click in the middle of an error, and over about this many cells more than that distance.
     click_gain: float = 2.0

@@ -11,7 +11,7 @@ from napari_bayes_us.outlining.encoding import CONTEXT, prompt_maps
 from napari_bayes_us.outlining.estimate import Estimate
 from napari_bayes_us.outlining.levels import Levels
 from napari_bayes_us.outlining.network import CELLS, SIDE
-from napari_bayes_us.outlining.strokes import Stroke, depths_of, most_contradicted, points_of
+from napari_bayes_us.outlining.strokes import Stroke, most_contradicted, points_of
 from napari_bayes_us.outlining.windows import Window, blurred
 
 MARGIN = 0.3  # shown on each side of a structure that has no box, as a share of its size
@@ -126,7 +126,8 @@ def framed(levels: Levels, extent: Window, strokes: Sequence[Stroke] = ()) -> Wi
 def first_strokes(levels: Levels, box: Window | None, strokes: list[Stroke]) -> list[Stroke]:
     """The stroke that pointed the structure out, among those that may have corrected it.
 
-    It lies deep in the outline that it gives alone, and the other strokes hardly contradict that.
+    The outline that it gives alone is sure of it, and narrowly wrong at the other strokes, since
+    people correct only what is wrong.
     """
     pointing = [stroke for stroke in strokes if stroke.is_target]
     if len(pointing) < 2:
@@ -137,8 +138,10 @@ def first_strokes(levels: Levels, box: Window | None, strokes: list[Stroke]) -> 
     pointing.sort(key=lambda stroke: np.square(stroke.middle - middle).sum())
 
     def likeliness(stroke: Stroke) -> float:
-        depths = depths_of([stroke, *strokes], first_outline(levels, box, [stroke]))
-        return depths[0].max() + min(0, *(each.min() for each in depths)) / 2
+        alone = first_outline(levels, box, [stroke])
+        others = np.array([each.support(alone) for each in strokes if each is not stroke])
+        surprise = np.abs(others) + NETWORK.needless_click * (others > 0)
+        return stroke.support(alone) - NETWORK.later_click * float(surprise.sum())
 
     return [max(pointing[:MOST_RIVALS], key=likeliness)]
 

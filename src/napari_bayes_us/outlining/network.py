@@ -14,7 +14,7 @@ from napari_bayes_us.outlining.estimate import CERTAIN
 from napari_bayes_us.outlining.remembered import remembered
 
 WEIGHTS = Path(__file__).with_name("network.onnx")
-VERSION = "2"  # recorded with each outline; raise it whenever the weights change
+VERSION = "3"  # recorded with each outline; raise it whenever the weights change
 SIDE = 96  # pixels of a picture
 CELLS = SIDE // 2  # of its prompts and its log odds
 FLIPS = ((1, 1), (-1, -1), (1, -1), (-1, 1))

@@ -32,6 +32,10 @@ class Stroke:
     def agrees_with(self, estimate: Estimate) -> bool:
         return bool(((estimate.at(self.points) > 0) == self.is_target).all())
 
+    def support(self, estimate: Estimate) -> float:
+        """The log odds that an estimate gives this mark."""
+        return float(estimate.at(self.points).mean()) * (1 if self.is_target else -1)
+
     def on_plane(self, axis: int, position: float) -> list["Stroke"]:
         """The part of it that lies in a slice, if any."""
         near = np.abs(self.points[:, axis] - position) < 0.51

@@ -19,8 +19,8 @@ from napari_bayes_us.outlining.sections import Section, distance_inside, lofted,
 from napari_bayes_us.outlining.strokes import Stroke, most_contradicted, points_of
 from napari_bayes_us.outlining.windows import Window
 
-ROUNDS = 3
-MARGIN = 0.25  # shown on each side of the structure, as a share of its size
+ROUNDS = 4  # so that each slice is seen in all its mirror images
+MARGIN = 0.35  # shown on each side of the structure, as a share of its size: as much as in a box
 
 
 @dataclass(frozen=True, eq=False)
