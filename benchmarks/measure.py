@@ -64,7 +64,10 @@ def outlines():
 
     groups = {
         2: {"Held-out patients": images(held_out()), "Heart": images(heart())},
-        3: {"Prostates": some(prostates() * 4), "Revolved": map(revolved, range(min(MOST, 24)))},
+        3: {
+            "Prostates": some(prostates() * 4),
+            "Revolved": map(revolved, range(3 * min(MOST, 24))),
+        },
     }
     for ndim, group in groups.items():
         print_table(["Held (width)", "Count", *SHAPES[ndim]], (row(*x) for x in group.items()))

@@ -61,6 +61,25 @@ def test_the_click_chooses_between_a_wall_and_its_lumen():
     assert dice(bus.outline(image, None, click(BLOB.shape, 72, 90)).mask, lumen) > 0.9
 
 
+def test_corrections_keep_a_faint_wall_a_wall(clicks):
+    wall, lumen = BLOB & (RADIUS > 0.62) & (Y < 100), RADIUS <= 0.62
+    lining = wall & (RADIUS < 0.8)  # of the wall, but nearly as dark as the lumen
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        image = b_mode(np.select([lumen, lining, wall], [50, 75, 130], 90), seed)
+        box, marks = clicks.box(wall, rng), click(wall.shape, 72, 139)
+        for _ in range(4):
+            mask = bus.outline(image, box, marks).mask
+            assert dice(mask, wall) > 0.65
+            marks = clicks.corrected(marks, mask, wall, rng)
+        assert dice(mask, wall) > 0.75
+
+
+def test_a_speck_beside_a_stroke_does_not_take_its_place():
+    marks = click(BLOB.shape, 72, slice(55, 125)) | click(BLOB.shape, 32, 90)
+    assert dice(bus.outline(b_mode(np.where(BLOB, 70, 110)), None, marks).mask, BLOB) > 0.9
+
+
 @pytest.mark.parametrize("truth", [BLOB, BALL], ids=["2D", "3D"])
 def test_flips_and_black_margins_change_nothing(truth):
     image, box = b_mode(np.where(truth, 70, 110)), around(truth)
@@ -146,17 +165,20 @@ def test_reopening_changes_nothing(truth):
     assert np.array_equal(bus.outline(image, start=painted, refine=False).mask, painted)
 
 
-def test_intervals_hold_the_truth_and_narrow_with_corrections(clicks):
+@pytest.mark.parametrize(
+    ("truth", "size", "grey"), [(BLOB, "area", 98), (BALL, "volume", 60)], ids=["2D", "3D"]
+)
+def test_intervals_hold_the_truth_and_narrow_with_corrections(truth, size, grey, clicks):
     widths, held = [], []
     for seed in range(4):
-        rng, image = np.random.default_rng(seed), b_mode(np.where(BLOB, 98, 110), seed)
-        box, marks = clicks.first(BLOB, rng)
+        rng, image = np.random.default_rng(seed), b_mode(np.where(truth, grey, 110), seed)
+        box, marks = clicks.first(truth, rng)
         for _ in range(4):
             lesion = bus.outline(image, box, marks)
-            area = bus.measure(lesion)["area"]
-            widths.append(area.high - area.low)
-            held.append(area.low <= BLOB.sum() <= area.high)
-            marks = clicks.corrected(marks, lesion.mask, BLOB, rng)
+            measured = bus.measure(lesion)[size]
+            widths.append(measured.high - measured.low)
+            held.append(measured.low <= truth.sum() <= measured.high)
+            marks = clicks.corrected(marks, lesion.mask, truth, rng)
     assert np.mean(held) > 0.8
     assert np.mean(widths[3::4]) < 0.9 * np.mean(widths[::4])
 

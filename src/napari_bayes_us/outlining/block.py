@@ -98,5 +98,5 @@ class Block:
         near = (5 - 2 * away).clip(0, 1)
         moved = coarse.moved(shift, distance)
         seen = self.seen(moved, (), view, near > 0.5)
-        after = Estimate(before.window, (moved.odds + seen.odds) / 2)
+        after = Estimate(before.window, NETWORK.click_certainty * (moved.odds + seen.odds) / 2)
         return before.blended(after, near).within(self.limits)

@@ -14,16 +14,19 @@ class NetworkCalibration(NamedTuple):
     # the best expected Dice, if its probabilities were exact, leaves held-out sizes unbiased.
     lean: float = 2.0
     # The answers for a volume's slices follow their guide, which makes them too sure.
-    # This gives the narrowest intervals that hold 85% of the sizes of revolved images.
+    # This keeps their intervals under 60% wide; to hold 90% of revolved images would take 0.65.
     volume_tempering: float = 0.9
     # In telling the first click from later ones: what each later one counts beside it, and the log
-    # odds against a click where the outline was already right. Both are from a logistic fit.
+    # odds against a click where the outline was already right. Both were set on held-out
+    # patients and simulated walls.
     later_click: float = 0.4
     needless_click: float = 3.0
     # A click in a volume moves the surface this many times its own distance from it, since people
     # click in the middle of an error, and over about this many cells more than that distance.
     click_gain: float = 2.0
     click_width: float = 6.0
+    # The user has looked at that part of the surface, so its log odds grow by this factor.
+    click_certainty: float = 1.5
 
 
 NETWORK = NetworkCalibration()

@@ -139,9 +139,12 @@ def first_strokes(levels: Levels, box: Window | None, strokes: list[Stroke]) -> 
 
     def likeliness(stroke: Stroke) -> float:
         alone = first_outline(levels, box, [stroke])
-        others = np.array([each.support(alone) for each in strokes if each is not stroke])
-        surprise = np.abs(others) + NETWORK.needless_click * (others > 0)
-        return stroke.support(alone) - NETWORK.later_click * float(surprise.sum())
+        others = [each for each in strokes if each is not stroke]
+        clicks = np.array([each.support(alone) for each in others if each.is_round])
+        surprise = np.abs(clicks) + NETWORK.needless_click * (clicks > 0)
+        # A line may have been drawn at the start, so it counts only against an outline.
+        missed = sum(min(each.support(alone), 0) for each in others if not each.is_round)
+        return stroke.support(alone) + missed - NETWORK.later_click * float(surprise.sum())
 
     return [max(pointing[:MOST_RIVALS], key=likeliness)]
 

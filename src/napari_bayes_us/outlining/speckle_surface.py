@@ -21,7 +21,7 @@ DAMPING = 0.7  # keeps the shift still where the band holds few cells
 LEAST_DOUBT = 0.08  # cells
 MOST_CELLS = 80  # per axis
 PROBIT_TO_LOGIT = 1.7
-AGREEMENT = 0.72  # the Dice with the network's outline, below which this model does not apply
+AGREEMENT = 0.55  # the Dice with the network's outline, below which this model does not apply
 
 
 def fitted_to_speckle(
