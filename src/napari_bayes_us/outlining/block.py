@@ -71,7 +71,8 @@ class Block:
             total += share * np.moveaxis(np.tensordot(between, answers, (0, 0)), 0, axis)
             weight += share
         odds = NETWORK.volume_tempering * blurred(total / weight, SMOOTHING)
-        odds += self.lean * Estimate(window, odds).lean()
+        lean = Estimate(window, odds).lean()
+        odds += self.lean * max(min(lean, 2 * NETWORK.most_volume_lean - lean), 0)
         joint = Estimate(window, odds).within(self.limits)
         return joint.in_one_piece(np.empty((0, 3))) if joint.inside.any() else guide
 

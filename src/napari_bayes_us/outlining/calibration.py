@@ -13,6 +13,9 @@ class NetworkCalibration(NamedTuple):
     # The network draws too small where it is unsure. This many times the shift that would give
     # the best expected Dice, if its probabilities were exact, leaves held-out sizes unbiased.
     lean: float = 2.0
+    # In a volume each round adds that shift again, so a faint outline would keep growing.
+    # Past this, it fades to nothing.
+    most_volume_lean: float = 0.2
     # The answers for a volume's slices follow their guide, which makes them too sure.
     # This keeps their intervals under 60% wide; to hold 90% of revolved images would take 0.65.
     volume_tempering: float = 0.9
