@@ -19,7 +19,7 @@ from napari_bayes_us.outlining.sections import Section, distance_inside, lofted,
 from napari_bayes_us.outlining.strokes import Stroke, most_contradicted, points_of
 from napari_bayes_us.outlining.windows import Window
 
-ROUNDS = 4  # so that each slice is seen in all its mirror images
+ROUNDS = 4  # one for each mirror image
 MARGIN = 0.35  # shown on each side of the structure, as a share of its size: as much as in a box
 
 
